@@ -41,7 +41,7 @@ manifests: $(INSTALLED)
 image:
 	docker build --tag ksharp:$(VERSION) .
 
-$(INSTALLED): requirements.txt pyproject.toml setup.py $(wildcard consumer/ksharp/core/native/*)
+$(INSTALLED): requirements.txt pyproject.toml setup.py $(wildcard consumer/ksharp/core/kernels/native/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .

@@ -2,7 +2,7 @@
 
 from setuptools import Extension, setup
 
-SOURCES = "consumer/ksharp/core/native"
+SOURCES = "consumer/ksharp/core/kernels/native"
 
 native = Extension(
     "ksharp.core._native",

@@ -12,7 +12,7 @@ from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table
 from ksharp.core.arrays import Float64s, Floats
 from ksharp.core.divergences import Measure, squared_euclidean
-from ksharp.core.recipe import Seeding
+from ksharp.core.params import Seeding
 from ksharp.core.seeding import seed
 
 DIM = 4

@@ -19,10 +19,10 @@ from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Float64s
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.meaning import Meaning
+from ksharp.core.params import choose_params
 from ksharp.core.points import Points
-from ksharp.core.recipe import plan
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 
 K = 20
 DIM = 16
@@ -54,8 +54,8 @@ class Drift:
 
 def ksharp(batches: Batches, half_life: float) -> Iterator[Float64s]:
     dim = batches[0].shape[1]
-    meaning = Meaning(Space(dim), Forgetting(half_life_ms=round(half_life * BATCH_MS)))
-    clusterer = Clusterer(meaning, plan(K, dim, chunk_size=BATCH_ROWS), seed=0)
+    spec = Spec(Space(dim), Forgetting(half_life_ms=round(half_life * BATCH_MS)))
+    clusterer = Clusterer(spec, choose_params(K, dim, chunk_size=BATCH_ROWS), seed=0)
     for index, batch in enumerate(batches):
         clusterer.add(Points(batch, times_ms=np.full(len(batch), index * BATCH_MS)))
         (result,) = clusterer.results().values()

@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Float32s, Floats
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import solve
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve.solver import solve
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 CACHE = Path(__file__).parent.parent / ".cache"
@@ -84,8 +84,8 @@ def cosine_cost(vectors: Floats, centers: Floats) -> float:
 
 def _ksharp(vectors: Float32s, k: int, seed: int) -> tuple[float, float]:
     """As the services do it, through a summary. `ksharp fit` would keep so few vectors whole."""
-    recipe, rng = plan(k, vectors.shape[1], metric="cosine"), np.random.default_rng(seed)
-    solution = solve(reduce_points(vectors, None, recipe.cells, recipe, rng), recipe, rng)
+    params, rng = choose_params(k, vectors.shape[1], metric="cosine"), np.random.default_rng(seed)
+    solution = solve(reduce_points(vectors, None, params.cells, params, rng), params, rng)
     return cosine_cost(vectors, solution.centers), solution.cost_bound
 
 

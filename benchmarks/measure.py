@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ksharp.core.arrays import Floats
-from ksharp.core.distances import nearest
+from ksharp.core.kernels.nearest import nearest
 
 Outcome = TypeVar("Outcome")
 

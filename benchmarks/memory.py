@@ -13,8 +13,8 @@ from typing import Any
 
 from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table
-from ksharp.memory import MIB, peak_bytes
-from ksharp.wire.packing import pack_vectors
+from ksharp.pipeline.memory import MIB, peak_bytes
+from ksharp.topics.vectors import pack_vectors
 from tests.support.clients import Kafka
 from tests.support.kafka import start_kafka
 from tests.support.memory_pipeline import pipeline_settings
@@ -81,8 +81,8 @@ def peaks(kafka: Kafka, name: str, case: Case) -> Iterator[list[str]]:
     """Each role in turn meets its whole backlog at once."""
     values = case.settings | ({"model_by": "key"} if case.models > 1 else {})
     settings = pipeline_settings(k=case.k, dim=case.dim, **values)
-    meaning = settings.model.meaning()
-    recipe = settings.algorithm.recipe(meaning.space)
+    spec = settings.model.spec()
+    params = settings.algorithm.params(spec.space)
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
     roles = [("worker", tier) for tier in range(1, settings.service.tiers + 1)]
     roles += [("merger", 1), *[("labeller", 1)] * case.label]
@@ -93,7 +93,7 @@ def peaks(kafka: Kafka, name: str, case: Case) -> Iterator[list[str]]:
             _await_vectors(service, case.records)
             peak = _peak_mib(service)
             service.stop()
-            bound = peak_bytes(role, meaning, recipe, settings.model.max_models, tier) / MIB
+            bound = peak_bytes(role, spec, params, settings.model.max_models, tier) / MIB
             shown = role if tier == 1 else f"tier {tier}"
             yield [name, shown, f"{peak:.0f}", f"{bound:.0f}", f"{peak / bound:.2f}"]
 

@@ -15,16 +15,16 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import mixture, patches
 from benchmarks.measure import parser, print_table, timed
 from ksharp.core.arrays import Floats
-from ksharp.core.meaning import Meaning
-from ksharp.core.pieces import summarize
+from ksharp.core.params import Params, choose_params
 from ksharp.core.points import Points
-from ksharp.core.recipe import Recipe, plan
+from ksharp.core.reduce.pieces import summarize
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.names import Names
-from ksharp.roles.merger import MergerJob
+from ksharp.roles.merger.job import MergerJob
 from ksharp.runtime.records import Batch, Now, Record
 from ksharp.settings.service import ServiceSettings
-from ksharp.wire.summaries import Shipment, encode_summary
+from ksharp.topics.summaries import SummaryMessage, encode_summary
 from tests.support.memory_log import MemoryLog
 
 NAMES = Names("bench", "vectors")
@@ -32,28 +32,28 @@ INTERVAL_S = ServiceSettings().emit_interval_s
 DISTINCT_CHUNKS = 12
 
 
-def _work(log: MemoryLog, rows: Floats, recipe: Recipe) -> tuple[float, list[list[Record]]]:
+def _work(log: MemoryLog, rows: Floats, params: Params) -> tuple[float, list[list[Record]]]:
     """A worker's seconds for one chunk, and each chunk's records."""
-    meaning, rng = Meaning(Space(recipe.dim)), np.random.default_rng(0)
+    spec, rng = Spec(Space(params.dim)), np.random.default_rng(0)
     limit_bytes = log.store.record_limit_bytes(NAMES.summaries)
     seconds, summaries = [], []
-    for start in range(0, len(rows) - recipe.chunk_size + 1, recipe.chunk_size):
+    for start in range(0, len(rows) - params.chunk_size + 1, params.chunk_size):
         began_s = time.process_time()
-        pieces = summarize(Points(rows[start : start + recipe.chunk_size]), meaning, recipe, rng)
-        values = encode_summary(Shipment(pieces), meaning, limit_bytes)
+        pieces = summarize(Points(rows[start : start + params.chunk_size]), spec, params, rng)
+        values = encode_summary(SummaryMessage(pieces), spec, limit_bytes)
         seconds.append(time.process_time() - began_s)
         log.produce(NAMES.summaries, values)
         summaries.append(log.read(NAMES.summaries)[-len(values) :])
     return statistics.median(seconds), summaries
 
 
-def _row(name: str, rows: Floats, recipe: Recipe, per_round: int, rounds: int) -> list[str]:
+def _row(name: str, rows: Floats, params: Params, per_round: int, rounds: int) -> list[str]:
     log = MemoryLog()
     log.create_pipeline(NAMES)
-    worker_s, summaries = _work(log, rows, recipe)
-    meaning = Meaning(Space(recipe.dim))
+    worker_s, summaries = _work(log, rows, params)
+    spec = Spec(Space(params.dim))
     job = MergerJob(
-        log.store, NAMES, meaning, recipe, seed=0, emit_interval_s=INTERVAL_S, max_models=1
+        log.store, NAMES, spec, params, seed=0, emit_interval_s=INTERVAL_S, max_models=1
     )
     merger, now, stream = job.restore(frozenset({0})).role, Now(0, 0), cycle(summaries)
 
@@ -79,13 +79,13 @@ def main() -> None:
 
     def rows() -> Iterator[list[str]]:
         for dim, k in [(128, 100)] if arguments.quick else [(16, 100), (128, 100), (768, 256)]:
-            recipe = plan(k, dim)
-            vectors = mixture(chunks * recipe.chunk_size, dim, 3 * k)
-            yield _row(f"Mixture, {dim} dimensions, k={k}", vectors, recipe, per_round, rounds)
+            params = choose_params(k, dim)
+            vectors = mixture(chunks * params.chunk_size, dim, 3 * k)
+            yield _row(f"Mixture, {dim} dimensions, k={k}", vectors, params, per_round, rounds)
         if arguments.data:
-            recipe = plan(100, 144)
-            vectors = patches(arguments.data)[: chunks * recipe.chunk_size]
-            yield _row("Patches, k=100", vectors, recipe, per_round, rounds)
+            params = choose_params(100, 144)
+            vectors = patches(arguments.data)[: chunks * params.chunk_size]
+            yield _row("Patches, k=100", vectors, params, per_round, rounds)
 
     if not arguments.data:
         print("Skipped the patches, which need --data.")

@@ -12,16 +12,16 @@ from benchmarks.measure import parser, print_table, true_cost
 from benchmarks.published import TABLE_1, TABLE_2
 from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.clusterer import Clusterer
-from ksharp.core.distances import nearest
-from ksharp.core.meaning import Meaning
-from ksharp.core.paper_reducers import kmeans_plus_plus, kmeans_sharp
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.params import Params, Seeding, choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
-from ksharp.core.recipe import Recipe, Seeding, plan
+from ksharp.core.reduce.paper_reducers import kmeans_plus_plus, kmeans_sharp
 from ksharp.core.seeding import seed
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
-Reducer = Callable[[Summary, int, Recipe, Rng], Summary]
+Reducer = Callable[[Summary, int, Params, Rng], Summary]
 # Centers for the rows: one set, or one for each way to end.
 Method = Callable[[Float64s, int, Rng], list[Float64s]]
 ENDINGS: tuple[Seeding, ...] = ("kmeans++", "greedy")
@@ -65,12 +65,12 @@ def one_pass(
     rows: Float64s, k: int, rng: Rng, *, reducer: Reducer, memory: int, levels: int = 1
 ) -> list[Float64s]:
     """Reduce `memory` points at a time, level by level, then seed on the sites. No Lloyd step."""
-    recipe = plan(k, rows.shape[1], chunk_size=memory)
+    params = choose_params(k, rows.shape[1], chunk_size=memory)
     sites, weights = rows, np.ones(len(rows))
     for _ in range(levels):
         cuts = [slice(start, start + memory) for start in range(0, len(sites), memory)]
         chunks = [Summary(weights[cut], sites[cut], np.zeros_like(weights[cut])) for cut in cuts]
-        union = Summary.union([reducer(chunk, len(rows), recipe, rng) for chunk in chunks])
+        union = Summary.concatenate([reducer(chunk, len(rows), params, rng) for chunk in chunks])
         assert union.sites is not None
         sites, weights = union.sites, union.weights
     return [sites[seed(sites, weights, k, ending, rng)] for ending in ENDINGS]
@@ -79,8 +79,8 @@ def one_pass(
 def ksharp(rows: Float64s, k: int, rng: Rng, *, memory: int | None = None) -> list[Float64s]:
     """The default, or the same with its chunk and its cells at rest each held to `memory`."""
     dim, cells = rows.shape[1], memory and memory // 4
-    recipe = plan(k, dim, chunk_size=memory, cells=cells, cell_budget=memory)
-    clusterer = Clusterer(Meaning(Space(dim)), recipe, int(rng.integers(2**31)))
+    params = choose_params(k, dim, chunk_size=memory, cells=cells, cell_budget=memory)
+    clusterer = Clusterer(Spec(Space(dim)), params, int(rng.integers(2**31)))
     clusterer.add(Points(rows))
     return [clusterer.results()[DEFAULT_MODEL].centers]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.datasets import Reference, load, references
 from benchmarks.measure import parser, print_table, true_cost
-from ksharp.wire.packing import pack_vectors
+from ksharp.topics.vectors import pack_vectors
 from tests.support.clients import Kafka
 from tests.support.kafka import start_kafka
 from tests.support.pipeline import await_restored, own_pipeline

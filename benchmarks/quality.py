@@ -12,10 +12,10 @@ from sklearn.datasets import load_digits, load_sample_image
 from benchmarks import datasets
 from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Floats
-from ksharp.core.levels import Levels
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import Solution, solve
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve.solver import Solution, solve
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Case:
 
 def one_pass(rows: Floats, k: int, seed: int, *, even: bool) -> Solution:
     """A stream's first chunks get more cells than later ones, unless `even`."""
-    recipe, rng, levels = plan(k, rows.shape[1]), np.random.default_rng(seed), Levels()
-    for index, start in enumerate(range(0, len(rows), recipe.chunk_size)):
-        cells = recipe.cells if even else recipe.for_chunk(index).cells
-        summary = reduce_points(rows[start : start + recipe.chunk_size], None, cells, recipe, rng)
-        levels.add(summary, recipe.cell_budget, recipe, rng)
-    return solve(levels.union(), recipe, rng)
+    params, rng, levels = choose_params(k, rows.shape[1]), np.random.default_rng(seed), Levels()
+    for index, start in enumerate(range(0, len(rows), params.chunk_size)):
+        cells = params.cells if even else params.for_chunk(index).cells
+        summary = reduce_points(rows[start : start + params.chunk_size], None, cells, params, rng)
+        levels.add(summary, params.cell_budget, params, rng)
+    return solve(levels.summary(), params, rng)
 
 
 def mini_batch_cost(rows: Floats, k: int, seed: int) -> float:
@@ -80,14 +80,14 @@ def cost_rows(cases: Iterator[Case], seed: int) -> Iterator[list[object]]:
 
 def long_stream_rows(rows: Floats, k: int, summaries: int, seed: int) -> Iterator[list[object]]:
     """Each summary is a fresh sample, and every cost is taken on all the rows."""
-    recipe, rng, levels = plan(k, rows.shape[1]), np.random.default_rng(seed), Levels()
+    params, rng, levels = choose_params(k, rows.shape[1]), np.random.default_rng(seed), Levels()
     first = 0.0
     for count in range(1, summaries + 1):
-        sample = rows[rng.integers(len(rows), size=recipe.cells)]
-        summary = reduce_points(sample, None, recipe.cells, recipe, rng)
-        levels.add(summary, recipe.cell_budget, recipe, rng)
+        sample = rows[rng.integers(len(rows), size=params.cells)]
+        summary = reduce_points(sample, None, params.cells, params, rng)
+        levels.add(summary, params.cell_budget, params, rng)
         if count in (10, 100, 1000, 10_000):
-            solution = solve(levels.union(), recipe, rng)
+            solution = solve(levels.summary(), params, rng)
             cost = true_cost(rows, solution.centers) / len(rows)
             first = first or cost
             bound = solution.cost_bound / solution.weights.sum() / cost

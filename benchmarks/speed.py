@@ -11,15 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import contenders, datasets
 from benchmarks.measure import parser, print_table, timed, true_cost
-from ksharp.core import kernels, numpy_loops
 from ksharp.core.arrays import Floats
-from ksharp.core.distances import nearest
-from ksharp.core.kernels import Assignment, Shortlists, reassign
-from ksharp.core.levels import Levels
-from ksharp.core.partition import FAN_OUT
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import solve
+from ksharp.core.kernels import loops, numpy_loops
+from ksharp.core.kernels.loops import Assignment, Shortlists, reassign
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.reduce.partition import FAN_OUT
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve.solver import solve
 
 Rows = Iterator[list[object]]
 
@@ -75,31 +75,31 @@ def growth_and_compiled_gain(run: Run) -> Rows:
     _, rows = run.main_stream()
     short_s, long_s = (run.seconds(contenders.ksharp, rows, 100, passes) for passes in (2, 20))
     yield ["Time for 20 passes over time for 2", f"{long_s / short_s:.2f}×"]
-    if kernels.loops is numpy_loops:
+    if loops.backend is numpy_loops:
         yield ["Compiled loops over numpy's", "skipped: they are not built"]
         return
-    with patch.object(kernels, "loops", numpy_loops):
+    with patch.object(loops, "backend", numpy_loops):
         numpy_s = run.seconds(contenders.ksharp, rows, 100, 2)
     yield ["Rate with the compiled loops over that with numpy's", f"{numpy_s / short_s:.2f}×"]
 
 
 def warm_against_cold(run: Run) -> Rows:
     """The levels are full and have been reduced; one more summary came since the warm centers."""
-    recipe, rng, levels = plan(100, 128), np.random.default_rng(0), Levels()
+    params, rng, levels = choose_params(100, 128), np.random.default_rng(0), Levels()
     rows = datasets.mixture(run.size(1_000_000), 128, 300)
 
     def fold() -> None:
-        chunk = rows[rng.integers(len(rows), size=run.size(recipe.chunk_size))]
-        summary = reduce_points(chunk, None, recipe.cells, recipe, rng)
-        levels.add(summary, recipe.cell_budget, recipe, rng)
+        chunk = rows[rng.integers(len(rows), size=run.size(params.chunk_size))]
+        summary = reduce_points(chunk, None, params.cells, params, rng)
+        levels.add(summary, params.cell_budget, params, rng)
 
-    while len(levels.blocks) < 2 or levels.cells < recipe.cell_budget - 2 * recipe.cells:
+    while len(levels.blocks) < 2 or levels.cells < params.cell_budget - 2 * params.cells:
         fold()
-    centers = solve(levels.union(), recipe, rng).centers
+    centers = solve(levels.summary(), params, rng).centers
     fold()
-    summary = levels.union()
+    summary = levels.summary()
     (cold_s, cold), (warm_s, warm) = (
-        timed(partial(solve, summary, recipe, rng, start), 2 * run.repeats - 1)
+        timed(partial(solve, summary, params, rng, start), 2 * run.repeats - 1)
         for start in (None, centers)
     )
     times = f"{cold_s * 1e3:.0f}", f"{warm_s * 1e3:.0f}", f"{cold_s / warm_s:.1f}×"
@@ -111,7 +111,7 @@ def kernel_shares(run: Run) -> Rows:
     square = datasets.mixture(1024, 1024, 1)
     sgemm_rate = 1024**3 / timed(lambda: square @ square, 9)[0]
     for dim in (16, 128, 768):
-        points = datasets.mixture(run.size(plan(100, dim).chunk_size), dim, 300)
+        points = datasets.mixture(run.size(choose_params(100, dim).chunk_size), dim, 300)
         centers, rows = points[:256].astype(np.float64), np.arange(len(points))
         lists = Shortlists(np.array([0, FAN_OUT]), np.arange(FAN_OUT))
 

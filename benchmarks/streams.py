@@ -16,11 +16,11 @@ import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
 from ksharp.core.arrays import Float64s
-from ksharp.core.meaning import Meaning
-from ksharp.core.recipe import plan
+from ksharp.core.params import choose_params
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.kafka.config import reader_config
-from ksharp.wire.summaries import Shipment, decode_summary, encode_summary
+from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
 from tests.support.clients import Kafka, fresh_name
 from tests.support.input_pipeline import pipeline_flags
 from tests.support.processes import Service
@@ -106,7 +106,10 @@ class Pipeline:
     def rate(self) -> Rate:
         """Each worker from after its larger opening summaries, until one runs out of chunks."""
         stream = self._stream
-        last = stream.records * stream.rows // len(self.services) - plan(K, stream.dim).chunk_size
+        last = (
+            stream.records * stream.rows // len(self.services)
+            - choose_params(K, stream.dim).chunk_size
+        )
         marks: dict[Any, list[tuple[int, float, float]]] = {one: [] for one in self.services}
         for worker, vectors in self._commits():
             marks[worker].append((vectors, _cpu_s(worker.process.pid), time.monotonic()))
@@ -134,17 +137,17 @@ class Pipeline:
         kafka, topic = self._stream.kafka, f"{self._name}.summaries"
         for worker in self.services:
             worker.stop()
-        meaning = Meaning(Space(self._stream.dim))
-        shipments = [decode_summary(record.value(), meaning) for record in kafka.read(topic)]
-        ends = [index + 1 for index, one in enumerate(shipments) if one.ranges]
+        spec = Spec(Space(self._stream.dim))
+        messages = [decode_summary(record.value(), spec) for record in kafka.read(topic)]
+        ends = [index + 1 for index, one in enumerate(messages) if one.ranges]
         # The first summaries are larger than the rest, and the last may be part-filled.
-        steady = shipments[ends[2] : ends[-2]]
+        steady = messages[ends[2] : ends[-2]]
         repeats = summaries // (len(ends) - 4)
         # Without their ranges, which the merger would report as overlaps.
-        values = [encode_summary(Shipment(one.pieces), meaning, 2**20)[0] for one in steady]
+        values = [encode_summary(SummaryMessage(one.pieces), spec, 2**20)[0] for one in steady]
         for _ in range(repeats):
             kafka.produce(topic, values, config={"message.max.bytes": 2**21})
-        vectors = sum(piece.count for one in shipments + steady * repeats for piece in one.pieces)
+        vectors = sum(piece.count for one in messages + steady * repeats for piece in one.pieces)
 
         merger = self.start("merger")
         merger.wait_until(lambda: _owned(merger), "its role")

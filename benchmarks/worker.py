@@ -24,7 +24,7 @@ from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table, timed, true_cost
 from benchmarks.streams import BATCH_RECORDS, PARTITIONS, K, Rate, Stream, loop_rate, pipeline
 from ksharp.core.arrays import Float32s, Float64s
-from ksharp.core.recipe import plan
+from ksharp.core.params import choose_params
 from ksharp.estimator import StreamingKMeans
 from tests.support.clients import Kafka
 from tests.support.kafka import start_kafka
@@ -144,7 +144,7 @@ class Bench:
     @contextmanager
     def _stream(self, case: Case) -> Iterator[Stream]:
         chunks = 6 if self._quick else 8 if case.rows == 1 else 16
-        vectors = chunks * plan(K, case.dim).chunk_size
+        vectors = chunks * choose_params(K, case.dim).chunk_size
         topic = self._kafka.create_topic(partitions=PARTITIONS)
         try:
             yield Stream(self._kafka, topic, case.dim, vectors // case.rows, case.rows, case.flags)
@@ -176,7 +176,7 @@ def _estimate(rows: Float32s, vectors: int) -> tuple[float, Float64s]:
     """The median rate over the last three quarters. A worker never solves, so no solve is timed."""
     estimator = StreamingKMeans(n_clusters=K, random_state=0)
     batches = cycle(rows.reshape(-1, BATCH_RECORDS, rows.shape[1]))
-    chunk = plan(K, rows.shape[1]).chunk_size
+    chunk = choose_params(K, rows.shape[1]).chunk_size
     quarter = math.ceil(max(1, round(vectors / 4 / chunk)) * chunk / BATCH_RECORDS)
 
     def feed() -> None:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ksharp.core.arrays import Ints
+from ksharp.core.model.scoring import Centers
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.kafka.store import open_store
+from ksharp.pipeline.inspect import CentersReader
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.wire.centers import Centers, Document, load_centers
-from ksharp.wiring.centers import CentersReader
-from ksharp.wiring.live import open_store
+from ksharp.topics.centers import Document, load_centers
 
 
 class CentersClient:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
 
-from ksharp.roles.merger import read_models
+from ksharp.kafka.store import open_store
+from ksharp.pipeline.inspect import read_models
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.wiring.live import open_store
 from tests.chaos.faults import SESSION_S, TRANSACTION_TIMEOUT_S, Faults
 from tests.chaos.feed import Feed
 from tests.chaos.fleet import Fleet
@@ -111,7 +111,7 @@ def _history(cluster, model):
     # A killed service's open transaction would hide the end of a topic.
     wait_until(lambda: all(map(cluster.settled, topics)), "open transactions to time out")
     state = read_models(store, _NAMES).summaries
-    return History(model.meaning(), model.max_models, *map(cluster.read, topics), state)
+    return History(model.spec(), model.max_models, *map(cluster.read, topics), state)
 
 
 def _aborted_records(cluster, history):

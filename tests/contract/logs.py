@@ -8,9 +8,9 @@ from confluent_kafka import TopicPartition
 from ksharp.kafka.config import member_config, transaction_config
 from ksharp.kafka.sink import KafkaSink
 from ksharp.kafka.source import KafkaSource
+from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Output
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.wiring.live import open_store
 from tests.support.clients import fresh_name
 from tests.support.memory_log import MemoryLog
 from tests.support.waiting import wait_until

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ksharp.core.levels import Levels
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import solve
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve.solver import solve
 from ksharp.core.summary import Summary
 
 
@@ -22,15 +22,15 @@ def as_cells(points, weights=None):
 
 def cluster(partitions, k, seed=0, weights=None, **choices):
     """Each partition is cut into chunks of its own, as by a worker of its own."""
-    recipe = plan(k, partitions[0].shape[1], **choices)
+    params = choose_params(k, partitions[0].shape[1], **choices)
     rng, levels = np.random.default_rng(seed), Levels()
     for index, points in enumerate(partitions):
-        for start in range(0, len(points), recipe.chunk_size):
-            rows = slice(start, start + recipe.chunk_size)
+        for start in range(0, len(points), params.chunk_size):
+            rows = slice(start, start + params.chunk_size)
             part = None if weights is None else weights[index][rows]
-            summary = reduce_points(points[rows], part, recipe.cells, recipe, rng)
-            levels.add(summary, recipe.cell_budget, recipe, rng)
-    return solve(levels.union(), recipe, rng)
+            summary = reduce_points(points[rows], part, params.cells, params, rng)
+            levels.add(summary, params.cell_budget, params, rng)
+    return solve(levels.summary(), params, rng)
 
 
 def true_cost(points, centers, weights=None):

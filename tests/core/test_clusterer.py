@@ -3,12 +3,13 @@ import pickle
 import numpy as np
 import pytest
 
-from ksharp.core.budget import fair_share, most_cells
 from ksharp.core.clusterer import Clusterer
-from ksharp.core.models import Models
-from ksharp.core.pieces import summarize
+from ksharp.core.model.models import Models
+from ksharp.core.params import fair_share
 from ksharp.core.points import Points
+from ksharp.core.reduce.pieces import summarize
 from ksharp.errors import KsharpError
+from ksharp.pipeline.memory import most_cells
 from tests.support.live_models import (
     FOREVER,
     HALF_LIFE,
@@ -36,22 +37,22 @@ def cells_of(clusterer):
 
 @pytest.mark.parametrize(("batch_size", "threads"), [(1, 1), (77, 1), (200, 2), (5000, 3)])
 def test_batching_and_threads_change_nothing(rows, batch_size, threads):
-    meaning, recipe = setup(3, 3, **SMALL)
-    clusterer = Clusterer(meaning, recipe, 0, threads=threads)
+    spec, params = setup(3, 3, **SMALL)
+    clusterer = Clusterer(spec, params, 0, threads=threads)
     for start in range(0, len(rows), batch_size):
         clusterer.add(rows[start : start + batch_size])
-    expected = clustered(meaning, recipe, rows).results()["default"]
+    expected = clustered(spec, params, rows).results()["default"]
     assert np.array_equal(clusterer.results()["default"].centers, expected.centers)
 
 
 def test_asking_for_results_and_pickling_change_no_later_cell(rows):
-    meaning, recipe = setup(3, 3, **SMALL)
-    clusterer = Clusterer(meaning, recipe, 0, threads=2)
+    spec, params = setup(3, 3, **SMALL)
+    clusterer = Clusterer(spec, params, 0, threads=2)
     for start in range(0, len(rows), 330):
         clusterer.add(rows[start : start + 330])
         clusterer = pickle.loads(pickle.dumps(clusterer))
         assert clusterer.results()["default"].ids.tolist() == [0, 1, 2]
-    assert cells_of(clusterer) == cells_of(clustered(meaning, recipe, rows))
+    assert cells_of(clusterer) == cells_of(clustered(spec, params, rows))
 
 
 def test_the_callers_arrays_may_be_reused():
@@ -83,12 +84,12 @@ def test_weights_carry_across_chunks():
 
 @pytest.mark.parametrize("forgetting", [FOREVER, HALF_LIFE, WINDOW])
 def test_merging_equals_one_stream_and_leaves_the_other_as_it_was(rows, forgetting):
-    meaning, recipe = setup(3, 3, forgetting, **SMALL)
+    spec, params = setup(3, 3, forgetting, **SMALL)
     rows = points(rows.vectors, hours=np.linspace(0, 20, len(rows)) if forgetting else None)
-    one, other = (clustered(meaning, recipe, rows[first::2]) for first in (1, 0))
+    one, other = (clustered(spec, params, rows[first::2]) for first in (1, 0))
     before = cells_of(other)
     one.merge(other)
-    merged, whole = (c.results()["default"] for c in (one, clustered(meaning, recipe, rows)))
+    merged, whole = (c.results()["default"] for c in (one, clustered(spec, params, rows)))
     assert (merged.count, merged.time_ms) == (whole.count, whole.time_ms)
     assert merged.weights @ merged.centers == pytest.approx(whole.weights @ whole.centers)
     assert cells_of(other) == before
@@ -120,24 +121,24 @@ def test_the_fair_share_is_the_highest_cap_that_fits(sizes, expected):
 @pytest.mark.parametrize(("forgetting", "count"), [(FOREVER, 30), (FOREVER, 200), (WINDOW, 10)])
 def test_one_budget_covers_all_models_and_panes(forgetting, count):
     rng = np.random.default_rng(0)
-    meaning, recipe = setup(2, 2, forgetting, model_by="key", cells=200, cell_budget=1000)
-    models = Models(meaning, recipe, max_models=count)
+    spec, params = setup(2, 2, forgetting, model_by="key", cells=200, cell_budget=1000)
+    models = Models(spec, params, max_models=count)
     for hour in range(8):
         names = rng.integers(count * (hour + 1) // 8, size=1000).astype(str)
         batch = points(rng.normal(size=(1000, 2)), hour if forgetting else None, models=names)
-        for piece in summarize(batch, meaning, recipe, rng):
+        for piece in summarize(batch, spec, params, rng):
             models.fold(piece, rng)
-            assert models.cells <= most_cells(meaning, recipe, count)
+            assert models.cells <= most_cells(spec, params, count)
     assert models.cells == sum(model.cells for model in models.by_name.values())
     assert sum(model.count for model in models.by_name.values()) == 8000
 
 
 def test_a_large_model_keeps_its_quality_among_many_small_ones():
     rng = np.random.default_rng(0)
-    meaning, recipe = setup(5, 2, model_by="key", chunk_size=1000, cells=300, cell_budget=1500)
+    spec, params = setup(5, 2, model_by="key", chunk_size=1000, cells=300, cell_budget=1500)
     vectors = rng.uniform(size=(8000, 2))
     names = np.where(np.arange(8000) % 40, "large", np.arange(8000).astype(str))
-    clusterer = clustered(meaning, recipe, points(vectors, models=names))
+    clusterer = clustered(spec, params, points(vectors, models=names))
     result = clusterer.results()["large"]
     assert len(clusterer.summary("large")) > 200
     assert result.cost_bound <= 1.03 * true_cost(vectors[names == "large"], result.centers)

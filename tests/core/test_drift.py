@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ksharp.core.drift import Fit
-from ksharp.core.solver import price
+from ksharp.core.model.drift import Fit
+from ksharp.core.solve.solver import price
 from ksharp.core.summary import Summary
 
 

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from ksharp.core.elbow import elbow
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import solve
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve.elbow import elbow
+from ksharp.core.solve.solver import solve
 
 
 def curve(rows, ks, cells=300):
-    rng, recipe = np.random.default_rng(0), plan(3, rows.shape[1])
-    return elbow(reduce_points(rows, None, cells, recipe, rng), ks, recipe, rng)
+    rng, params = np.random.default_rng(0), choose_params(3, rows.shape[1])
+    return elbow(reduce_points(rows, None, cells, params, rng), ks, params, rng)
 
 
 def blobs(centers):
@@ -59,7 +59,7 @@ def test_the_curve_starts_at_the_scatter_and_never_rises():
 def test_a_large_summary_gets_the_curve_of_full_solves():
     rows = blobs(np.random.default_rng(6).uniform(0, 30, (10, 6)))
     rng = np.random.default_rng(0)
-    summary = reduce_points(rows, None, len(rows), plan(3, 6), rng)
-    found = elbow(summary, [1, 4, 10, 16], plan(3, 6), rng)
-    full = [solve(summary, plan(k, 6), rng).cost_bound for k in found.ks]
+    summary = reduce_points(rows, None, len(rows), choose_params(3, 6), rng)
+    found = elbow(summary, [1, 4, 10, 16], choose_params(3, 6), rng)
+    full = [solve(summary, choose_params(k, 6), rng).cost_bound for k in found.ks]
     assert found.costs == pytest.approx(full, rel=0.01)

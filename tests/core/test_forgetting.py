@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.pieces import condense, summarize
 from ksharp.core.points import Points
+from ksharp.core.reduce.pieces import condense, summarize
 from tests.support.live_models import (
     EPOCH_MS,
     HALF_LIFE,
@@ -20,8 +20,8 @@ from tests.support.live_models import (
 
 
 def result_of(forgetting, *batches, k=1, **sizes):
-    meaning, recipe = setup(k, batches[0].vectors.shape[1], forgetting, **sizes)
-    return clustered(meaning, recipe, *batches).results()["default"]
+    spec, params = setup(k, batches[0].vectors.shape[1], forgetting, **sizes)
+    return clustered(spec, params, *batches).results()["default"]
 
 
 @pytest.mark.parametrize("chunk_size", [7, 100, 1000])
@@ -94,9 +94,9 @@ def test_a_year_of_half_lives_neither_overflows_nor_underflows(step_hours):
 
 @pytest.mark.parametrize("forgetting", [HALF_LIFE, WINDOW])
 def test_one_models_clock_does_not_age_another(forgetting):
-    meaning, recipe = setup(1, 1, forgetting, model_by="key")
+    spec, params = setup(1, 1, forgetting, model_by="key")
     idle, busy = points([1] * 5, hours=0, models="idle"), points([2], hours=900, models="busy")
-    results = clustered(meaning, recipe, idle, busy).results()
+    results = clustered(spec, params, idle, busy).results()
     assert results["idle"].weight == pytest.approx(5)
     assert results["idle"].time_ms == EPOCH_MS
 
@@ -104,13 +104,13 @@ def test_one_models_clock_does_not_age_another(forgetting):
 @pytest.mark.parametrize("forgetting", [HALF_LIFE, WINDOW])
 def test_condensing_keeps_each_models_count_and_weight(forgetting):
     rng = np.random.default_rng(0)
-    meaning, recipe = setup(2, 2, forgetting, model_by="key", cells=200)
+    spec, params = setup(2, 2, forgetting, model_by="key", cells=200)
     hours, models = np.sort(rng.uniform(0, 4, 3000)), rng.choice(["a", "b"], 3000)
     batch = points(rng.normal(size=(3000, 2)), hours, models=models)
     chunks = (batch[start : start + 300] for start in range(0, 3000, 300))
-    pieces = [piece for chunk in chunks for piece in summarize(chunk, meaning, recipe, rng)]
+    pieces = [piece for chunk in chunks for piece in summarize(chunk, spec, params, rng)]
 
-    condensed = condense(pieces, meaning, recipe, rng)
+    condensed = condense(pieces, spec, params, rng)
 
     assert len(condensed) == 2 * forgetting.panes
     assert sum(len(piece.summary) for piece in condensed) <= 200

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ksharp.core import kernels, numpy_loops
+from ksharp.core.kernels import loops, numpy_loops
 from ksharp.core.space import Space
 from tests.core.streams import blobs, cluster, true_cost
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(params=["installed", "numpy"], autouse=True)
 def _loops(request, monkeypatch):
     if request.param == "numpy":
-        monkeypatch.setattr(kernels, "loops", numpy_loops)
+        monkeypatch.setattr(loops, "backend", numpy_loops)
 
 
 def assert_found(solution, centers, within):

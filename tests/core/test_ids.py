@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ksharp.core.ids import NEW, predecessors
-from ksharp.core.solver import Solution, solve
+from ksharp.core.model.ids import NEW, predecessors
+from ksharp.core.solve.solver import Solution, solve
 from tests.support.live_models import WINDOW, blobs, clustered, points, setup
 
 
@@ -46,10 +46,10 @@ def test_births_are_listed_while_the_data_has_too_few_vectors():
 @pytest.mark.parametrize("seed", range(3))
 def test_keeping_ids_never_traps_the_model_when_the_data_moves(seed):
     rng = np.random.default_rng(seed)
-    meaning, recipe = setup(12, 4, WINDOW, chunk_size=600, cells=200)
-    clusterer, centers = clustered(meaning, recipe), rng.uniform(0, 30, (12, 4))
+    spec, params = setup(12, 4, WINDOW, chunk_size=600, cells=200)
+    clusterer, centers = clustered(spec, params), rng.uniform(0, 30, (12, 4))
     for hour in range(0, 24, 4):
         centers[rng.integers(12, size=3)] = rng.uniform(0, 30, (3, 4))
         clusterer.add(points(blobs(rng, centers, each=50), hours=hour))
-        cold = solve(clusterer.summary(), recipe, rng)
+        cold = solve(clusterer.summary(), params, rng)
         assert clusterer.results()["default"].cost_bound <= 1.02 * cold.cost_bound

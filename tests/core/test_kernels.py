@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ksharp.core import kernels, numpy_loops
-from ksharp.core.distances import nearest, neighbours
-from ksharp.core.kernels import Assignment, Shortlists, measure, pool, reassign
+from ksharp.core.kernels import loops, numpy_loops
+from ksharp.core.kernels.loops import Nearest, Shortlists, measure, pool, reassign
+from ksharp.core.kernels.nearest import nearest, neighbours
 
 DIMS = [1, 3, 16, 37, 144]
 PLACES = [(0, 1), (1e4, 1), (0, 1e-12), (0, 1e14)]
@@ -22,7 +22,7 @@ def cloud(rng, count, dim, dtype=np.float64, offset=0, scale=1):
 @pytest.fixture(params=["numpy", 4, 8, 16], autouse=True)
 def _loops(request, monkeypatch):
     if request.param == "numpy":
-        monkeypatch.setattr(kernels, "loops", numpy_loops)
+        monkeypatch.setattr(loops, "backend", numpy_loops)
         yield
         return
     native = pytest.importorskip("ksharp.core._native", reason="install with a C compiler")
@@ -44,7 +44,7 @@ def test_reassign_finds_the_two_nearest_on_each_list(dtype):
             choices = [rng.permutation(80)[:size] for size in (0, 1, 2, 16, 17, 48, 70, 9)]
             lists = Shortlists(np.cumsum([0, *map(len, choices)]), np.concatenate(choices))
             homes = np.append([7, 7], rng.integers(7, size=298))  # the last group is tiny
-            at = Assignment(homes.copy(), np.full(300, -1.0), homes.copy(), np.full(300, -1.0))
+            at = Nearest(homes.copy(), np.full(300, -1.0), homes.copy(), np.full(300, -1.0))
 
             reassign(points, np.arange(290), centers, lists, at)
 

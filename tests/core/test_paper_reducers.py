@@ -4,15 +4,20 @@ from itertools import product
 import numpy as np
 import pytest
 
-from ksharp.core import paper_reducers
 from ksharp.core.divergences import squared_euclidean
-from ksharp.core.paper_reducers import draws_per_round, kmeans_plus_plus, kmeans_sharp, sharp_run
-from ksharp.core.recipe import plan
+from ksharp.core.params import choose_params
+from ksharp.core.reduce import paper_reducers
+from ksharp.core.reduce.paper_reducers import (
+    draws_per_round,
+    kmeans_plus_plus,
+    kmeans_sharp,
+    sharp_run,
+)
 from ksharp.core.summary import Summary
 from tests.support.goodness import follows
 
 both = pytest.mark.parametrize("reducer", [kmeans_sharp, kmeans_plus_plus])
-RECIPE = plan(4, 3, chunk_size=64)
+PARAMS = choose_params(4, 3, chunk_size=64)
 
 
 def weighted_points(count, rng):
@@ -50,7 +55,7 @@ def test_the_cheapest_of_three_log_n_runs_is_kept(monkeypatch):
     monkeypatch.setattr(paper_reducers, "sharp_run", recorded)
     rng = np.random.default_rng(1)
     chunk = weighted_points(64, rng)
-    sites = kmeans_sharp(chunk, 100, RECIPE, rng).sites
+    sites = kmeans_sharp(chunk, 100, PARAMS, rng).sites
     # Chunks of 64 at k=4 are the paper's for a stream of 2¹⁰ points.
     assert [len(run.picks) for run in runs] == [4 * 6] * 30
     cost = chunk.weights @ squared_distances(chunk.means, sites).min(axis=1)
@@ -61,7 +66,7 @@ def test_the_cheapest_of_three_log_n_runs_is_kept(monkeypatch):
 def test_a_site_is_an_input_point_and_its_cell_is_all_that_lies_nearest(reducer):
     rng = np.random.default_rng(2)
     chunk = weighted_points(300, rng)
-    reduced = reducer(chunk, 100, RECIPE, rng)
+    reduced = reducer(chunk, 100, PARAMS, rng)
     distances = squared_distances(chunk.means, reduced.sites)
     assert not distances.min(axis=0).any()
     for cell in range(len(reduced)):
@@ -77,7 +82,7 @@ def test_a_site_is_an_input_point_and_its_cell_is_all_that_lies_nearest(reducer)
 def test_the_next_level_samples_the_sites_and_joins_the_means(reducer):
     rng = np.random.default_rng(3)
     level = replace(weighted_points(300, rng), sites=rng.normal(size=(300, 3)))
-    reduced = reducer(level, 100, RECIPE, rng)
+    reduced = reducer(level, 100, PARAMS, rng)
     distances = squared_distances(level.sites, reduced.sites)
     assert not distances.min(axis=0).any()
     assert reduced.weights == pytest.approx(np.bincount(distances.argmin(axis=1), level.weights))
@@ -88,11 +93,11 @@ def test_the_next_level_samples_the_sites_and_joins_the_means(reducer):
 @pytest.mark.parametrize("cells", [1, 3, 10])
 def test_a_tight_limit_on_cells_is_kept(reducer, cells):
     rng = np.random.default_rng(4)
-    assert 1 <= len(reducer(weighted_points(100, rng), cells, RECIPE, rng)) <= cells
+    assert 1 <= len(reducer(weighted_points(100, rng), cells, PARAMS, rng)) <= cells
 
 
 @both
 def test_equal_points_make_one_cell(reducer):
     chunk = Summary(np.ones(500), np.full((500, 3), 0.1), np.zeros(500))
-    reduced = reducer(chunk, 100, RECIPE, np.random.default_rng(5))
+    reduced = reducer(chunk, 100, PARAMS, np.random.default_rng(5))
     assert (reduced.weights.tolist(), reduced.errors.tolist()) == ([500], [0])

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ksharp.core.levels import Levels
-from ksharp.core.recipe import plan
-from ksharp.core.reduce import reduce_points, reduce_summary
-from ksharp.core.solver import price, solve
+from ksharp.core.params import choose_params
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.reduce.reducers import reduce_points, reduce_summary
+from ksharp.core.solve.solver import price, solve
 from tests.core.streams import as_cells, blobs, moments, true_cost
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -29,11 +29,14 @@ def test_reduction_conserves_moments_and_the_bound_holds(seed):
     rng = np.random.default_rng(seed)
     points, weights = awkward_points(rng)
     points.flags.writeable = weights.flags.writeable = False
-    recipe, cells = plan(int(rng.integers(1, 12)), points.shape[1]), int(rng.integers(2, 400))
+    params, cells = (
+        choose_params(int(rng.integers(1, 12)), points.shape[1]),
+        int(rng.integers(2, 400)),
+    )
 
-    first = reduce_points(points, weights, cells, recipe, rng)
-    second = reduce_summary(first, cells // 2, recipe, rng)
-    solution = solve(second, recipe, rng)
+    first = reduce_points(points, weights, cells, params, rng)
+    second = reduce_summary(first, cells // 2, params, rng)
+    solution = solve(second, params, rng)
 
     assert len(first) <= cells
     assert len(second) <= cells // 2
@@ -47,15 +50,15 @@ def test_reduction_conserves_moments_and_the_bound_holds(seed):
     assert np.allclose(found, expected, rtol=1e-12, atol=1e-13 * size)
     assert scatter == pytest.approx(expected_scatter, rel=1e-9, abs=noise)
     assert solution.cost_bound >= true_cost(points, solution.centers, weights) - noise
-    assert len(solution.centers) == min(recipe.k, len(np.unique(second.means, axis=0)))
+    assert len(solution.centers) == min(params.k, len(np.unique(second.means, axis=0)))
     assert solution.weights.sum() == pytest.approx(weights.sum(), rel=1e-12)
 
 
 def test_scaling_by_powers_of_two_changes_nothing_else():
-    points, recipe = blobs(np.eye(6) * 4, 500), plan(6, 6)
-    plain = reduce_points(points, None, 200, recipe, np.random.default_rng(0))
+    points, params = blobs(np.eye(6) * 4, 500), choose_params(6, 6)
+    plain = reduce_points(points, None, 200, params, np.random.default_rng(0))
     weights = np.full(len(points), 2.0**-30)
-    scaled = reduce_points(points * 2**20, weights, 200, recipe, np.random.default_rng(0))
+    scaled = reduce_points(points * 2**20, weights, 200, params, np.random.default_rng(0))
     assert (scaled.means == plain.means * 2**20).all()
     assert (scaled.errors == plain.errors * 2**10).all()
 
@@ -64,8 +67,8 @@ def test_a_weight_prices_as_repetition():
     rng = np.random.default_rng(0)
     points, counts = blobs(np.eye(3) * 50, 400), rng.integers(1, 6, size=1200)
     summaries = (
-        reduce_points(points, counts.astype(float), 100, plan(3, 3), rng),
-        reduce_points(np.repeat(points, counts, axis=0), None, 100, plan(3, 3), rng),
+        reduce_points(points, counts.astype(float), 100, choose_params(3, 3), rng),
+        reduce_points(np.repeat(points, counts, axis=0), None, 100, choose_params(3, 3), rng),
     )
     weighted, repeated = (price(summary, np.eye(3) * 50, "euclidean") for summary in summaries)
     assert (weighted.weights == repeated.weights).all()
@@ -76,7 +79,9 @@ def test_threads_give_what_one_thread_gives():
     points = blobs(np.eye(20) * 3, 500).astype(np.float32)
 
     def means(seed):
-        return reduce_points(points, None, 500, plan(20, 20), np.random.default_rng(seed)).means
+        return reduce_points(
+            points, None, 500, choose_params(20, 20), np.random.default_rng(seed)
+        ).means
 
     with ThreadPoolExecutor(4) as pool:
         assert all(map(np.array_equal, pool.map(means, range(8)), map(means, range(8))))
@@ -86,7 +91,7 @@ def test_heavy_tails_are_followed_down_to_the_bulk():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(30_000, 4))
     points[:120] *= 10 ** rng.uniform(2, 12, size=(120, 1))
-    summary = reduce_points(points, None, 500, plan(10, 4), rng)
+    summary = reduce_points(points, None, 500, choose_params(10, 4), rng)
     assert summary.errors.sum() < 30_000
 
 
@@ -94,49 +99,49 @@ def test_heavy_tails_are_followed_down_to_the_bulk():
 @pytest.mark.parametrize(("levels", "budget"), [(1, 300), (2, 300), (5, 600), (64, 6), (3, 1)])
 def test_levels_keep_the_budget_and_the_moments(reducer, levels, budget):
     rng, held = np.random.default_rng(0), Levels()
-    recipe = plan(3, 2, reducer=reducer, levels=levels, chunk_size=2)
+    params = choose_params(3, 2, reducer=reducer, levels=levels, chunk_size=2)
     batches = [rng.normal(index, size=(rng.integers(1, 200), 2)) for index in range(25)]
     for batch in batches:
-        held.add(as_cells(batch), budget, recipe, rng)
+        held.add(as_cells(batch), budget, params, rng)
         assert held.cells <= budget
         assert len(held.blocks) <= levels
-    assert np.allclose(moments(held.union()), moments(as_cells(np.vstack(batches))), rtol=1e-10)
+    assert np.allclose(moments(held.summary()), moments(as_cells(np.vstack(batches))), rtol=1e-10)
 
 
 @pytest.mark.parametrize("levels", [1, 2, 3, 4])
 def test_as_many_levels_are_used_as_are_asked_for(levels):
-    rng, held, recipe = np.random.default_rng(0), Levels(), plan(2, 1, levels=levels)
+    rng, held, params = np.random.default_rng(0), Levels(), choose_params(2, 1, levels=levels)
     for _ in range(400):
-        held.add(as_cells(rng.normal(size=(100, 1))), 300, recipe, rng)
+        held.add(as_cells(rng.normal(size=(100, 1))), 300, params, rng)
     assert len(held.blocks) == levels
 
 
 def test_blocks_stand_still_within_the_budget_and_a_trickle_makes_few():
-    rng, held, recipe = np.random.default_rng(0), Levels(), plan(3, 2)
+    rng, held, params = np.random.default_rng(0), Levels(), choose_params(3, 2)
     first = as_cells(rng.normal(size=(2000, 2)))
     for summary in [first, *(as_cells(point) for point in rng.normal(size=(3000, 1, 2)))]:
-        held.add(summary, recipe.cell_budget, recipe, rng)
+        held.add(summary, params.cell_budget, params, rng)
     assert held.cells == 5000
     assert held.blocks[0][0] is first
     assert len(held.blocks[0]) < 16
 
 
 def test_a_smaller_budget_takes_effect_at_once():
-    rng, held, recipe = np.random.default_rng(0), Levels(), plan(4, 2)
+    rng, held, params = np.random.default_rng(0), Levels(), choose_params(4, 2)
     for _ in range(30):
-        held.add(as_cells(rng.normal(size=(300, 2))), 2000, recipe, rng)
-    held.shrink(12, recipe, rng)
+        held.add(as_cells(rng.normal(size=(300, 2))), 2000, params, rng)
+    held.shrink(12, params, rng)
     assert 4 <= held.cells <= 12
-    assert held.union().weight == 9000
+    assert held.summary().weight == 9000
 
 
 def test_quality_holds_through_ten_thousand_summaries():
-    rng, held, recipe = np.random.default_rng(0), Levels(), plan(10, 8, cells=256)
+    rng, held, params = np.random.default_rng(0), Levels(), choose_params(10, 8, cells=256)
     population = blobs(rng.normal(size=(30, 8)) * 1.5, 2000)
     costs = []
     for count in range(1, 10_001):
         sample = population[rng.integers(len(population), size=256)]
-        held.add(as_cells(sample), 3072, recipe, rng)
+        held.add(as_cells(sample), 3072, params, rng)
         if count in (10, 10_000):
-            costs.append(true_cost(population, solve(held.union(), recipe, rng).centers))
+            costs.append(true_cost(population, solve(held.summary(), params, rng).centers))
     assert costs[1] <= 1.02 * costs[0]

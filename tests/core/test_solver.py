@@ -6,10 +6,11 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 
-from ksharp.core import seeding, solver
-from ksharp.core.recipe import Seeding, plan
-from ksharp.core.reduce import reduce_points
-from ksharp.core.solver import price, settle, solve
+from ksharp.core import seeding
+from ksharp.core.params import Seeding, choose_params
+from ksharp.core.reduce.reducers import reduce_points
+from ksharp.core.solve import solver
+from ksharp.core.solve.solver import price, settle, solve
 from tests.core.streams import as_cells, blobs, cluster, true_cost
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -28,13 +29,15 @@ def test_one_pass_matches_batch_k_means_on_digits(k):
 def test_local_search_finds_every_blob_from_any_seeding(method):
     centers = np.random.default_rng(0).normal(size=(60, 12)) * 30
     points = blobs(centers, 40)
-    solution = solve(as_cells(points), plan(60, 12, seeding=method), np.random.default_rng(0))
+    solution = solve(
+        as_cells(points), choose_params(60, 12, seeding=method), np.random.default_rng(0)
+    )
     assert solution.weights.tolist() == [40] * 60
 
 
 def test_a_large_problem_finds_every_blob_from_the_reducers_cells():
     points = blobs(np.random.default_rng(0).normal(size=(300, 64)) * 3, 10)
-    solution = solve(as_cells(points), plan(300, 64), np.random.default_rng(0))
+    solution = solve(as_cells(points), choose_params(300, 64), np.random.default_rng(0))
     assert solution.weights.tolist() == [10] * 300
 
 
@@ -42,7 +45,7 @@ def test_a_large_problem_finds_every_blob_from_the_reducers_cells():
 def test_the_default_takes_chains_from_m_k_cells_on(cells, expected, monkeypatch):
     lengths, by_chains = [], seeding._by_chains
     monkeypatch.setattr(seeding, "_by_chains", lambda *a: lengths.append(a[3]) or by_chains(*a))
-    solve(as_cells(blobs([[0, 0]], cells)), plan(2, 2), np.random.default_rng(0))
+    solve(as_cells(blobs([[0, 0]], cells)), choose_params(2, 2), np.random.default_rng(0))
     assert lengths == expected
 
 
@@ -67,33 +70,33 @@ def test_a_warm_start_is_as_good_as_a_cold_one_when_the_data_moves(how):
     for seed in range(3):
         rng = np.random.default_rng(seed)
         before, after = map(as_cells, moved_data(how, rng))
-        recipe = plan(20, before.means.shape[1])
-        stale = solve(before, recipe, rng).centers
+        params = choose_params(20, before.means.shape[1])
+        stale = solve(before, params, rng).centers
         # Settled first, the centers are a trap that descent alone shows no sign of.
-        for warm in (stale, settle(after, stale, recipe).centers):
-            cold_cost = solve(after, recipe, rng).cost_bound
-            assert solve(after, recipe, rng, warm).cost_bound <= 1.02 * cold_cost
+        for warm in (stale, settle(after, stale, params).centers):
+            cold_cost = solve(after, params, rng).cost_bound
+            assert solve(after, params, rng, warm).cost_bound <= 1.02 * cold_cost
 
 
 def test_a_warm_start_on_steady_data_keeps_its_centers_and_starts_no_cold_one(monkeypatch):
-    rng, recipe = np.random.default_rng(0), plan(12, 4)
+    rng, params = np.random.default_rng(0), choose_params(12, 4)
     centers = rng.normal(size=(12, 4)) * 5
-    warm = solve(as_cells(blobs(centers, 500)), recipe, rng).centers
+    warm = solve(as_cells(blobs(centers, 500)), params, rng).centers
     monkeypatch.delattr(solver, "_cold")
-    solution = solve(as_cells(blobs(centers, 500, seed=1)), recipe, rng, warm)
+    solution = solve(as_cells(blobs(centers, 500, seed=1)), params, rng, warm)
     assert np.abs(solution.centers - warm).max() < 0.3
 
 
 @pytest.mark.parametrize("given", [1, 3, 30])
 def test_a_warm_start_may_have_another_k(given):
     points, rng = blobs(np.eye(10) * 30, 100), np.random.default_rng(0)
-    solution = solve(as_cells(points), plan(10, 10), rng, points[rng.choice(1000, given)])
+    solution = solve(as_cells(points), choose_params(10, 10), rng, points[rng.choice(1000, given)])
     assert solution.weights.tolist() == [100] * 10
 
 
 def test_settle_only_descends_and_drops_centers_without_weight():
     cells = as_cells([[0], [1], [10], [11], [20], [21]])
-    solution = settle(cells, np.array([[0.0], [1], [500], [15]]), plan(4, 1))
+    solution = settle(cells, np.array([[0.0], [1], [500], [15]]), choose_params(4, 1))
     assert len(solution.centers) == 3
     assert solution.cost_bound <= price(cells, np.array([[0.0], [1], [15]]), "euclidean").cost_bound
 
@@ -114,12 +117,12 @@ def test_the_bound_allows_for_means_that_were_rounded(center):
 
 
 def test_cosine_has_unit_centers_and_its_own_bound():
-    rng, recipe = np.random.default_rng(0), plan(8, 24, metric="cosine")
+    rng, params = np.random.default_rng(0), choose_params(8, 24, metric="cosine")
     directions = rng.normal(size=(8, 24))
     points = blobs(directions, 600, spread=0.7)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
 
-    solution = solve(reduce_points(points, None, 500, recipe, rng), recipe, rng)
+    solution = solve(reduce_points(points, None, 500, params, rng), params, rng)
 
     cost = (1 - (points @ solution.centers.T).max(axis=1)).sum()
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -132,7 +135,7 @@ def test_a_large_problem_escapes_a_trap_too():
     centers = np.random.default_rng(1).normal(size=(40, 128))
     points = blobs(centers, 400)
     trap = np.vstack([centers[2:], centers[2] + 0.01, centers[:2].mean(axis=0)])
-    cells, recipe = as_cells(points), plan(40, 128)
+    cells, params = as_cells(points), choose_params(40, 128)
     assert points.size > solver._PROBE_VALUES
-    assert settle(cells, trap, recipe).weights.max() == 800
-    assert solve(cells, recipe, np.random.default_rng(0), trap).weights.tolist() == [400] * 40
+    assert settle(cells, trap, params).weights.max() == 800
+    assert solve(cells, params, np.random.default_rng(0), trap).weights.tolist() == [400] * 40

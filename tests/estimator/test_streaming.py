@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
-from ksharp.core.recipe import Reducer, Seeding
+from ksharp.core.params import Reducer, Seeding
 from ksharp.estimator import StreamingKMeans
 
 CENTERS = 50 * np.eye(4, 6) + 1

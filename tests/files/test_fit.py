@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from ksharp.cli.display import centers_table
+from ksharp.report.terminal import centers_table
 from tests.support.processes import run_ksharp
 
 SCHEMA = Path(__file__).parents[2] / "schemas/centers.schema.json"

@@ -39,8 +39,8 @@ def by_axis(document):
 def test_a_restarted_pipeline_agrees_with_fit_and_labels_each_row(
     new_pipeline, tmp_path, forgetting
 ):
-    meaning = "--metric=cosine", forgetting
-    pipeline = new_pipeline(*meaning, *FIELDS, partitions=1, k=2, dim=3)
+    spec = "--metric=cosine", forgetting
+    pipeline = new_pipeline(*spec, *FIELDS, partitions=1, k=2, dim=3)
     paths = [tmp_path / f"{hour}.csv" for hour in (1, 2, 0)]  # the last is late
     vectors = np.vstack([write_hour(path, int(path.stem)) for path in paths])
     pipeline.start("label")
@@ -60,7 +60,7 @@ def test_a_restarted_pipeline_agrees_with_fit_and_labels_each_row(
         send_and_run(paths[1:], 120)
         live = [client.document(name) for name in TENANTS]
 
-    fitted = run_ksharp("fit", *paths, "-k2", "--json", *meaning, *COLUMNS, check=True)
+    fitted = run_ksharp("fit", *paths, "-k2", "--json", *spec, *COLUMNS, check=True)
     for document, line in zip(live, fitted.stdout.splitlines(), strict=True):
         assert by_axis(document) == pytest.approx(by_axis(json.loads(line)), rel=1e-3)
         assert (document["rejected"], document["retired"]) == (0, [])

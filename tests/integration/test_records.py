@@ -4,7 +4,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from ksharp.wire.packing import pack_vectors
+from ksharp.topics.vectors import pack_vectors
 from tests.support.pipeline import await_restored, mean_of
 
 GOOD = msgpack.packb([1.0, 2.0])

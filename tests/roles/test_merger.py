@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ksharp.roles.merger_schedule import Schedule
-from ksharp.roles.progress import read_progress
+from ksharp.roles.claims import read_progress
+from ksharp.roles.merger.schedule import Schedule
 from ksharp.runtime.records import Output
-from ksharp.wire.centers import load_centers
-from ksharp.wire.progress import Merged
+from ksharp.topics.centers import load_centers
+from ksharp.topics.progress import Merged
 from tests.support.live_models import (
     EPOCH_MS,
     HALF_LIFE,
@@ -110,7 +110,7 @@ def test_closing_publishes_what_is_folded(rig):
 def test_a_change_of_k_needs_neither_replay_nor_input(rig, k, born, retired):
     rig.merge(three_blobs(rig))
     rig.log.delete_records(rig.names.summaries, 0, below=1)
-    rig.recipe = replace(rig.recipe, k=k)
+    rig.params = replace(rig.params, k=k)
     rig.restart()
     rig.idle()
     _, changed = rig.documents()
@@ -150,7 +150,7 @@ def test_k_256_at_1536_dimensions_fits_records_of_100_kb():
     document = rig.merge(points(rig.rng.normal(size=(280, 1536))))
     assert (document["count"], len(document["clusters"])) == (280, 256)
 
-    rig.recipe = replace(rig.recipe, k=1)
+    rig.params = replace(rig.params, k=1)
     rig.restart()
     turn_until(lambda: rig.observer.reports, rig.loop)
     rig.log.compact(rig.names.centers)

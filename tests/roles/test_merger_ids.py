@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ksharp.wire.centers import load_centers
+from ksharp.topics.centers import load_centers
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, blobs, points, setup
 
 
@@ -55,7 +55,7 @@ def test_drift_tells_a_steady_stream_from_one_that_moved(metric, unit, axes):
     centers = 50 * np.eye(3, 4)
 
     def drift_after(centers, hours):
-        vectors, _ = rig.meaning.space.admit(blobs(rig.rng, centers, each=500))
+        vectors, _ = rig.spec.space.admit(blobs(rig.rng, centers, each=500))
         rig.restart()
         return rig.merge(points(vectors, hours))["drift"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ksharp.roles import merger_publisher, merger_role
-from ksharp.roles.progress import read_progress
-from ksharp.wire.progress import Merged
-from ksharp.wire.summaries import decode_summary
+from ksharp.roles.claims import read_progress
+from ksharp.roles.merger import publisher, role
+from ksharp.topics.progress import Merged
+from ksharp.topics.summaries import decode_summary
 from tests.support.live_models import MergerRig, points, setup
 
 
@@ -40,7 +40,7 @@ def test_models_past_the_limit_go_to_the_rejects_with_their_counts():
 
     assert (document["model"], document["count"], document["excess_vectors"]) == ("a", 2, 5)
     rejects = rig.log.read(rig.names.rejects)
-    pieces = [decode_summary(reject.value(), rig.meaning).pieces[0] for reject in rejects]
+    pieces = [decode_summary(reject.value(), rig.spec).pieces[0] for reject in rejects]
     assert [(piece.model, piece.count) for piece in pieces] == [("c", 3), ("d", 2)]
     assert [reject.key() for reject in rejects] == [b"c", b"d"]
     assert dict(rejects[0].headers())["ksharp.detail"].startswith(b"3 vectors of model 'c'")
@@ -48,7 +48,7 @@ def test_models_past_the_limit_go_to_the_rejects_with_their_counts():
 
 
 def test_a_flood_of_rejects_is_committed_early_and_no_result_is_lost(monkeypatch):
-    monkeypatch.setattr(merger_role, "_MOST_REJECT_BYTES", 10_000)
+    monkeypatch.setattr(role, "_MOST_REJECT_BYTES", 10_000)
     rig = MergerRig(*setup(1, 1, model_by="key"), max_models=1)
     rig.merge(points([0], models="0"))
     document = rig.merge(points(np.arange(50), models=np.arange(50).astype(str)))
@@ -59,7 +59,7 @@ def test_a_flood_of_rejects_is_committed_early_and_no_result_is_lost(monkeypatch
 
 
 def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypatch):
-    monkeypatch.setattr(merger_publisher, "_NUMBERS_PER_ROUND", 4)
+    monkeypatch.setattr(publisher, "_NUMBERS_PER_ROUND", 4)
     rig = MergerRig(*setup(2, 1, model_by="key"))
     committed = rig.observer.committed
 
@@ -83,7 +83,7 @@ def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypa
 
 
 def test_the_cells_of_many_large_models_are_saved_before_the_interval_ends(monkeypatch):
-    monkeypatch.setattr(merger_role, "_MOST_UNSAVED_NUMBERS", 5)
+    monkeypatch.setattr(role, "_MOST_UNSAVED_NUMBERS", 5)
     rig = MergerRig(*setup(1, 1, model_by="key"))
     rig.merge(points([0], models="a"))
     rig.merge(points(np.arange(5), models=list("abcde")))

@@ -6,10 +6,10 @@ import msgpack
 import pytest
 
 from ksharp.errors import KsharpError
-from ksharp.roles.merger import read_models
-from ksharp.roles.progress import read_progress
-from ksharp.wire.progress import skip_output
-from ksharp.wire.state import read_state
+from ksharp.pipeline.inspect import read_models
+from ksharp.roles.claims import read_progress
+from ksharp.topics.progress import skip_output
+from ksharp.topics.state.state import read_state
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, points, setup
 
 
@@ -70,8 +70,8 @@ def test_a_live_pipelines_models_can_be_read(rig):
     with pytest.raises(KsharpError, match="no result yet"):
         read_models(rig.log.store, rig.names)
     document = rig.merge(noise(rig))
-    meaning, summaries, results = read_models(rig.log.store, rig.names)
-    assert (meaning, summaries["default"].weight) == (rig.meaning, 100)
+    spec, summaries, results = read_models(rig.log.store, rig.names)
+    assert (spec, summaries["default"].weight) == (rig.spec, 100)
     assert results["default"].centers.tolist() == [one["center"] for one in document["clusters"]]
 
 
@@ -142,10 +142,10 @@ def test_a_state_that_was_written_during_the_read_is_read_again(rig, monkeypatch
 
 def test_state_binds_its_meaning_only_once_it_has_a_model(rig):
     rig.merge(rejected=5)
-    rig.meaning, rig.recipe = setup(2, 1)
+    rig.spec, rig.params = setup(2, 1)
     rig.restart()
     assert rig.merge(points([1]))["rejected"] == 5
-    rig.meaning = replace(rig.meaning, forgetting=HALF_LIFE)
+    rig.spec = replace(rig.spec, forgetting=HALF_LIFE)
     rig.restart()
     with pytest.raises(KsharpError, match="runs with no --half-life"):
         rig.idle()

@@ -1,15 +1,15 @@
 import msgpack
 import pytest
 
-from ksharp.core.meaning import Meaning
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, TransientError
-from ksharp.roles.progress import read_progress
+from ksharp.pipeline.jobs import SET_UP
+from ksharp.roles.claims import read_progress
 from ksharp.roles.worker import REJECT_BUDGET_BYTES
 from ksharp.runtime.records import Batch, Now
-from ksharp.wire.progress import skip_output
-from ksharp.wire.summaries import Tally, decode_summary
-from ksharp.wiring.jobs import DUTIES
+from ksharp.topics.progress import skip_output
+from ksharp.topics.summaries import Tally, decode_summary
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline, pipeline_settings
 from tests.support.memory_ports import MemorySink
@@ -18,9 +18,9 @@ VECTOR = msgpack.packb([1.0, 2.0])
 BAD = b"\xc1"
 
 
-def shipments(pipeline):
+def messages(pipeline):
     records = pipeline.log.read(pipeline.names.summaries)
-    return [decode_summary(record.value(), Meaning(Space(2))) for record in records]
+    return [decode_summary(record.value(), Spec(Space(2))) for record in records]
 
 
 def work_off(pipeline, *loops):
@@ -28,10 +28,10 @@ def work_off(pipeline, *loops):
     total = sum(pipeline.log.ends(pipeline.names.vectors).values())
 
     def covered():
-        return sum(end - start for one in shipments(pipeline) for _, start, end in one.ranges)
+        return sum(end - start for one in messages(pipeline) for _, start, end in one.ranges)
 
     turn_until(lambda: covered() == total, *loops or [pipeline.loop("worker")])
-    return shipments(pipeline)
+    return messages(pipeline)
 
 
 def test_chunks_have_a_fixed_size_across_partitions():
@@ -56,9 +56,9 @@ def test_a_bad_row_is_rejected_alone():
     pipeline = MemoryPipeline()
     pipeline.send([msgpack.packb([[1.0, 2.0], [float("nan"), 0.0], [3.0, 4.0], [1e30, 0.0]])])
 
-    (shipment,) = work_off(pipeline)
+    (message,) = work_off(pipeline)
 
-    assert shipment.tally == Tally(accepted=2, rejected=2)
+    assert message.tally == Tally(accepted=2, rejected=2)
     (reject,) = pipeline.log.read(pipeline.names.rejects)
     assert dict(reject.headers())["ksharp.rows"] == b"1,3"
 
@@ -101,7 +101,7 @@ def test_a_partition_of_bad_records_does_not_stop_a_first_run():
     pipeline.send([BAD] * 50, partition=0)
     pipeline.send([VECTOR], partition=1)
     settings = pipeline_settings(**pipeline.settings)
-    job = DUTIES["worker"](pipeline.log.store, settings).job
+    job = SET_UP["worker"](pipeline.log.store, settings).job
     worker = job.restore(frozenset({0})).role
     records = [one for one in pipeline.log.read(pipeline.names.vectors) if one.partition() == 0]
     worker.accept(Batch(records, {0: 50}), Now(0, 0))
@@ -197,9 +197,9 @@ def test_a_later_tier_skips_only_what_it_cannot_read():
         ]
     )
 
-    (shipment,) = work_off(pipeline, pipeline.loop("worker", tier=2))
+    (message,) = work_off(pipeline, pipeline.loop("worker", tier=2))
 
-    assert shipment.tally == Tally(accepted=3)
+    assert message.tally == Tally(accepted=3)
 
 
 def test_a_partition_that_a_broker_does_not_know_yet_is_waited_for(monkeypatch):

@@ -1,7 +1,7 @@
 import msgpack
 
+from ksharp.pipeline.jobs import set_up_worker
 from ksharp.runtime.loop import STUCK_S, Loop
-from ksharp.wiring.jobs import worker_duty
 from tests.support.memory_loop import Recorder, turn_until
 from tests.support.memory_pipeline import MemoryPipeline, pipeline_settings
 
@@ -25,12 +25,12 @@ def test_long_compute_keeps_the_loop_turning_and_a_stuck_commit_does_not():
             turned_late[getattr(task, "func", task).__name__] = observer.turns > before
             return task()
 
-    duty = worker_duty(log.store, pipeline_settings(**pipeline.settings))
-    source, sink = log.source(duty.group, duty.topic), log.sink(duty.transactional_id)
+    setup = set_up_worker(log.store, pipeline_settings(**pipeline.settings))
+    source, sink = log.source(setup.group, setup.topic), log.sink(setup.transactional_id)
     pipeline.send([msgpack.packb([1.0, 2.0])])
 
     turn_until(
-        lambda: observer.reports, Loop(source, sink, duty.job, observer, SlowHelper(), log.clock)
+        lambda: observer.reports, Loop(source, sink, setup.job, observer, SlowHelper(), log.clock)
     )
 
     assert turned_late == {

@@ -4,9 +4,9 @@ from contextlib import suppress
 from threading import Event
 
 from ksharp.errors import KsharpError, TransientError
-from ksharp.runtime.helper import KEEP_ALIVE_S
+from ksharp.pipeline.jobs import SET_UP
 from ksharp.runtime.loop import Loop
-from ksharp.wiring.jobs import DUTIES
+from ksharp.runtime.threads import KEEP_ALIVE_S
 from tests.support.memory_loop import Recorder
 
 
@@ -60,14 +60,14 @@ class Process:
 
     def _loop(self):
         log = self.world.log
-        duty = None
-        while duty is None:
+        setup = None
+        while setup is None:
             with suppress(TransientError):
                 kind = "worker" if self.role == "tier" else self.role
-                duty = DUTIES[kind](
+                setup = SET_UP[kind](
                     log.store, self.world.scenario.settings(self.role, self.world.rng)
                 )
-        self.group = log.groups[duty.group]
-        self.source = log.source(duty.group, duty.topic)
-        self.sink = log.sink(duty.transactional_id)
-        return Loop(self.source, self.sink, duty.job, self.observer, self, log.clock)
+        self.group = log.groups[setup.group]
+        self.source = log.source(setup.group, setup.topic)
+        self.sink = log.sink(setup.transactional_id)
+        return Loop(self.source, self.sink, setup.job, self.observer, self, log.clock)

@@ -8,7 +8,7 @@ import pytest
 
 from ksharp.runtime.records import Output
 from ksharp.settings.model import ModelSettings
-from ksharp.wire.summaries import decode_summary
+from ksharp.topics.summaries import decode_summary
 from tests.simulation.scenario import DIM, Scenario
 from tests.simulation.world import World
 from tests.support.checker import check
@@ -42,7 +42,7 @@ def edited(records, index, edit):
 
 
 def first_summary_with_vectors(history):
-    return next(r for r in history.summaries if decode_summary(r.value(), history.meaning).pieces)
+    return next(r for r in history.summaries if decode_summary(r.value(), history.spec).pieces)
 
 
 def first_label(history):

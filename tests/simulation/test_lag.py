@@ -1,7 +1,7 @@
 import random
 
 from ksharp.errors import TransientError
-from ksharp.wiring.jobs import worker_duty
+from ksharp.pipeline.jobs import set_up_worker
 from tests.simulation.scenario import DIM, Scenario
 from tests.simulation.world import NAMES
 from tests.support.memory_log import MemoryLog
@@ -15,8 +15,8 @@ def test_lag_shows_while_every_batch_fails_and_returns_to_zero(monkeypatch):
 
     log, observer, rng = MemoryLog(), Recorder(), random.Random(0)
     log.create_pipeline(NAMES, tiers=2)
-    duty = worker_duty(log.store, Scenario.draw(rng).settings("worker", rng))
-    loop = memory_loop(log, duty.job, duty.group, duty.topic, observer=observer)
+    setup = set_up_worker(log.store, Scenario.draw(rng).settings("worker", rng))
+    loop = memory_loop(log, setup.job, setup.group, setup.topic, observer=observer)
     workload = Workload(0, DIM)
     log.produce(NAMES.vectors, [workload.next()[1] for _ in range(5)], key=b"model")
 

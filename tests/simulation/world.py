@@ -2,7 +2,7 @@
 
 import random
 
-from ksharp.roles.merger import read_models
+from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
 from tests.simulation.faults import Faults
 from tests.simulation.process import Process
@@ -48,7 +48,7 @@ class World:
         model = self.scenario.model
         topics = (NAMES.vectors, NAMES.summaries, NAMES.rejects, NAMES.centers, NAMES.labels)
         state = read_models(self.log.store, NAMES).summaries
-        return History(model.meaning(), model.max_models, *map(self.log.history, topics), state)
+        return History(model.spec(), model.max_models, *map(self.log.history, topics), state)
 
     def _start(self, role):
         process = Process(self, role)

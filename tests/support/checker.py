@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.wire.rejects import read_reject
+from ksharp.topics.rejects import read_reject
 
 # Cells may travel as float32, which has seven digits.
 _TOLERANCE = 1e-5
@@ -30,8 +30,8 @@ def _ranges(history):
     for partition, offset in sorted(history.inputs):
         offsets[partition].append(offset)
     covered = Counter()
-    for shipment in history.shipments:
-        for partition, start, end in shipment.ranges:
+    for message in history.messages:
+        for partition, start, end in message.ranges:
             kept = offsets[partition]
             inside = kept[bisect_left(kept, start) : bisect_left(kept, end)]
             covered.update((partition, offset) for offset in inside)
@@ -48,7 +48,7 @@ def _tallies(history):
     }
     accepted = sum(len(one.vectors) for one in expectations)
     for name, count in {"accepted": accepted, **omitted}.items():
-        found = sum(getattr(shipment.tally, name) for shipment in history.shipments)
+        found = sum(getattr(message.tally, name) for message in history.messages)
         yield from _equal("wrong tally", f"{name} in the summaries", count, found)
     unpublished = history.by_model.keys() - history.latest.keys()
     excess = sum(len(history.by_model[model][0]) for model in unpublished)
@@ -92,7 +92,7 @@ def _counts(history):
 def _means(history):
     for model, document in history.latest.items():
         vectors, times_ms = history.by_model[model]
-        weights = _weights(times_ms, history.meaning.forgetting)
+        weights = _weights(times_ms, history.spec.forgetting)
         mean = np.average(vectors, axis=0, weights=weights)
         if not np.isclose(document["weight"], weights.sum(), rtol=_TOLERANCE):
             detail = f"{model}: expected {weights.sum()}, found {document['weight']}"

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ksharp.core.meaning import Meaning
-from ksharp.wire.centers import DocumentJoiner
-from ksharp.wire.summaries import decode_summary
+from ksharp.core.spec import Spec
+from ksharp.topics.centers import DocumentJoiner
+from ksharp.topics.summaries import decode_summary
 from tests.support.workload import expected_of
 
 
 @dataclass(frozen=True)
 class History:
-    meaning: Meaning
+    spec: Spec
     max_models: int
     vectors: list
     summaries: list
@@ -26,12 +26,12 @@ class History:
     @cached_property
     def inputs(self):
         """Each input record with what it must come to, by partition and offset."""
-        space = self.meaning.space
+        space = self.spec.space
         return {(r.partition(), r.offset()): (r, expected_of(r, space)) for r in self.vectors}
 
     @cached_property
-    def shipments(self):
-        return [decode_summary(record.value(), self.meaning) for record in self.summaries]
+    def messages(self):
+        return [decode_summary(record.value(), self.spec) for record in self.summaries]
 
     @cached_property
     def documents(self):
@@ -54,7 +54,7 @@ class History:
         return {model: tuple(map(np.array, zip(*rows[model], strict=True))) for model in rows}
 
     def model_of(self, record):
-        return record.key().decode() if self.meaning.model_by else "default"
+        return record.key().decode() if self.spec.model_by else "default"
 
 
 def caught_up(names, tiers, committed, ends):

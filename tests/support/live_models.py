@@ -4,16 +4,16 @@ import numpy as np
 
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.meaning import Meaning
-from ksharp.core.pieces import summarize
+from ksharp.core.params import choose_params
 from ksharp.core.points import Points
-from ksharp.core.recipe import plan
+from ksharp.core.reduce.pieces import summarize
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.names import Names
-from ksharp.roles.merger import MergerJob
-from ksharp.roles.progress import pin_origin
-from ksharp.wire.centers import DocumentJoiner
-from ksharp.wire.summaries import Shipment, Tally, encode_summary
+from ksharp.roles.claims import pin_origin
+from ksharp.roles.merger.job import MergerJob
+from ksharp.topics.centers import DocumentJoiner
+from ksharp.topics.summaries import SummaryMessage, Tally, encode_summary
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import Recorder, memory_loop, turn_until
 
@@ -25,8 +25,8 @@ FOREVER = Forgetting()
 
 
 def setup(k, dim, forgetting=FOREVER, *, metric="euclidean", scales=None, model_by=None, **sizes):
-    meaning = Meaning(Space(dim, metric, scales), forgetting, model_by)
-    return meaning, plan(k, dim, metric=metric, **sizes)
+    spec = Spec(Space(dim, metric, scales), forgetting, model_by)
+    return spec, choose_params(k, dim, metric=metric, **sizes)
 
 
 def points(vectors, hours=None, weights=None, models=None):
@@ -49,8 +49,8 @@ def blobs(rng, centers, each=100, spread=1.0):
     return rows + spread * rng.standard_normal(rows.shape)
 
 
-def clustered(meaning, recipe, *batches, seed=0):
-    clusterer = Clusterer(meaning, recipe, seed)
+def clustered(spec, params, *batches, seed=0):
+    clusterer = Clusterer(spec, params, seed)
     for batch in batches:
         clusterer.add(batch)
     return clusterer
@@ -64,8 +64,8 @@ def true_cost(vectors, centers, weights=1):
 class MergerRig:
     names = Names("pipe", "vectors")
 
-    def __init__(self, meaning, recipe, *, limit_bytes=1_000_000, max_models=1000, pinned=True):
-        self.meaning, self.recipe = meaning, recipe
+    def __init__(self, spec, params, *, limit_bytes=1_000_000, max_models=1000, pinned=True):
+        self.spec, self.params = spec, params
         self.limit_bytes, self.max_models = limit_bytes, max_models
         self.log = MemoryLog()
         self.log.create_pipeline(self.names, limit_bytes=limit_bytes)
@@ -89,8 +89,8 @@ class MergerRig:
         job = MergerJob(
             self.log.store,
             self.names,
-            self.meaning,
-            self.recipe,
+            self.spec,
+            self.params,
             seed=0,
             emit_interval_s=1.0,
             max_models=self.max_models,
@@ -100,12 +100,12 @@ class MergerRig:
 
     def encode(self, batch=None, **tally):
         """The records that a worker would write for the next input."""
-        pieces = [] if batch is None else summarize(batch, self.meaning, self.recipe, self.rng)
+        pieces = [] if batch is None else summarize(batch, self.spec, self.params, self.rng)
         tally = Tally(accepted=0 if batch is None else len(batch), **tally)
         start = self.input_offset
         self.input_offset += sum(vars(tally).values())
-        shipment = Shipment(pieces, tally, [(0, start, self.input_offset)])
-        return encode_summary(shipment, self.meaning, self.limit_bytes)
+        message = SummaryMessage(pieces, tally, [(0, start, self.input_offset)])
+        return encode_summary(message, self.spec, self.limit_bytes)
 
     def produce(self, values):
         self.log.produce(self.names.summaries, values)

@@ -3,9 +3,9 @@
 import json
 from dataclasses import fields
 
+from ksharp.pipeline.jobs import SET_UP
 from ksharp.settings.pipeline import GROUPS, PipelineSettings
-from ksharp.wire.centers import DocumentJoiner
-from ksharp.wiring.jobs import DUTIES
+from ksharp.topics.centers import DocumentJoiner
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import Recorder, memory_loop
 
@@ -28,12 +28,12 @@ class MemoryPipeline:
         self.names = pipeline_settings(**self.settings).connection.names
         self.log = MemoryLog()
         self.log.create_pipeline(self.names, partitions, settings.get("tiers", 1))
-        self.heard = {role: Recorder() for role in DUTIES}
+        self.heard = {role: Recorder() for role in SET_UP}
 
     def loop(self, role, **changes):
-        duty = DUTIES[role](self.log.store, pipeline_settings(**self.settings | changes))
+        setup = SET_UP[role](self.log.store, pipeline_settings(**self.settings | changes))
         return memory_loop(
-            self.log, duty.job, duty.group, duty.topic, duty.transactional_id, self.heard[role]
+            self.log, setup.job, setup.group, setup.topic, setup.transactional_id, self.heard[role]
         )
 
     def send(self, values, partition=0, **options):

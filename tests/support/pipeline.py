@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ksharp.names import Names
-from ksharp.wire.centers import DocumentJoiner
-from ksharp.wire.packing import pack_vectors
+from ksharp.topics.centers import DocumentJoiner
+from ksharp.topics.vectors import pack_vectors
 from tests.support.processes import Service, run_ksharp
 from tests.support.waiting import wait_until
 

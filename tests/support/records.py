@@ -1,9 +1,9 @@
 """Input records, and a decoder for them, with no broker."""
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.meaning import Meaning
 from ksharp.core.space import Space
-from ksharp.decoding import make_decoder
+from ksharp.core.spec import Spec
+from ksharp.pipeline.decoding import make_decoder
 from ksharp.runtime.records import Output
 from ksharp.settings.input import InputSettings
 from tests.support.memory_topics import MemoryRecord
@@ -16,8 +16,8 @@ def record(value, key=None, headers=(), time_ms=NOW_MS, offset=0):
 
 
 def decoder(dim=2, *, metric="euclidean", forgetting=None, model_by=None, **settings):
-    meaning = Meaning(Space(dim, metric), forgetting or Forgetting(), model_by)
-    return make_decoder(InputSettings(**settings), meaning)
+    spec = Spec(Space(dim, metric), forgetting or Forgetting(), model_by)
+    return make_decoder(InputSettings(**settings), spec)
 
 
 def decode(items, dim=2, **settings):

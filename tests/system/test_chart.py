@@ -5,7 +5,7 @@ import yaml
 
 from deploy.generated import manifests
 from deploy.paths import MANIFESTS
-from ksharp.cli.worker import worker
+from ksharp.cli.services import worker
 from tests.support.manual import examples
 from tests.system.chart import (
     BUILT_IN,

@@ -5,8 +5,8 @@ import math
 
 import pytest
 
-from ksharp.cli.worker import worker
-from ksharp.memory import MIB, peak_bytes
+from ksharp.cli.services import worker
+from ksharp.pipeline.memory import MIB, peak_bytes
 from tests.system.chart import container_of, environment_of
 
 SIZES = [(1, 2), (100, 128), (256, 1536), (65_536, 65_536)]
@@ -31,7 +31,7 @@ def settings_of(monkeypatch):
     def read(deployment):
         seen = []
         with monkeypatch.context() as patch:
-            patch.setattr("ksharp.cli.worker.serve_roles", lambda _, found: seen.append(found))
+            patch.setattr("ksharp.cli.services.serve_roles", lambda _, found: seen.append(found))
             for name, value in environment_of(deployment).items():
                 patch.setenv(name, value)
             worker.main([], standalone_mode=False)
@@ -47,9 +47,9 @@ def test_each_role_gets_its_peak(chart, settings_of, size, settings):
     for name, role in ROLES.items():
         deployment = objects["Deployment"][f"ksharp-{name}"]
         read = settings_of(deployment)
-        meaning = read.model.meaning()
-        recipe = read.algorithm.recipe(meaning.space)
-        peak = peak_bytes(role, meaning, recipe, read.model.max_models, read.service.tier)
+        spec = read.model.spec()
+        params = read.algorithm.params(spec.space)
+        peak = peak_bytes(role, spec, params, read.model.max_models, read.service.tier)
         resources = container_of(deployment)["resources"]
         assert resources["limits"]["memory"] == f"{math.ceil(peak / MIB)}Mi", name
         assert resources["requests"] == resources["limits"]

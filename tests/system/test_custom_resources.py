@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from ksharp.core.recipe import plan
+from ksharp.core.params import choose_params
 from ksharp.kafka.topics import _COMPACTED
 from ksharp.names import Names
+from ksharp.pipeline.layout import topics_of
 from ksharp.settings.service import ServiceSettings
-from ksharp.wiring.layout import topics_of
 from tests.system.chart import BUILT_IN, CUSTOM, STRIMZI, HelmError
 
 KEDA = {"keda": {"enabled": True}}
@@ -46,7 +46,7 @@ def test_keda_scales_workers_and_labellers_but_never_the_merger(objects):
         "bootstrapServers": "kafka:9092",
         "topic": "vectors",
         "consumerGroup": names.worker_group(),
-        "lagThreshold": str(2 * plan(100, 128).chunk_size),
+        "lagThreshold": str(2 * choose_params(100, 128).chunk_size),
         "offsetResetPolicy": "earliest",
         "sasl": "plaintext",
         "tls": "enable",

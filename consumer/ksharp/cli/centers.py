@@ -8,14 +8,14 @@ from threading import Event
 
 import click
 
-from ksharp.cli.display import centers_table, show
 from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
 from ksharp.files import save_centers
+from ksharp.kafka.store import open_store
+from ksharp.pipeline.inspect import CentersReader
+from ksharp.report.terminal import centers_table, show
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.wire.centers import Document
-from ksharp.wiring.centers import CentersReader
-from ksharp.wiring.live import open_store
+from ksharp.topics.centers import Document
 
 
 @click.command(cls=Command)

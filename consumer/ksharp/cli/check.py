@@ -19,16 +19,16 @@ def check(**groups: Any) -> None:
     It tries the connection, permissions, topics and a sample of the input.
     Give it a service's settings, or only --topic to have --format and --dim suggested.
     """
-    from ksharp.decoding import make_decoder
-    from ksharp.wiring.live import open_store
-    from ksharp.wiring.preflight import Preflight
+    from ksharp.kafka.store import open_store
+    from ksharp.pipeline.check import Check
+    from ksharp.pipeline.decoding import make_decoder
 
     settings = PipelineSettings(**groups)
     if settings.model.dim:
         # Settings that contradict each other are one fault, whatever the topic holds.
-        make_decoder(settings.input, settings.model.meaning())
+        make_decoder(settings.input, settings.model.spec())
     failed = False
-    for verdict, subject, text in Preflight(open_store(settings.connection), settings).findings():
+    for verdict, subject, text in Check(open_store(settings.connection), settings).findings():
         mark = click.style(f"{verdict:4}", fg=_COLOURS[verdict])
         click.echo(f"{mark}  {subject:12}  {printable(text)}")
         failed |= verdict == "FAIL"

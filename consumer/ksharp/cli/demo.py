@@ -12,7 +12,6 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
-from ksharp.cli.display import centers_table, show, tell_what_was_read
 from ksharp.cli.options import Command, with_settings
 from ksharp.core.arrays import Float32s
 from ksharp.core.space import Metric
@@ -20,6 +19,7 @@ from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.files.admission import Rejections
 from ksharp.limits import MAX_K
+from ksharp.report.terminal import centers_table, show, tell_what_was_read
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
@@ -30,7 +30,7 @@ from ksharp.settings.pipeline import PipelineSettings
 from ksharp.settings.service import ServiceSettings
 
 if TYPE_CHECKING:
-    from ksharp.wiring.demo import Standing
+    from ksharp.pipeline.demo import DemoStatus
 
 _BLOBS = 8
 _DIM = 3
@@ -56,8 +56,8 @@ def demo(
 
     It clusters generated data, or the rows of your files.
     """
+    from ksharp.pipeline.demo import WORKERS, Demo
     from ksharp.threads import limit_threads
-    from ksharp.wiring.demo import WORKERS, Demo
 
     if files.weight_column or files.time_column or files.model_column:
         raise click.UsageError("The demo sends vectors alone. `ksharp fit` takes other columns.")
@@ -73,8 +73,8 @@ def demo(
     origin = "your rows" if source else f"points from {_BLOBS} blobs"
     click.echo(f"Sending {origin} through {WORKERS} workers and a merger.", err=True)
     blocks = source.blocks() if source else _blobs(algorithm.seed)
-    with closing(Demo(settings).run(blocks)) as standings:  # stops its threads, on Ctrl-C too
-        last = _watch(standings)
+    with closing(Demo(settings).run(blocks)) as statuses:  # stops its threads, on Ctrl-C too
+        last = _watch(statuses)
     if source:
         tell_what_was_read(source, Rejections())
     if last.document is None:
@@ -85,29 +85,29 @@ def demo(
         raise KsharpError("The counts differ. The embedded broker does not guarantee delivery.")
 
 
-def _watch(standings: Iterator["Standing"]) -> "Standing":
+def _watch(statuses: Iterator["DemoStatus"]) -> "DemoStatus":
     """On a terminal, a table that settles; elsewhere, a line for each result."""
     console = Console(stderr=True)
     shown = None
     with Live(console=console, transient=True, redirect_stdout=False) as live:
-        for standing in standings:
-            document = standing.document
+        for status in statuses:
+            document = status.document
             if console.is_terminal:
-                live.update(_picture(standing))
+                live.update(_picture(status))
             elif document and document is not shown:
                 shown = document
-                console.print(f"{_counts(standing)}, cost at most {document['cost_bound']:.6g}")
-    return standing
+                console.print(f"{_counts(status)}, cost at most {document['cost_bound']:.6g}")
+    return status
 
 
-def _picture(standing: "Standing") -> RenderableType:
-    bar = ProgressBar(standing.sent or None, standing.counted + standing.rejected, width=40)
-    table = centers_table(standing.document) if standing.document else ""
-    return Group(_counts(standing), bar, "", table)
+def _picture(status: "DemoStatus") -> RenderableType:
+    bar = ProgressBar(status.sent or None, status.counted + status.rejected, width=40)
+    table = centers_table(status.document) if status.document else ""
+    return Group(_counts(status), bar, "", table)
 
 
-def _counts(standing: "Standing") -> str:
-    return f"Counted {standing.counted:,} of {standing.sent:,} sent"
+def _counts(status: "DemoStatus") -> str:
+    return f"Counted {status.counted:,} of {status.sent:,} sent"
 
 
 def _blobs(seed: int) -> Iterator[Float32s]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from ksharp.cli.display import plain_table
-from ksharp.cli.fitting import files_argument, fit_files, threads_option
-from ksharp.cli.options import Command, with_settings
-from ksharp.cli.studying import model_option, study_files, study_pipeline
-from ksharp.core.elbow import Elbow
+from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
+from ksharp.core.solve.elbow import Elbow
 from ksharp.limits import MAX_K
+from ksharp.offline.fit import fit_files
+from ksharp.offline.study import study_files, study_pipeline
+from ksharp.report.terminal import plain_table
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from ksharp.cli.display import centers_table, show
-from ksharp.cli.fitting import files_argument, fit_files, threads_option
-from ksharp.cli.options import Command, with_settings
+from ksharp.cli.options import Command, files_argument, threads_option, with_settings
 from ksharp.files import save_centers
 from ksharp.files.saving import as_json_lines, check_centers_path, check_destination
 from ksharp.files.streams import STDIN
+from ksharp.offline.fit import fit_files
+from ksharp.report.terminal import centers_table, show
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ksharp.cli.options import Command, with_settings
-from ksharp.cli.serving import serve_roles
+from ksharp.cli.services import serve_roles
 from ksharp.settings.files import FileSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
 
@@ -30,7 +30,7 @@ def label(
     if bool(paths) != bool(centers_path):
         raise click.UsageError("Give FILE and --centers together, or --topic and neither.")
     if centers_path:
-        from ksharp.cli.label_file import label_files
+        from ksharp.offline.label import label_files
 
         label_files(paths, centers_path, files)
     else:

@@ -6,12 +6,22 @@ import click
 
 from ksharp.errors import KsharpError, TransientError
 
-# Each lives in the module of its name and is imported on use, so that start-up stays quick.
-COMMANDS = (
-    *("demo", "fit", "check"),
-    *("run", "worker", "merger", "label"),
-    *("produce", "centers", "rejects", "elbow", "report", "skip-summary"),
-)
+# Each command's module. It is imported on use, so that start-up stays quick.
+COMMANDS = {
+    "demo": "demo",
+    "fit": "fit",
+    "check": "check",
+    "run": "services",
+    "worker": "services",
+    "merger": "services",
+    "label": "label",
+    "produce": "produce",
+    "centers": "centers",
+    "rejects": "rejects",
+    "elbow": "elbow",
+    "report": "report",
+    "skip-summary": "skip_summary",
+}
 
 
 class _Commands(click.Group):
@@ -21,8 +31,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(importlib.import_module(f"ksharp.cli.{name}"), name)
+        module = importlib.import_module(f"ksharp.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> None:

@@ -6,18 +6,18 @@ from pathlib import Path
 import click
 import msgpack
 
-from ksharp.cli.display import tell_what_was_read, with_progress
 from ksharp.cli.options import Command, with_settings
 from ksharp.files import VectorFiles, open_vectors
 from ksharp.files.admission import Rejections
-from ksharp.files.blocks import Block
-from ksharp.kafka.topics import TopicSpec, ensure_topics, exists
+from ksharp.files.blocks import FileRows
+from ksharp.kafka.store import open_store
+from ksharp.kafka.topics import TopicSetup, ensure_topics, exists
 from ksharp.kafka.writer import KafkaWriter
+from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.runtime.records import Output
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings
-from ksharp.wire.packing import pack_vectors
-from ksharp.wiring.live import open_store
+from ksharp.topics.vectors import pack_vectors
 
 _BYTES_A_NUMBER = 9  # in msgpack, at most
 
@@ -61,7 +61,7 @@ def produce(
     source = open_vectors(paths, files)
     store = open_store(connection)
     if not exists(store, topic):
-        ensure_topics(store, [TopicSpec(topic, partitions=partitions)], None)
+        ensure_topics(store, [TopicSetup(topic, partitions=partitions)], None)
         click.echo(f"Created topic {topic} with {partitions} partitions.", err=True)
     if rows_per_record > 1:
         fitting = store.record_limit_bytes(topic) // (_BYTES_A_NUMBER * (source.dim + 1))
@@ -85,7 +85,7 @@ def _send(source: VectorFiles, writer: KafkaWriter, topic: str, rows_a_record: i
         click.echo(f"Sent {sent:,} vectors of dim {source.dim} to {topic}.{doubt}")
 
 
-def _outputs(topic: str, block: Block, rows_a_record: int) -> Iterator[Output]:
+def _outputs(topic: str, block: FileRows, rows_a_record: int) -> Iterator[Output]:
     extras = {name: column.tolist() for name, column in block.extras.items()}
     fields = {name: extras[name] for name in ("weight", "time") if name in extras}
     keys = extras.get("model", extras.get("key"))

@@ -10,12 +10,12 @@ from typing import Any, get_args
 import click
 
 from ksharp.cli.options import Command, with_settings
+from ksharp.decode.outcomes import Reason
 from ksharp.files.streams import printable
+from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Record
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.wire.decoded import Reason
-from ksharp.wire.rejects import RejectedRecord, read_reject
-from ksharp.wiring.live import open_store
+from ksharp.topics.rejects import RejectedRecord, read_reject
 
 _PREVIEW_BYTES = 60
 

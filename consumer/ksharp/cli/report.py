@@ -6,19 +6,19 @@ from pathlib import Path
 
 import click
 
-from ksharp.cli.display import columns_used
-from ksharp.cli.fitting import Watcher, files_argument, fit_files, threads_option
-from ksharp.cli.options import Command, with_settings
-from ksharp.cli.studying import model_option, study_files, study_pipeline
-from ksharp.core.distances import nearest
-from ksharp.core.result import Result
+from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.result import Result
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.files.admission import Admitted
-from ksharp.files.blocks import Block
+from ksharp.files.blocks import FileRows
 from ksharp.files.saving import check_destination, dimension_names, write_file
 from ksharp.limits import MAX_K
+from ksharp.offline.fit import Watcher, fit_files
+from ksharp.offline.study import study_files, study_pipeline
 from ksharp.report.agreement import Agreement, LabelledSample
 from ksharp.report.study import Study
+from ksharp.report.terminal import columns_used
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
@@ -83,18 +83,18 @@ def report(
         }
     else:
         study, result = study_pipeline(connection, algorithm, wanted_model)
-        if study.recipe.k != result.k:
-            raise KsharpError(f"-k is {study.recipe.k}, but the pipeline's is {result.k}. Drop -k.")
+        if study.params.k != result.k:
+            raise KsharpError(f"-k is {study.params.k}, but the pipeline's is {result.k}. Drop -k.")
         columns, agreement = (), None
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
-    names = dimension_names(study.meaning.space.dim, columns)
+    names = dimension_names(study.spec.space.dim, columns)
     page = render_page(study, result, names, facts | _model_facts(study, result), agreement)
     write_file(output, page.encode(errors="replace"))
     click.echo(output)
 
 
 def _keep_labels(sample: LabelledSample) -> Watcher:
-    def keep(block: Block, admitted: Admitted) -> None:
+    def keep(block: FileRows, admitted: Admitted) -> None:
         if "label" in block.extras:
             sample.add(admitted.points, block.extras["label"][admitted.rows])
 
@@ -109,7 +109,7 @@ def _agreement(sample: LabelledSample, result: Result) -> Agreement | None:
 
 
 def _model_facts(study: Study, result: Result) -> dict[str, str]:
-    space, forgetting = study.meaning.space, study.meaning.forgetting
+    space, forgetting = study.spec.space, study.spec.forgetting
     facts = {
         "Metric": space.metric + (", after scales" if space.scales else ""),
         "Total weight": f"{result.weight:,.10g}",

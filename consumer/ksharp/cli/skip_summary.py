@@ -4,9 +4,9 @@ import click
 
 from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
+from ksharp.kafka.store import open_store
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.wire.progress import skip_output
-from ksharp.wiring.live import open_store
+from ksharp.topics.progress import skip_output
 
 
 @click.command(cls=Command)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ksharp.core.arrays import Rng
-from ksharp.core.chunker import Chunker
-from ksharp.core.meaning import Meaning
-from ksharp.core.models import DEFAULT_MAX_MODELS, Models
-from ksharp.core.pieces import Piece, summarize
+from ksharp.core.model.models import DEFAULT_MAX_MODELS, Models
+from ksharp.core.model.result import Result
+from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL, Points
-from ksharp.core.recipe import Recipe
-from ksharp.core.result import Result
+from ksharp.core.reduce.chunker import Chunker
+from ksharp.core.reduce.pieces import Piece, summarize
+from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.errors import KsharpError
 
@@ -21,23 +21,23 @@ _SUMMARIZE, _FOLD, _SOLVE = range(3)
 
 
 class Clusterer:
-    """Its cells depend on the seed and the rows, not on their batching or the threads."""
+    """Points in, results out. These depend on the seed and the rows, not on batches or threads."""
 
     def __init__(
         self,
-        meaning: Meaning,
-        recipe: Recipe,
+        spec: Spec,
+        params: Params,
         seed: int,
         max_models: int = DEFAULT_MAX_MODELS,
         threads: int = 1,
     ) -> None:
-        self.meaning = meaning
-        self.recipe = recipe
+        self.spec = spec
+        self.params = params
         self._seed = seed
         self._max_models = max_models
         self._threads = threads
-        self._chunker = Chunker(recipe.chunk_size, recipe.dim, reuse=threads == 1)
-        self._models = Models(meaning, recipe, max_models)
+        self._chunker = Chunker(params.chunk_size, params.dim, reuse=threads == 1)
+        self._models = Models(spec, params, max_models)
         self._chunks = 0
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[tuple[int, Future[list[Piece]]]] = deque()
@@ -52,10 +52,10 @@ class Clusterer:
 
     def merge(self, other: "Clusterer") -> None:
         """Take in all that the other has seen. The other is left as it was."""
-        if other.meaning != self.meaning:
+        if other.spec != self.spec:
             raise KsharpError(
-                f"Only models with the same settings merge: expected {self.meaning.by_setting()}, "
-                f"found {other.meaning.by_setting()}."
+                f"Only models with the same settings merge: expected {self.spec.by_setting()}, "
+                f"found {other.spec.by_setting()}."
             )
         pieces = [
             piece for model in other._with_rest().by_name.values() for piece in model.pieces()
@@ -72,7 +72,7 @@ class Clusterer:
             if last is not None and last.count == model.count:
                 continue
             model.result = last
-            self._results[name] = model.solve(self.recipe, self._rng(_SOLVE, model.count))
+            self._results[name] = model.solve(self.params, self._rng(_SOLVE, model.count))
         return dict(self._results)
 
     def summary(self, model: str = DEFAULT_MODEL) -> Summary:
@@ -106,8 +106,8 @@ class Clusterer:
         return self._whole
 
     def _summarize(self, chunk: Points, index: int) -> list[Piece]:
-        recipe = self.recipe.for_chunk(index)
-        return summarize(chunk, self.meaning, recipe, self._rng(_SUMMARIZE, index))
+        params = self.params.for_chunk(index)
+        return summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index))
 
     def _fold(self, models: Models, pieces: list[Piece], index: int) -> None:
         rng = self._rng(_FOLD, index)

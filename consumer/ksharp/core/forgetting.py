@@ -1,8 +1,7 @@
 """How a model forgets, in event time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ksharp.core.arrays import Mask
 from ksharp.core.summary import Summary
 from ksharp.limits import MIN_WEIGHT
 
@@ -68,15 +67,4 @@ def faded(summary: Summary, factor: float) -> Summary:
     if factor == 1:
         return summary
     kept = summary.weights * factor >= NEGLIGIBLE_WEIGHT
-    return (summary if kept.all() else select(summary, kept)).scaled(factor)
-
-
-def select(summary: Summary, cells: slice | Mask) -> Summary:
-    """Some of the cells, with the rounding bound of them all."""
-    return replace(
-        summary,
-        weights=summary.weights[cells],
-        means=summary.means[cells],
-        errors=summary.errors[cells],
-        sites=None if summary.sites is None else summary.sites[cells],
-    )
+    return (summary if kept.all() else summary[kept]).scaled(factor)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
 from ksharp.core.divergences import Distance, Measure, squared_euclidean
-from ksharp.core.recipe import Seeding
+from ksharp.core.params import Seeding
 
 _BLOCK_VALUES = 2**22
 # A chain that meets only centers would repeat one. After this many, an exact draw takes over,

@@ -1,4 +1,4 @@
-"""The space that vectors are clustered in, and the door that they enter it by."""
+"""The space that vectors are clustered in: its dimension, metric and scales."""
 
 from dataclasses import dataclass
 from typing import Any, Literal

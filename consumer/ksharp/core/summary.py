@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
-import numpy as np
+from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s
+from ksharp.core.columns import Columnar
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(Columnar):
     """Immutable. Each cell has a positive weight, its true mean and the squared error about it."""
 
     weights: Float64s  # (m,)
@@ -17,11 +19,9 @@ class Summary:
     errors: Float64s  # (m,)
     # The sampled points that the papers' reducers keep beside the means, (m, dim).
     sites: Float64s | None = None
-    # A bound on Σw‖μ-μ̂‖², by which rounding in transit has moved the means.
+    # A bound on Σw‖μ-μ̂‖², by which rounding in transit has moved the means. Cells that
+    # are taken from a summary keep the bound of them all.
     rounding: float = 0.0
-
-    def __len__(self) -> int:
-        return len(self.weights)
 
     @property
     def weight(self) -> float:
@@ -36,17 +36,11 @@ class Summary:
             rounding=self.rounding * factor,
         )
 
-    @staticmethod
-    def union(parts: Sequence["Summary"]) -> "Summary":
-        """All the cells of one or more summaries."""
-        if len(parts) == 1:
-            return parts[0]
-        sampled = any(part.sites is not None for part in parts)
-        sites = [part.means if part.sites is None else part.sites for part in parts]
-        return Summary(
-            np.concatenate([part.weights for part in parts]),
-            np.concatenate([part.means for part in parts]),
-            np.concatenate([part.errors for part in parts]),
-            np.concatenate(sites) if sampled else None,
-            sum(part.rounding for part in parts),
-        )
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        whole = super().concatenate(parts)
+        rounding = sum(part.rounding for part in parts)
+        return whole if rounding == whole.rounding else replace(whole, rounding=rounding)
+
+    def _default(self, name: str) -> NDArray[Any]:
+        return self.means if name == "sites" else super()._default(name)

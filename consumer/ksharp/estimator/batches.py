@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.meaning import Meaning
 from ksharp.core.points import Points
 from ksharp.core.space import Fault, Space
+from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_MAGNITUDE, MAX_WEIGHT, MIN_WEIGHT
 
@@ -29,13 +29,13 @@ def admit_batch(
     rows: NDArray[Any],
     sample_weight: ArrayLike | None,
     timestamps: ArrayLike | None,
-    meaning: Meaning,
+    spec: Spec,
 ) -> Points:
     """Rows (n, dim) as points of the model's space, but for those of no weight."""
     weights = admit_weights(sample_weight, len(rows))
-    forgetting = meaning.forgetting
+    forgetting = spec.forgetting
     times_ms = _times_ms(timestamps, len(rows), forgetting.clock_skew_ms) if forgetting else None
-    points = Points(admit_rows(rows, meaning.space), weights, times_ms)
+    points = Points(admit_rows(rows, spec.space), weights, times_ms)
     return points if weights is None or weights.all() else points[weights > 0]
 
 

@@ -14,11 +14,11 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.distances import nearest
 from ksharp.core.divergences import squared_euclidean
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.result import Result
+from ksharp.core.params import Reducer, Seeding
 from ksharp.core.points import DEFAULT_MODEL
-from ksharp.core.recipe import Reducer, Seeding
-from ksharp.core.result import Result
 from ksharp.core.space import Metric
 from ksharp.estimator.batches import InputError, admit_batch, admit_rows, admit_weights
 from ksharp.estimator.parameters import make_clusterer
@@ -165,7 +165,7 @@ class StreamingKMeans(
     def cluster_centers_(self) -> Float64s:
         """(clusters, n_features), in the original units and in the order of their ids."""
         centers = self._result.centers
-        return self._clusterer.meaning.space.original_units(centers.copy())
+        return self._clusterer.spec.space.original_units(centers.copy())
 
     @property
     def cluster_ids_(self) -> Ints:
@@ -201,7 +201,7 @@ class StreamingKMeans(
 
     @property
     def _cosine(self) -> bool:
-        return self._clusterer.meaning.space.metric == "cosine"
+        return self._clusterer.spec.space.metric == "cosine"
 
     def _rows(self, X: ArrayLike, least: int) -> NDArray[Any]:
         """Only the shape and type. `Space.admit` makes the one pass over the values."""
@@ -228,14 +228,14 @@ class StreamingKMeans(
         )
 
     def _vectors(self, rows: NDArray[Any]) -> Floats:
-        return admit_rows(rows, self._clusterer.meaning.space)
+        return admit_rows(rows, self._clusterer.spec.space)
 
     def _add(
         self, rows: NDArray[Any], sample_weight: ArrayLike | None, timestamps: ArrayLike | None
     ) -> None:
         if not self.__sklearn_is_fitted__():
             self._clusterer = make_clusterer(self.get_params(), rows.shape[1])
-        points = admit_batch(rows, sample_weight, timestamps, self._clusterer.meaning)
+        points = admit_batch(rows, sample_weight, timestamps, self._clusterer.spec)
         if len(points):
             self._clusterer.add(points)
             self._count(len(points))
@@ -252,7 +252,7 @@ class StreamingKMeans(
 
     def _pinned(self) -> dict[str, object]:
         """What gives the summary its meaning."""
-        settings = self._clusterer.meaning.by_setting()
+        settings = self._clusterer.spec.by_setting()
         pinned = {flag.replace("-", "_"): value for flag, value in settings.items()}
         return pinned | {"feature names": list(vars(self).get("feature_names_in_", []))}
 

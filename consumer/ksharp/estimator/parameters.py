@@ -24,11 +24,11 @@ def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
     algorithm = AlgorithmSettings(**_fields(AlgorithmSettings, parameters))
     model = ModelSettings(**_fields(ModelSettings, parameters))
     try:
-        meaning = model.meaning(dim)
-        recipe = algorithm.recipe(meaning.space)
+        spec = model.spec(dim)
+        params = algorithm.params(spec.space)
     except KsharpError as error:
         raise InputError(_flags_as_parameters(str(error))) from None
-    return Clusterer(meaning, recipe, _seed(parameters["random_state"]))
+    return Clusterer(spec, params, _seed(parameters["random_state"]))
 
 
 def _fields(group: type, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import numpy as np
 from ksharp.core.arrays import Ints, Mask
 from ksharp.core.points import Points
 from ksharp.core.space import Space
-from ksharp.files.blocks import Block
+from ksharp.decode.outcomes import Reason
+from ksharp.files.blocks import FileRows
 from ksharp.limits import EARLIEST_TIME_MS, MAX_MODEL_NAME_BYTES, MAX_WEIGHT, MIN_WEIGHT
-from ksharp.wire.decoded import Reason
 
 _EXAMPLES = 3
 
@@ -22,7 +22,7 @@ class Admitted:
     faults: dict[int, Reason]  # of all the other rows
 
 
-def admit(block: Block, space: Space, latest_ms: int = 0) -> Admitted:
+def admit(block: FileRows, space: Space, latest_ms: int = 0) -> Admitted:
     """A row whose event time lies past `latest_ms` is rejected."""
     vectors, space_faults = space.admit(block.vectors)
     faults: dict[int, Reason] = {}
@@ -34,13 +34,13 @@ def admit(block: Block, space: Space, latest_ms: int = 0) -> Admitted:
     rows = np.delete(everything, list(faults))
     if len(rows) < len(vectors):
         vectors = vectors[np.isin(np.delete(everything, list(space_faults)), rows)]
-    extras = {role: values[rows] for role, values in block.extras.items()}
+    extras = {use: values[rows] for use, values in block.extras.items()}
     times_ms = np.round(extras["time"]).astype(np.int64) if "time" in extras else None
     points = Points(vectors, extras.get("weight"), times_ms, extras.get("model"))
     return Admitted(points, rows, dict(sorted(faults.items())))
 
 
-def _checks(block: Block, latest_ms: int) -> dict[Reason, Mask]:
+def _checks(block: FileRows, latest_ms: int) -> dict[Reason, Mask]:
     checks: dict[Reason, Mask] = {}
     if (weights := block.extras.get("weight")) is not None:
         checks["bad_weight"] = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
@@ -63,7 +63,7 @@ class Rejections:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
 
-    def add(self, block: Block, faults: dict[int, Reason]) -> None:
+    def add(self, block: FileRows, faults: dict[int, Reason]) -> None:
         for row, reason in faults.items():
             self.counts[reason] += 1
             if self.counts[reason] <= _EXAMPLES:

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import Block, Reader, Role, block_rows, ms_per_time_unit
+from ksharp.files.blocks import ColumnUse, FileRows, Reader, block_rows, ms_per_time_unit
 from ksharp.files.columns import LABEL_NAMES, choose_columns, listing, positions, wanted_extras
 from ksharp.files.npy import NpyArray
 from ksharp.files.streams import Stream
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
 
-_Slice = tuple[NDArray[Any], dict[Role, NDArray[Any]]]  # rows, and the values beside them
+_Slice = tuple[NDArray[Any], dict[ColumnUse, NDArray[Any]]]  # rows, and the values beside them
 
 
 def read_npy(stream: Stream, settings: FileSettings) -> Reader:
@@ -32,13 +32,13 @@ def read_npz(stream: Stream, settings: FileSettings) -> Reader:
     for key in LABEL_NAMES:
         if key in beside and beside[key].dtype.kind in "biufSU":
             wanted.setdefault("label", key)
-    for role, key in wanted.items():
+    for use, key in wanted.items():
         if key not in beside and not key.isdecimal():
             raise KsharpError(
-                f"{stream.name}: --{role}-column needs an array with one value a row, found no "
+                f"{stream.name}: --{use}-column needs an array with one value a row, found no "
                 f"such {key!r}. There are: {listing(list(beside)) or 'none'}."
             )
-    sides = {role: beside[key] for role, key in wanted.items() if key in beside}
+    sides = {use: beside[key] for use, key in wanted.items() if key in beside}
     reader = _read_matrix(stream, matrix, settings, sides)
     return replace(reader, columns=(name,)) if reader.dim == matrix.shape[1] else reader
 
@@ -101,7 +101,7 @@ def _vector_array(file: str, arrays: dict[str, NpyArray], wanted: str | None) ->
 
 
 def _read_matrix(
-    stream: Stream, matrix: NpyArray, settings: FileSettings, sides: dict[Role, NpyArray]
+    stream: Stream, matrix: NpyArray, settings: FileSettings, sides: dict[ColumnUse, NpyArray]
 ) -> Reader:
     """`sides` are arrays with one value for each of the matrix's rows."""
     matrix.require_matrix()
@@ -109,10 +109,10 @@ def _read_matrix(
     arrays = list(dict.fromkeys([matrix, *sides.values()]))  # Two roles may name the same one.
     step = block_rows(8 * width + sum(array.dtype.itemsize for array in arrays[1:]))
     slices = (
-        (parts[0], {role: parts[arrays.index(array)] for role, array in sides.items()})
+        (parts[0], {use: parts[arrays.index(array)] for use, array in sides.items()})
         for parts in zip(*(array.slices(step, stream) for array in arrays), strict=True)
     )
-    inside = {role: name for role, name in wanted_extras(settings).items() if role not in sides}
+    inside = {use: name for use, name in wanted_extras(settings).items() if use not in sides}
     return replace(_reader(stream.name, width, slices, settings, inside), total_rows=total_rows)
 
 
@@ -121,36 +121,38 @@ def _reader(
     width: int,
     slices: Iterator[_Slice],
     settings: FileSettings,
-    inside: dict[Role, str],
+    inside: dict[ColumnUse, str],
 ) -> Reader:
     """`inside` are the matrix's own columns that serve beside the vector."""
     names = positions(width)
     choice = choose_columns(file, names, settings, inside)
     whole = choice.vector == list(range(width))
 
-    def blocks() -> Iterator[Block]:
+    def blocks() -> Iterator[FileRows]:
         done = 0
         for matrix, sides in slices:
-            values = sides | {role: matrix[:, index] for role, index in choice.extras.items()}
-            extras = {role: _extra(file, role, values[role], settings) for role in values}
+            values = sides | {use: matrix[:, index] for use, index in choice.extras.items()}
+            extras = {use: _extra(file, use, values[use], settings) for use in values}
             places = np.arange(done + 1, done + len(matrix) + 1)
-            yield Block(file, "row", places, matrix if whole else matrix[:, choice.vector], extras)
+            yield FileRows(
+                file, "row", places, matrix if whole else matrix[:, choice.vector], extras
+            )
             done += len(matrix)
 
     return Reader(len(choice.vector), tuple(names[index] for index in choice.vector), blocks())
 
 
-def _extra(file: str, role: Role, values: NDArray[Any], settings: FileSettings) -> NDArray[Any]:
+def _extra(file: str, use: ColumnUse, values: NDArray[Any], settings: FileSettings) -> NDArray[Any]:
     if values.dtype.kind not in "biufSUM":
-        raise KsharpError(f"{file}: --{role}-column needs numbers or text, found {values.dtype}.")
-    if role == "label" and values.dtype.kind in "iu":
+        raise KsharpError(f"{file}: --{use}-column needs numbers or text, found {values.dtype}.")
+    if use == "label" and values.dtype.kind in "iu":
         return values
-    if role not in ("weight", "time"):
+    if use not in ("weight", "time"):
         if values.dtype.kind == "S":
             values = np.char.decode(values, errors="backslashreplace")
         return values.astype(str).astype(object)
-    if role == "time" and values.dtype.kind == "M":
+    if use == "time" and values.dtype.kind == "M":
         return np.where(np.isnat(values), np.nan, values.astype("datetime64[ms]").astype(np.int64))
     if values.dtype.kind not in "iuf":
-        raise KsharpError(f"{file}: --{role}-column needs numbers, found {values.dtype}.")
-    return values.astype(np.float64) * (ms_per_time_unit(file, settings) if role == "time" else 1)
+        raise KsharpError(f"{file}: --{use}-column needs numbers, found {values.dtype}.")
+    return values.astype(np.float64) * (ms_per_time_unit(file, settings) if use == "time" else 1)

@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Ints
+from ksharp.decode.columns import MILLISECONDS
+from ksharp.decode.outcomes import Reason
 from ksharp.errors import KsharpError
 from ksharp.settings.files import FileSettings
-from ksharp.wire.decoded import Reason
-from ksharp.wire.formats.columns import MILLISECONDS
 
 BLOCK_BYTES = 8 * 2**20
 # Narrow rows cost more in bookkeeping than in bytes.
 MAX_BLOCK_ROWS = 65_536
 
 # What a column beside the vector is for. Each has a setting named ROLE_column.
-Role = Literal["weight", "time", "model", "label", "key"]
+ColumnUse = Literal["weight", "time", "model", "label", "key"]
 
 
 @dataclass(frozen=True)
-class Block:
+class FileRows:
     """Consecutive rows of one file, not yet admitted to a space."""
 
     file: str
@@ -31,19 +31,19 @@ class Block:
     vectors: NDArray[Any]  # (n, dim), of any numeric type
     # Weights and times (in ms) are float64, and NaN where unreadable. The rest are str or None,
     # but labels may be integers.
-    extras: dict[Role, NDArray[Any]] = field(default_factory=dict)
+    extras: dict[ColumnUse, NDArray[Any]] = field(default_factory=dict)
     # Rows that hold no vector of the right length, by index. They are NaN in `vectors`.
     faults: dict[int, Reason] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         return f"{self.file}, {self.unit} {self.places[row]}"
 
-    def without_faults(self) -> "Block":
+    def without_faults(self) -> "FileRows":
         if not self.faults:
             return self
         rows = np.delete(np.arange(len(self.vectors)), list(self.faults))
-        extras = {role: values[rows] for role, values in self.extras.items()}
-        return Block(self.file, self.unit, self.places[rows], self.vectors[rows], extras)
+        extras = {use: values[rows] for use, values in self.extras.items()}
+        return FileRows(self.file, self.unit, self.places[rows], self.vectors[rows], extras)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Reader:
 
     dim: int
     columns: tuple[str, ...]  # a name for each dimension, or the one column or array that holds all
-    blocks: Iterator[Block]
+    blocks: Iterator[FileRows]
     total_rows: int | None = None
     notes: tuple[str, ...] = ()  # what was passed over, for the user to see
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import Role
+from ksharp.files.blocks import ColumnUse
 from ksharp.settings.files import FileSettings
 
 LABEL_NAMES = ("label", "labels")
@@ -19,7 +19,7 @@ class Choice:
     """Columns by their index."""
 
     vector: list[int]
-    extras: dict[Role, int]
+    extras: dict[ColumnUse, int]
     is_list: bool = False  # the vector is one column of lists
 
 
@@ -28,21 +28,21 @@ def positions(width: int) -> list[str]:
     return [str(position) for position in range(1, width + 1)]
 
 
-def wanted_extras(settings: FileSettings) -> dict[Role, str]:
-    named = {role: getattr(settings, f"{role}_column") for role in get_args(Role)}
-    return {role: name for role, name in named.items() if name is not None}
+def wanted_extras(settings: FileSettings) -> dict[ColumnUse, str]:
+    named = {use: getattr(settings, f"{use}_column") for use in get_args(ColumnUse)}
+    return {use: name for use, name in named.items() if name is not None}
 
 
 def choose_columns(
     file: str,
     names: Sequence[str],
     settings: FileSettings,
-    extras: dict[Role, str],
+    extras: dict[ColumnUse, str],
     lists: Collection[int] = (),
 ) -> Choice:
     """`lists` are the columns whose cells hold lists of numbers."""
     finder = _Finder(file, names)
-    beside = {role: finder.one(name, f"--{role}-column") for role, name in extras.items()}
+    beside = {use: finder.one(name, f"--{use}-column") for use, name in extras.items()}
     left_out = set(finder.many(settings.exclude or (), "--exclude"))
     if settings.columns:
         vector = [i for i in finder.many(settings.columns, "--columns") if i not in left_out]

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ksharp.core.model.scoring import Centers
 from ksharp.errors import KsharpError
 from ksharp.files.streams import display_name, reading
-from ksharp.wire.centers import Centers, load_centers
+from ksharp.topics.centers import load_centers
 
 _NOT_SPACE = re.compile(r"\S")
 

@@ -11,7 +11,7 @@ import numpy as np
 from ksharp.errors import KsharpError
 from ksharp.files.columns import positions
 from ksharp.files.streams import display_name
-from ksharp.wire.centers import Document
+from ksharp.topics.centers import Document
 
 
 def save_centers(documents: Sequence[Document], path: Path) -> None:

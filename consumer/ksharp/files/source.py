@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.files.arrays import read_fvecs, read_npy, read_npz
-from ksharp.files.blocks import Block, Reader
+from ksharp.files.blocks import FileRows, Reader
 from ksharp.files.columns import listing
 from ksharp.files.streams import STDIN, Stream, reading
 from ksharp.limits import MAX_DIM
@@ -50,7 +50,7 @@ class VectorFiles:
         """Matrices (n, dim) of the numbers as stored. A row that holds no vector is all NaN."""
         return (block.vectors for block in self.rows())
 
-    def rows(self) -> Iterator[Block]:
+    def rows(self) -> Iterator[FileRows]:
         """The same, with each row's place and the columns beside it."""
         with self:
             for index, path in enumerate(self._paths):

@@ -9,9 +9,9 @@ from confluent_kafka import schema_registry
 # Importing this makes Google's and Confluent's well-known Protobuf files available.
 from confluent_kafka.schema_registry import protobuf  # noqa: F401
 
+from ksharp.decode.ports import Schema
 from ksharp.errors import KsharpError, TransientError
 from ksharp.settings.input import InputSettings
-from ksharp.wire.formats.ports import Schema
 
 _PASSWORD_VARIABLE = "KSHARP_REGISTRY_PASSWORD"
 _TIMEOUT_S = 5.0

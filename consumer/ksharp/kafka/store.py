@@ -20,12 +20,14 @@ from confluent_kafka.admin import (
 )
 
 from ksharp.errors import KsharpError, TransientError
-from ksharp.kafka.config import BATCH_BYTES, MESSAGE_BYTES, Config, reader_config
+from ksharp.kafka.admin import connect
+from ksharp.kafka.config import BATCH_BYTES, MESSAGE_BYTES, Config, base_config, reader_config
 from ksharp.kafka.failures import attempt, failure, has_failed_with, new_client
 from ksharp.kafka.tail import KafkaTail
 from ksharp.kafka.writer import KafkaWriter
 from ksharp.runtime.ports import Extent
 from ksharp.runtime.records import Offsets, Output, Record
+from ksharp.settings.connection import ConnectionSettings
 
 TIMEOUT_S = 8.0
 _PENDING_S = 15.0
@@ -147,3 +149,8 @@ class KafkaStore:
                     f"Cannot read the offsets of topic {topic}: no answer for partitions {unknown}."
                 )
         return found
+
+
+def open_store(connection: ConnectionSettings) -> KafkaStore:
+    config = base_config(connection)
+    return KafkaStore(config, connect(config, connection.connect_timeout_s))

@@ -24,18 +24,18 @@ _COMPACTED = {
 
 
 @dataclass(frozen=True)
-class TopicSpec:
+class TopicSetup:
     name: str
     compacted: bool = False
     partitions: int | None = None  # to create; None where there must be exactly one
 
 
-def ensure_topics(store: KafkaStore, specs: Sequence[TopicSpec], replicas: int | None) -> None:
-    missing = [spec for spec in specs if not exists(store, spec.name)]
+def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int | None) -> None:
+    missing = [setup for setup in setups if not exists(store, setup.name)]
     if missing:
         create_topics(store, missing, replicas)
-    for spec in specs:
-        _check_once_ready(store, spec)
+    for setup in setups:
+        _check_once_ready(store, setup)
 
 
 def exists(store: KafkaStore, topic: str) -> bool:
@@ -46,25 +46,25 @@ def exists(store: KafkaStore, topic: str) -> bool:
     return True
 
 
-def check_topic(store: KafkaStore, spec: TopicSpec) -> None:
-    found = len(store.partitions(spec.name))
-    if spec.partitions is None and found != 1:
+def check_topic(store: KafkaStore, setup: TopicSetup) -> None:
+    found = len(store.partitions(setup.name))
+    if setup.partitions is None and found != 1:
         raise KsharpError(
-            f"Topic {spec.name} must have 1 partition, found {found}. "
+            f"Topic {setup.name} must have 1 partition, found {found}. "
             "Make it again with one, or use a new --name."
         )
-    config = store.topic_config(spec.name)
-    expected = "compact" if spec.compacted else "delete"
+    config = store.topic_config(setup.name)
+    expected = "compact" if setup.compacted else "delete"
     if config["cleanup.policy"] != expected:
         raise KsharpError(
-            f"Topic {spec.name} must have cleanup.policy={expected}, found "
+            f"Topic {setup.name} must have cleanup.policy={expected}, found "
             f"{config['cleanup.policy']}, which would lose records. Change the topic's setting."
         )
-    store.record_limit_bytes(spec.name)
+    store.record_limit_bytes(setup.name)
 
 
 def create_topics(
-    store: KafkaStore, specs: Sequence[TopicSpec], replicas: int | None, *, dry_run: bool = False
+    store: KafkaStore, setups: Sequence[TopicSetup], replicas: int | None, *, dry_run: bool = False
 ) -> None:
     if replicas is None:
         with store.admin("count the brokers") as admin:
@@ -72,15 +72,15 @@ def create_topics(
         replicas = min(3, len(cluster.nodes))
     topics = [
         NewTopic(
-            spec.name,
-            spec.partitions or 1,
+            setup.name,
+            setup.partitions or 1,
             replicas,
             config={
                 "min.insync.replicas": str(max(1, replicas - 1)),
-                **(_COMPACTED if spec.compacted else {"cleanup.policy": "delete"}),
+                **(_COMPACTED if setup.compacted else {"cleanup.policy": "delete"}),
             },
         )
-        for spec in specs
+        for setup in setups
     ]
     for topic in topics:
         with store.admin(f"create topic {topic.topic}") as admin:
@@ -92,13 +92,13 @@ def create_topics(
                     log.info("created topic %s", topic.topic, extra={"replicas": replicas})
 
 
-def _check_once_ready(store: KafkaStore, spec: TopicSpec) -> None:
+def _check_once_ready(store: KafkaStore, setup: TopicSetup) -> None:
     """A new topic takes a moment to reach every broker."""
     deadline_s = time.monotonic() + TIMEOUT_S
     while True:
         try:
-            store.extents(spec.name)
-            return check_topic(store, spec)
+            store.extents(setup.name)
+            return check_topic(store, setup)
         except (MissingTopicError, TransientError):
             if time.monotonic() > deadline_s:
                 raise

@@ -7,13 +7,13 @@ from typing import Literal, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
+from ksharp.decode.outcomes import Reason
 from ksharp.ops import catalogue
+from ksharp.ops.catalogue import MAX_MODEL_LABELS, Metric
 from ksharp.ops.health import Health
-from ksharp.ops.merger_gauges import MergerGauges
 from ksharp.ops.series import Families, Series
 from ksharp.runtime.ports import Stage
-from ksharp.runtime.records import Report
-from ksharp.wire.decoded import Reason
+from ksharp.runtime.records import Report, ResultStats
 
 RoleName = Literal["worker", "merger", "labeller"]
 
@@ -127,3 +127,44 @@ class RoleObserver:
         self._active = active
         if self.role == "merger":
             self._series.gauge(catalogue.MERGER_ACTIVE).set(active)
+
+
+class MergerGauges:
+    def __init__(self, series: Series) -> None:
+        self._series = series
+        self._models: set[str] = set()
+        self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
+        self._newest_ms = 0
+
+    def show(self, report: Report) -> None:
+        for field, metric in catalogue.STATE.items():
+            if (level := getattr(report, field)) is not None:
+                self._set(metric, level)
+        # A model keeps its place once it has one, and the heaviest get the first places.
+        for result in sorted(report.results, key=lambda result: -result.weight):
+            self._newest_ms = max(self._newest_ms, result.made_ms)
+            if result.model in self._models or len(self._models) < MAX_MODEL_LABELS:
+                self._models.add(result.model)
+                self._show_result(result)
+        if report.results:
+            self._set(catalogue.LAST_RESULT, self._newest_ms / 1000)
+
+    def clear(self) -> None:
+        for metric, labels in self._shown:
+            self._series.remove(metric, *labels)
+        self._shown.clear()
+        self._models.clear()
+        self._newest_ms = 0
+
+    def _show_result(self, result: ResultStats) -> None:
+        self._set(catalogue.RESULT_TIME, result.made_ms / 1000, result.model)
+        for field, metric in catalogue.RESULT.items():
+            self._set(metric, getattr(result, field), result.model)
+
+    def _set(self, metric: Metric, value: float | None, *labels: str) -> None:
+        if value is not None:
+            self._series.gauge(metric, *labels).set(value)
+            self._shown.add((metric, labels))
+        elif (metric, labels) in self._shown:
+            self._series.remove(metric, *labels)
+            self._shown.remove((metric, labels))

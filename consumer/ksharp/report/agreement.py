@@ -48,7 +48,9 @@ class LabelledSample:
         kept = np.argsort(drawn)[: self._room]
         if len(kept) < len(drawn):
             self._highest_ticket = drawn[kept[-1]]
-        self._parts = [(drawn[kept], Points.join(points)[kept], np.concatenate(labels)[kept])]
+        self._parts = [
+            (drawn[kept], Points.concatenate(points)[kept], np.concatenate(labels)[kept])
+        ]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ksharp.core.elbow import Elbow
-from ksharp.core.result import Result
+from ksharp.core.model.result import Result
+from ksharp.core.solve.elbow import Elbow
 from ksharp.report.agreement import Agreement
 from ksharp.report.axes import Axis, short
 from ksharp.report.plane import draw_plane
@@ -67,7 +67,7 @@ def render_page(
 
 def _clusters(study: Study, result: Result) -> list[_Cluster]:
     """The heaviest first."""
-    squared = result.costs * (2 if study.meaning.space.metric == "cosine" else 1)
+    squared = result.costs * (2 if study.spec.space.metric == "cosine" else 1)
     columns = (
         result.ids,
         result.weights,

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse.linalg import svds
 
 from ksharp.core.arrays import Float64s
-from ksharp.core.distances import nearest
-from ksharp.core.reduce import reduce_summary
-from ksharp.core.result import Result
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.result import Result
+from ksharp.core.reduce.reducers import reduce_summary
 from ksharp.core.summary import Summary
 from ksharp.report.axes import Axis
 from ksharp.report.study import Study
@@ -32,10 +32,10 @@ class Plane:
 
 
 def draw_plane(study: Study, result: Result, names: Sequence[str]) -> Plane:
-    summary, space = study.summary, study.meaning.space
+    summary, space = study.summary, study.spec.space
     if len(summary) > _MOST_CELLS:
         rng = np.random.default_rng(study.seed)
-        summary = reduce_summary(summary, _MOST_CELLS, study.recipe, rng)
+        summary = reduce_summary(summary, _MOST_CELLS, study.params, rng)
     points = np.concatenate([summary.means, result.centers])
     if space.dim <= 2:
         flat = np.pad(space.original_units(points), ((0, 0), (0, 2 - space.dim)))

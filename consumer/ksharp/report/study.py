@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.elbow import Elbow, elbow
-from ksharp.core.meaning import Meaning
-from ksharp.core.recipe import Recipe
+from ksharp.core.params import Params
+from ksharp.core.solve.elbow import Elbow, elbow
+from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
 _EVERY_K_UP_TO = 30
@@ -17,8 +17,8 @@ _GROWTH = 1.2  # from one k to the next, past that
 class Study:
     source: str
     model: str
-    meaning: Meaning
-    recipe: Recipe
+    spec: Spec
+    params: Params
     seed: int
     summary: Summary
 
@@ -29,6 +29,6 @@ class Study:
         while ks[-1] < most_k:
             step = 1 if len(ks) < _EVERY_K_UP_TO else round(ks[-1] * (_GROWTH - 1))
             ks.append(min(ks[-1] + step, most_k))
-        if least_k < self.recipe.k < most_k:
-            ks.append(self.recipe.k)
-        return elbow(self.summary, ks, self.recipe, np.random.default_rng(self.seed))
+        if least_k < self.params.k < most_k:
+            ks.append(self.params.k)
+        return elbow(self.summary, ks, self.params, np.random.default_rng(self.seed))

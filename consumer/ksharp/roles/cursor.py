@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
-from ksharp.roles.progress import Start, check_origin, pin_origin, read_progress
+from ksharp.roles.claims import Start, check_origin, pin_origin, read_progress
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Now, Offsets, Output
-from ksharp.wire.progress import Origin, Progress, offset_output
+from ksharp.topics.progress import Origin, Progress, offset_output
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Span:
+class Cut:
     """The input that one checkpoint accounts for."""
 
     ranges: list[tuple[int, int, int]]  # partition, previous end, new end
@@ -47,7 +47,7 @@ class Cursor:
             return False
         return closing or now.steady_s - self._moved_s >= interval_s
 
-    def cut(self) -> Span:
+    def cut(self) -> Cut:
         """Everything since the last cut."""
         ranges = [
             (partition, self._covered[partition], end)
@@ -55,11 +55,11 @@ class Cursor:
             if end > self._covered[partition]
         ]
         outputs = [offset_output(self._names, self._group, p, end) for p, _, end in ranges]
-        span = Span(ranges, dict(self.positions), self._missed, outputs)
+        cut = Cut(ranges, dict(self.positions), self._missed, outputs)
         self._covered = self._saved = dict(self.positions)
         self._missed = 0
         self._moved_s = None
-        return span
+        return cut
 
 
 class Reading:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from ksharp.core.model.scoring import Centers
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.names import Names
-from ksharp.roles.published import Published
 from ksharp.runtime.records import Record
-from ksharp.wire.centers import Centers, Document, load_centers
-from ksharp.wire.progress import MERGED_KEY, Merged, decode_progress
+from ksharp.topics.centers import Document, Published, load_centers
+from ksharp.topics.progress import MERGED_KEY, Merged, decode_progress
 
 
 class KnownModels:

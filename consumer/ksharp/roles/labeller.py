@@ -2,14 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from ksharp.core.model.scoring import Label, label_points, members_by_model
+from ksharp.core.spec import Spec
+from ksharp.decode.outcomes import Decoded, Decoder
 from ksharp.roles.batches import BatchSizer
-from ksharp.roles.cursor import Cursor
+from ksharp.roles.claims import check_settings
+from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
-from ksharp.roles.shipping import Outlet
+from ksharp.roles.outlet import Outlet
+from ksharp.runtime.ports import Restored
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record, Report
-from ksharp.wire.decoded import Decoded, Decoder
-from ksharp.wire.labels import Label, label_output, label_points, members_by_model
+from ksharp.topics.labels import label_output
+from ksharp.topics.progress import Settings
 
 LABEL_BUDGET_BYTES = 16 * 2**20
 BATCH_VECTORS = 8192
@@ -58,11 +64,11 @@ class Labeller:
         return self._bytes >= LABEL_BUDGET_BYTES or self._cursor.due(now, self._interval_s, closing)
 
     def checkpoint(self, now: Now) -> Checkpoint:
-        span = self._cursor.cut()
-        report = Report({**self._outcomes, "missed": span.missed}, self._reasons, self._vectors)
-        outputs = [*self._outputs, *span.outputs]
+        cut = self._cursor.cut()
+        report = Report({**self._outcomes, "missed": cut.missed}, self._reasons, self._vectors)
+        outputs = [*self._outputs, *cut.outputs]
         self._start_afresh()
-        return Checkpoint(outputs, span.offsets, report)
+        return Checkpoint(outputs, cut.offsets, report)
 
     def _start_afresh(self) -> None:
         self._outputs: list[Output] = []
@@ -103,3 +109,30 @@ def _refusals(decoded: Decoded) -> Iterator[tuple[int, Label]]:
     for reject in decoded.rejects:
         for row in reject.rows or [None]:
             yield reject.index, Label(row, reason=reject.reason)
+
+
+def labelling_settings(spec: Spec) -> Settings:
+    """The pinned settings that a labeller must share. How a model forgets is not its concern."""
+    settings = spec.by_setting()
+    return {flag: settings[flag] for flag in ("dim", "metric", "scales", "model-by")}
+
+
+@dataclass(frozen=True)
+class LabellerJob:
+    reading: Reading
+    spec: Spec
+    decoder: Decoder
+    flush_interval_s: float
+
+    def restore(self, partitions: frozenset[int]) -> Restored:
+        store, names = self.reading.store, self.reading.names
+        cursor, progress = self.reading.restore(partitions)
+        check_settings(progress, names, labelling_settings(self.spec))
+        models = KnownModels(names, self.spec.space, store.read(names.centers))
+        outlet = Outlet.of(store, names.labels)
+        labeller = Labeller(self.decoder, models, cursor, outlet, self.flush_interval_s)
+        side = store.tail([names.centers, names.progress])
+        return Restored(labeller, dict(cursor.positions), side)
+
+    def verify(self, checkpoint: Checkpoint | None) -> None:
+        self.reading.verify()

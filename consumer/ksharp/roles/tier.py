@@ -4,15 +4,15 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ksharp.core.pieces import Piece, condense
+from ksharp.core.reduce.pieces import Piece, condense
 from ksharp.errors import KsharpError
+from ksharp.roles.claims import check_settings
 from ksharp.roles.cursor import Cursor, Reading
-from ksharp.roles.progress import check_settings
-from ksharp.roles.shipping import Outlet, ship, span_rng
+from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
 from ksharp.roles.worker import WorkerPlan
-from ksharp.runtime.ports import Tenure
+from ksharp.runtime.ports import Restored
 from ksharp.runtime.records import Batch, Checkpoint, Now, Record, Report
-from ksharp.wire.summaries import Losses, Shipment, Tally, decode_summary
+from ksharp.topics.summaries import Losses, SummaryMessage, Tally, decode_summary
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _BATCH_RECORDS = 8
 _MAX_RANGES = 4096
 
 
-class TierWorker:
+class Tier:
     """Counts and source ranges pass through untouched, so the merger's audit still holds."""
 
     def __init__(
@@ -44,33 +44,33 @@ class TierWorker:
 
     def accept(self, batch: Batch, now: Now) -> None:
         for record in batch.records:
-            if (shipment := self._decode(record)) is None:
+            if (message := self._decode(record)) is None:
                 self._skipped += 1
                 continue
-            self._pieces += shipment.pieces
-            self._cells += sum(len(piece.summary) for piece in shipment.pieces)
-            self._tally += shipment.tally
-            self._losses += shipment.losses
-            self._ranges += shipment.ranges
+            self._pieces += message.pieces
+            self._cells += sum(len(piece.summary) for piece in message.pieces)
+            self._tally += message.tally
+            self._losses += message.losses
+            self._ranges += message.ranges
             self._accepted += 1
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
-        full = self._cells >= FAN_IN * self._plan.recipe.cells or len(self._ranges) >= _MAX_RANGES
+        full = self._cells >= FAN_IN * self._plan.params.cells or len(self._ranges) >= _MAX_RANGES
         return full or self._cursor.due(now, self._plan.flush_interval_s, closing)
 
     def checkpoint(self, now: Now) -> Checkpoint:
         plan = self._plan
-        span = self._cursor.cut()
-        rng = span_rng(plan.seed, span)
-        pieces = condense(self._pieces, plan.meaning, plan.recipe, rng)
-        losses = self._losses + Losses(self._skipped, span.missed)
-        shipment = Shipment(pieces, self._tally, self._ranges, losses)
-        summary = ship(shipment, plan.meaning, self._outlet, rng)
-        records = {"accepted": self._accepted, "skipped": self._skipped, "missed": span.missed}
+        cut = self._cursor.cut()
+        rng = cut_rng(plan.seed, cut)
+        pieces = condense(self._pieces, plan.spec, plan.params, rng)
+        losses = self._losses + Losses(self._skipped, cut.missed)
+        message = SummaryMessage(pieces, self._tally, self._ranges, losses)
+        summary = summary_outputs(message, plan.spec, self._outlet, rng)
+        records = {"accepted": self._accepted, "skipped": self._skipped, "missed": cut.missed}
         report = Report(records, vectors=self._tally.accepted)
         self._start_afresh()
-        return Checkpoint([*summary, *span.outputs], span.offsets, report)
+        return Checkpoint([*summary, *cut.outputs], cut.offsets, report)
 
     def _start_afresh(self) -> None:
         self._pieces: list[Piece] = []
@@ -79,10 +79,10 @@ class TierWorker:
         self._losses = Losses()
         self._cells = self._accepted = self._skipped = 0
 
-    def _decode(self, record: Record) -> Shipment | None:
+    def _decode(self, record: Record) -> SummaryMessage | None:
         """None for a summary that is unreadable, and that the user has given up."""
         try:
-            return decode_summary(record.value() or b"", self._plan.meaning)
+            return decode_summary(record.value() or b"", self._plan.spec)
         except KsharpError as error:
             partition, offset = record.partition(), record.offset()
             if (record.topic(), partition, offset) in self._skips:
@@ -103,12 +103,12 @@ class TierJob:
     tier: int
     output: str
 
-    def restore(self, partitions: frozenset[int]) -> Tenure:
+    def restore(self, partitions: frozenset[int]) -> Restored:
         cursor, progress = self.reading.restore(partitions)
-        check_settings(progress, self.reading.names, self.plan.meaning.by_setting())
+        check_settings(progress, self.reading.names, self.plan.spec.by_setting())
         outlet = Outlet.of(self.reading.store, self.output)
-        worker = TierWorker(self.plan, self.tier, cursor, outlet, progress.skips)
-        return Tenure(worker, dict(cursor.positions))
+        worker = Tier(self.plan, self.tier, cursor, outlet, progress.skips)
+        return Restored(worker, dict(cursor.positions))
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self.reading.verify()

@@ -1,30 +1,38 @@
 """The worker: records in, one summary a chunk out."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ksharp.core.chunker import PointBuffer
-from ksharp.core.meaning import Meaning
-from ksharp.core.pieces import summarize
-from ksharp.core.recipe import Recipe
-from ksharp.roles.batches import BATCH_VALUES, BatchSizer, positions_after
-from ksharp.roles.cursor import Cursor, Span
-from ksharp.roles.shipping import Outlet, ship, span_rng
-from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record, Report
-from ksharp.wire.decoded import Decoded, Decoder, Reject
-from ksharp.wire.rejects import reject_output
-from ksharp.wire.summaries import Shipment, Tally
+from ksharp.core.params import Params
+from ksharp.core.reduce.chunker import PointBuffer
+from ksharp.core.reduce.pieces import summarize
+from ksharp.core.spec import Spec
+from ksharp.decode.outcomes import Decoded, Decoder, Reject
+from ksharp.decode.suggest import suggest
+from ksharp.errors import KsharpError
+from ksharp.roles.batches import BATCH_VALUES, BatchSizer, newest_records, positions_after
+from ksharp.roles.claims import check_settings, pin_settings, release_settings
+from ksharp.roles.cursor import Cursor, Cut, Reading
+from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
+from ksharp.runtime.ports import Restored
+from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Output, Record, Report
+from ksharp.topics.progress import Progress, proven_output
+from ksharp.topics.rejects import reject_output
+from ksharp.topics.summaries import SummaryMessage, Tally
 
 REJECT_BUDGET_BYTES = 8 * 2**20
 _REJECT_OVERHEAD_BYTES = 1024  # its headers and Python's objects
+# So many bad records with no vector in sight point to a wrong setting.
+EARLY_REJECTS_LIMIT = 10
 
 
 @dataclass(frozen=True)
 class WorkerPlan:
-    meaning: Meaning
-    recipe: Recipe
+    spec: Spec
+    params: Params
     seed: int
     flush_interval_s: float
 
@@ -39,12 +47,12 @@ class _Account:
     reject_outputs: list[Output] = field(default_factory=list)
     reject_bytes: int = 0
 
-    def report(self, vectors: int, span: Span) -> Report:
+    def report(self, vectors: int, cut: Cut) -> Report:
         records = {
             "accepted": self.records - self.skipped - len(self.rejects),
             "rejected": len(self.rejects),
             "skipped": self.skipped,
-            "missed": span.missed,
+            "missed": cut.missed,
         }
         return Report(records, Counter(reject.reason for reject in self.rejects), vectors)
 
@@ -60,7 +68,7 @@ class Worker:
         self._cursor = cursor
         self._summaries = summaries
         self._rejects = rejects
-        chunk_size, dim = plan.recipe.chunk_size, plan.recipe.dim
+        chunk_size, dim = plan.params.chunk_size, plan.params.dim
         self._sizer = BatchSizer(dim, chunk_size)
         # The record that fills a chunk may hold more rows than there is room for.
         self._chunk = PointBuffer(chunk_size + BATCH_VALUES // dim, dim)
@@ -84,27 +92,29 @@ class Worker:
 
     def checkpoint(self, now: Now) -> Checkpoint:
         plan, account, vectors = self._plan, self._account, self._chunk.rows
-        span = self._cursor.cut()
-        rng = span_rng(plan.seed, span)
-        recipe = plan.recipe.for_chunk(self._vectors_done // plan.recipe.chunk_size)
-        pieces = summarize(self._chunk.points(), plan.meaning, recipe, rng)
+        cut = self._cursor.cut()
+        rng = cut_rng(plan.seed, cut)
+        params = plan.params.for_chunk(self._vectors_done // plan.params.chunk_size)
+        pieces = summarize(self._chunk.points(), plan.spec, params, rng)
         rejected = sum(len(reject.rows) or 1 for reject in account.rejects)
-        tally = Tally(vectors, rejected, account.skipped, span.missed)
-        summary = ship(Shipment(pieces, tally, span.ranges), plan.meaning, self._summaries, rng)
+        tally = Tally(vectors, rejected, account.skipped, cut.missed)
+        summary = summary_outputs(
+            SummaryMessage(pieces, tally, cut.ranges), plan.spec, self._summaries, rng
+        )
 
         self._vectors_done += vectors
         self._account = _Account()
         self._chunk.clear()
         if self._left_over:
             self._fill(*self._left_over, now)
-        outputs = [*summary, *account.reject_outputs, *span.outputs]
-        return Checkpoint(outputs, span.offsets, account.report(vectors, span))
+        outputs = [*summary, *account.reject_outputs, *cut.outputs]
+        return Checkpoint(outputs, cut.offsets, account.report(vectors, cut))
 
     def _fill(self, batch: Batch, decoded: Decoded, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
         records, indices = batch.records, decoded.indices
         low = int(np.searchsorted(indices, first))
-        filling = low + self._plan.recipe.chunk_size - self._chunk.rows - 1
+        filling = low + self._plan.params.chunk_size - self._chunk.rows - 1
         end = int(indices[filling]) + 1 if filling < len(indices) else len(records)
         for reject in decoded.rejects:
             if first <= reject.index < end:
@@ -130,6 +140,57 @@ class Worker:
 
     def _full(self) -> bool:
         return (
-            self._chunk.rows >= self._plan.recipe.chunk_size
+            self._chunk.rows >= self._plan.params.chunk_size
             or self._account.reject_bytes >= REJECT_BUDGET_BYTES
+        )
+
+
+class WorkerJob:
+    def __init__(self, reading: Reading, plan: WorkerPlan, decoder: Decoder, output: str) -> None:
+        self._reading = reading
+        self._plan = plan
+        self._decoder = decoder
+        self._output = output
+        self._proven = False  # some vector has been read under the pinned settings
+
+    def restore(self, partitions: frozenset[int]) -> Restored:
+        store, names = self._reading.store, self._reading.names
+        cursor, progress = self._reading.restore(partitions)
+        check_settings(progress, names, self._plan.spec.by_setting())
+        self._proven = progress.proven is not None
+        outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
+        return Restored(Worker(self._plan, self._decoder, cursor, *outlets), dict(cursor.positions))
+
+    def verify(self, checkpoint: Checkpoint | None) -> None:
+        origin = self._reading.verify()
+        if checkpoint and not self._proven:
+            self._prove(checkpoint.report, origin.starts)
+
+    def _prove(self, report: Report, starts: Offsets) -> None:
+        if not (report.vectors or report.rejects):
+            return
+        store, names = self._reading.store, self._reading.names
+        settings = self._plan.spec.by_setting()
+        progress = pin_settings(store, names, settings)
+        if progress.proven is None:
+            if not (report.vectors or self._topic_has_vectors(report, starts, progress)):
+                return
+            store.write([proven_output(names, settings)])
+        self._proven = True
+
+    def _topic_has_vectors(self, report: Report, starts: Offsets, progress: Progress) -> bool:
+        """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
+        store, names = self._reading.store, self._reading.names
+        sample = newest_records(store, names.vectors, starts)
+        decoded = self._decoder.decode(sample, time.time_ns() // 1_000_000)
+        count = max(len(decoded.rejects), report.records["rejected"])
+        if len(decoded.points) or count < EARLY_REJECTS_LIMIT:
+            return len(decoded.points) > 0
+        release_settings(store, names, progress.claims)
+        guess = suggest(sample)
+        likely = f" The records look like {guess.flags}." if guess and guess.flags else ""
+        raise KsharpError(
+            f"None of {count} records tried in {names.vectors}, the newest among them, holds a "
+            f"vector, so the topic is left for the next run.{likely} "
+            f"{self._decoder.hint(decoded.rejects)}"
         )

@@ -9,12 +9,12 @@ from functools import partial
 from threading import Event
 
 from ksharp.errors import TransientError
-from ksharp.runtime.helper import KEEP_ALIVE_S
-from ksharp.runtime.ports import Helper, Job, Observer, Sink, Source, Stage, T, Tenure
+from ksharp.runtime.ports import Helper, Job, Observer, Restored, Sink, Source, Stage, T
 from ksharp.runtime.records import Batch, Checkpoint, Now
 
 log = logging.getLogger(__name__)
 
+KEEP_ALIVE_S = 1.0  # between polls while the helper works
 _POLL_S = 0.1
 _VERIFY_IDLE_S = 4.0
 # Longer than any call that has timeouts of its own.
@@ -44,7 +44,7 @@ class Loop:
 
         self._assignment = source.assignment
         self._membership: object = None
-        self._tenure: Tenure | None = None
+        self._restored: Restored | None = None
         self._reading = False
         self._positions: dict[int, int] = {}
         self._committed: dict[int, int] = {}
@@ -64,9 +64,9 @@ class Loop:
     def turn(self) -> None:
         with self._recovering():
             batch = self._next_batch()
-            if tenure := self._tenure:
+            if restored := self._restored:
                 self._report_lag()  # first, so that it grows while every batch fails
-                self._feed(tenure, batch)
+                self._feed(restored, batch)
             elif self._clock().steady_s < self._retry_at_s:
                 return
             elif self._assignment.partitions:
@@ -76,8 +76,8 @@ class Loop:
 
     def flush(self) -> None:
         with self._recovering():
-            if tenure := self._tenure:
-                self._commit_due(tenure, closing=True)
+            if restored := self._restored:
+                self._commit_due(restored, closing=True)
 
     def close(self) -> None:
         self._drop_role()
@@ -85,7 +85,7 @@ class Loop:
         self._source.close()
 
     def _next_batch(self) -> Batch:
-        room = self._tenure.role.room() if self._tenure else 0
+        room = self._restored.role.room() if self._restored else 0
         if not room:
             self._pause()
         elif not self._reading:
@@ -112,23 +112,25 @@ class Loop:
         assignment = self._assignment
         with self._timed("restore"):
             self._aside(self._sink.open, STUCK_S)
-            self._tenure = tenure = self._aside(partial(self._job.restore, assignment.partitions))
+            self._restored = restored = self._aside(
+                partial(self._job.restore, assignment.partitions)
+            )
         if self._assignment != assignment:
             self._drop_role()
             return
-        self._positions = dict(tenure.offsets)
-        self._committed = dict(tenure.offsets)
-        self._observer.restored(tenure.restored)
+        self._positions = dict(restored.offsets)
+        self._committed = dict(restored.offsets)
+        self._observer.restored(restored.report)
         self._observer.reached_broker()
         log.info("restored", extra={"offsets": self._positions})
 
-    def _feed(self, tenure: Tenure, batch: Batch) -> None:
+    def _feed(self, restored: Restored, batch: Batch) -> None:
         self._positions.update(batch.positions)
-        if tenure.side:
-            batch = replace(batch, side=tenure.side.poll())
+        if restored.side:
+            batch = replace(batch, side=restored.side.poll())
         with self._timed("accept"):
-            self._aside(partial(tenure.role.accept, batch, self._clock()))
-        self._commit_due(tenure, closing=False)
+            self._aside(partial(restored.role.accept, batch, self._clock()))
+        self._commit_due(restored, closing=False)
 
     def _report_lag(self) -> None:
         ends = self._source.ends()
@@ -136,14 +138,14 @@ class Loop:
             {p: max(0, ends[p] - offset) for p, offset in self._committed.items() if p in ends}
         )
 
-    def _commit_due(self, tenure: Tenure, *, closing: bool) -> None:
+    def _commit_due(self, restored: Restored, *, closing: bool) -> None:
         # Time stands still here, or a role with slow checkpoints would always be due again.
         now = self._clock()
-        while self._tenure is tenure and tenure.role.due(now, closing):
+        while self._restored is restored and restored.role.due(now, closing):
             with self._timed("checkpoint"):
-                checkpoint = self._aside(partial(tenure.role.checkpoint, now))
+                checkpoint = self._aside(partial(restored.role.checkpoint, now))
             self._verify(checkpoint)
-            if self._tenure is tenure:
+            if self._restored is restored:
                 self._commit(checkpoint)
 
     def _commit(self, checkpoint: Checkpoint) -> None:
@@ -185,9 +187,9 @@ class Loop:
             self._source.pause()
 
     def _drop_role(self) -> None:
-        if self._tenure and self._tenure.side:
-            self._tenure.side.close()
-        self._tenure = None
+        if self._restored and self._restored.side:
+            self._restored.side.close()
+        self._restored = None
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:

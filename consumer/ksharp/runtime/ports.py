@@ -113,19 +113,19 @@ class Role(Protocol):
 
 
 @dataclass(frozen=True)
-class Tenure:
+class Restored:
     """A role rebuilt from what is committed, and where its input starts."""
 
     role: Role
     offsets: Offsets  # for every assigned partition
     side: Tail | None = None
-    restored: Report = field(default_factory=Report)  # levels to show before the first commit
+    report: Report = field(default_factory=Report)  # gauges to show before the first commit
 
 
 class Job(Protocol):
     """A role's dealings with the Store."""
 
-    def restore(self, partitions: frozenset[int]) -> Tenure:
+    def restore(self, partitions: frozenset[int]) -> Restored:
         """Called after `Sink.open`, so every predecessor is fenced."""
 
     def verify(self, checkpoint: Checkpoint | None) -> None:

@@ -1,5 +1,6 @@
 """The values that pass between a log, the loop and a role."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -68,7 +69,7 @@ class Report:
     records: Mapping[str, int] = field(default_factory=dict)
     rejects: Mapping[str, int] = field(default_factory=dict)  # by reason
     vectors: int = 0
-    # The rest are levels, not increments, and come from the merger alone.
+    # The rest are gauges, not increments, and come from the merger alone.
     results: Sequence[ResultStats] = ()
     state_bytes: int | None = None
     state_cells: int | None = None
@@ -87,3 +88,20 @@ class Checkpoint:
     outputs: Sequence[Output]
     offsets: Offsets
     report: Report = field(default_factory=Report)
+
+
+def system_clock() -> Now:
+    return Now(time.monotonic(), time.time_ns() // 1_000_000)
+
+
+def headers_of(record: Record) -> Headers:
+    """None of them if a name is not UTF-8: the client then cannot list any."""
+    try:
+        return record.headers() or ()
+    except (UnicodeDecodeError, SystemError):
+        return ()
+
+
+def last_header(record: Record, name: str) -> bytes | None:
+    """A header may repeat, and by Kafka's convention the last one counts."""
+    return dict(headers_of(record)).get(name)

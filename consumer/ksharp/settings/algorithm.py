@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from ksharp.core.recipe import Recipe, Reducer, Seeding, plan
+from ksharp.core.params import Params, Reducer, Seeding, choose_params
 from ksharp.core.space import Space
 from ksharp.limits import MAX_K
 from ksharp.settings.define import setting
@@ -40,8 +40,8 @@ class AlgorithmSettings:
     chain_length: int = setting("Steps in a chain of kmc2 or afkmc2.", _POSITIVE, 200)
     seed: int = setting("Seed of the random draws.", click.IntRange(min=0), 0)
 
-    def recipe(self, space: Space) -> Recipe:
-        return plan(
+    def params(self, space: Space) -> Params:
+        return choose_params(
             self.k,
             space.dim,
             metric=space.metric,

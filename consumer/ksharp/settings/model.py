@@ -7,9 +7,9 @@ from typing import get_args
 import click
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.meaning import Meaning
-from ksharp.core.models import DEFAULT_MAX_MODELS
+from ksharp.core.model.models import DEFAULT_MAX_MODELS
 from ksharp.core.space import Metric, Space
+from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_DIM
 from ksharp.settings.define import CommaList, Duration, setting
@@ -50,9 +50,9 @@ class ModelSettings:
         DEFAULT_MAX_MODELS,
     )
 
-    def meaning(self, found_dim: int | None = None) -> Meaning:
+    def spec(self, found_dim: int | None = None) -> Spec:
         """`found_dim` is the width of a file's rows, where there is a file."""
-        return Meaning(self._space(found_dim), self._forgetting(), self._model_by())
+        return Spec(self._space(found_dim), self._forgetting(), self._model_by())
 
     def _space(self, found_dim: int | None) -> Space:
         dim = found_dim or self.dim

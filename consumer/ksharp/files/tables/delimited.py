@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from ksharp.decode.outcomes import Reason
 from ksharp.errors import KsharpError
 from ksharp.files.blocks import Reader
 from ksharp.files.streams import Stream
@@ -17,11 +18,10 @@ from ksharp.files.tables.cells import Cells
 from ksharp.files.tables.dialect import MAX_LINE_BYTES, Dialect, find_dialect
 from ksharp.files.tables.heading import Heading, find_heading
 from ksharp.files.tables.lines import Line, batches, first_lines, read_lines
-from ksharp.files.tables.pieces import Piece, Table
+from ksharp.files.tables.table import Table, TableRows
 from ksharp.files.tables.vectors import read_table
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
-from ksharp.wire.decoded import Reason
 
 # With nothing left to detection, DuckDB skips no line and rounds no number.
 _READ = """FROM read_csv(
@@ -109,7 +109,7 @@ class _Splitter:
     blank: frozenset[int]
     reject_bad_rows: bool
 
-    def split(self, records: list[Line]) -> Piece:
+    def split(self, records: list[Line]) -> TableRows:
         faults: dict[int, Reason] = {}
         table = self._read(records)
         if table is None:
@@ -121,7 +121,7 @@ class _Splitter:
                 "into cells. Check their quotes, and --delimiter."
             )
         columns = {index: column.combine_chunks() for index, column in enumerate(table.columns)}
-        return Piece(np.array([number for number, _ in records]), columns, faults)
+        return TableRows(np.array([number for number, _ in records]), columns, faults)
 
     def _read(self, records: list[Line]) -> Any:
         """An Arrow table with one row for each record, or None."""

@@ -40,11 +40,11 @@ class Dialect:
 
     def records(self, lines: Iterator[Line]) -> Iterator[Line]:
         """The rows that hold anything, each whole even if a quoted cell spans lines."""
-        filler = f'{self.delimiter} \t"'
+        column_reader = f'{self.delimiter} \t"'
         for number, text in lines:
             if text.count('"') % 2:
                 text = self._complete(number, text, lines)
-            if text.strip(filler):
+            if text.strip(column_reader):
                 yield number, text
 
     def _complete(self, number: int, start: str, lines: Iterator[Line]) -> str:

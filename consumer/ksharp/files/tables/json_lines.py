@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ksharp.decode.outcomes import Reason
 from ksharp.errors import KsharpError
 from ksharp.files.blocks import Reader
 from ksharp.files.streams import Stream
 from ksharp.files.tables.cells import Cells
 from ksharp.files.tables.lines import Line, batches, first_lines, read_lines
-from ksharp.files.tables.pieces import Piece, Table
+from ksharp.files.tables.table import Table, TableRows
 from ksharp.files.tables.vectors import read_table
 from ksharp.limits import MAX_NESTING
 from ksharp.settings.files import FileSettings
-from ksharp.wire.decoded import Reason
 
 Keys = tuple[str, ...]  # the way to a field; empty for a line that is an array
 
@@ -69,7 +69,7 @@ class _Extractor:
     fields: list[Keys]
     reject_bad_rows: bool
 
-    def extract(self, lines: list[Line], wanted: Sequence[int]) -> Piece:
+    def extract(self, lines: list[Line], wanted: Sequence[int]) -> TableRows:
         pointers = [_pointer(self.fields[index]) for index in wanted]
         rows = self.cells.select(_EXTRACT, pa.array(text for _, text in lines), pointers=pointers)
         broken = np.flatnonzero(rows.is_null().to_numpy(zero_copy_only=False)).tolist()
@@ -77,7 +77,7 @@ class _Extractor:
             raise _not_json(self.file, lines[broken[0]])
         columns = {index: pc.list_element(rows, at) for at, index in enumerate(wanted)}
         faults: dict[int, Reason] = dict.fromkeys(broken, "malformed")
-        return Piece(np.array([number for number, _ in lines]), columns, faults)
+        return TableRows(np.array([number for number, _ in lines]), columns, faults)
 
 
 def _pointer(keys: Keys) -> str:

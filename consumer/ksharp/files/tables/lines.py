@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from ksharp.errors import KsharpError
 from ksharp.files.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from ksharp.files.streams import Stream
-from ksharp.files.tables.pieces import SAMPLE_ROWS
+from ksharp.files.tables.table import SAMPLE_ROWS
 from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.settings.files import FileSettings
 

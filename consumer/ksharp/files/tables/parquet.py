@@ -12,7 +12,7 @@ from ksharp.errors import KsharpError
 from ksharp.files.blocks import Reader, block_rows
 from ksharp.files.streams import Stream
 from ksharp.files.tables.cells import Cells
-from ksharp.files.tables.pieces import SAMPLE_ROWS, Piece, Table
+from ksharp.files.tables.table import SAMPLE_ROWS, Table, TableRows
 from ksharp.files.tables.vectors import read_table
 from ksharp.settings.files import FileSettings
 
@@ -27,16 +27,16 @@ def read_parquet(stream: Stream, settings: FileSettings) -> Reader:
         raise KsharpError(f"{stream.name} holds no rows.")
     step = block_rows(first.nbytes // len(first) + 1)
 
-    def read(wanted: Sequence[int]) -> Iterator[Piece]:
+    def read(wanted: Sequence[int]) -> Iterator[TableRows]:
         done = 0
         with _undamaged(stream.name):
             for batch in file.iter_batches(step, use_threads=False):
-                yield _piece(_flat(batch), done, wanted)
+                yield _part(_flat(batch), done, wanted)
                 done += len(batch)
 
     sample = _flat(first)
     names = sample.column_names
-    whole = _piece(sample, 0, range(len(names)))
+    whole = _part(sample, 0, range(len(names)))
     table = Table(stream.name, "row", names, whole, read, total_rows=file.metadata.num_rows)
     return read_table(table, Cells(settings, stream.resources), settings)
 
@@ -49,12 +49,12 @@ def _flat(batch: Any) -> Any:
     return table
 
 
-def _piece(table: Any, done: int, wanted: Sequence[int]) -> Piece:
+def _part(table: Any, done: int, wanted: Sequence[int]) -> TableRows:
     columns = {index: table.column(index).combine_chunks() for index in wanted}
     for index, column in columns.items():
         if pa.types.is_dictionary(column.type):
             columns[index] = column.dictionary_decode()
-    return Piece(np.arange(done + 1, done + len(table) + 1), columns)
+    return TableRows(np.arange(done + 1, done + len(table) + 1), columns)
 
 
 @contextmanager

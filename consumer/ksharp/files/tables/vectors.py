@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Floats
+from ksharp.decode.outcomes import Reason
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import Block, Reader, Role, block_rows, ms_per_time_unit
+from ksharp.files.blocks import ColumnUse, FileRows, Reader, block_rows, ms_per_time_unit
 from ksharp.files.columns import Choice, choose_columns, wanted_extras
+from ksharp.files.tables.ambiguity import bad_cell, refuse_ids
 from ksharp.files.tables.cells import Cells, Column, holds_lists
-from ksharp.files.tables.doubts import bad_cell, refuse_ids
-from ksharp.files.tables.pieces import Piece, Table
+from ksharp.files.tables.table import Table, TableRows
 from ksharp.settings.files import FileSettings
-from ksharp.wire.decoded import Reason
 
 Faults = dict[int, Reason]
 
@@ -60,31 +60,31 @@ class _Rows:
     unused: list[int]  # blank in the sample
     dim: int
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[FileRows]:
         choice, table = self.choice, self.table
         for whole in table.read(sorted({*choice.vector, *choice.extras.values(), *self.unused})):
             self._require_blank(whole)
             # A short line may stand for a long row of NaN, so the text's size is no bound.
-            for piece in _cut(whole, block_rows(2 * self.dim)):
-                vectors, faults = (self.from_lists if choice.is_list else self.from_cells)(piece)
+            for part in _cut(whole, block_rows(2 * self.dim)):
+                vectors, faults = (self.from_lists if choice.is_list else self.from_cells)(part)
                 extras = {
-                    role: self._extra(role, piece.columns[index])
-                    for role, index in choice.extras.items()
+                    use: self._extra(use, part.columns[index])
+                    for use, index in choice.extras.items()
                 }
-                yield Block(table.file, table.unit, piece.places, vectors, extras, faults)
+                yield FileRows(table.file, table.unit, part.places, vectors, extras, faults)
 
-    def from_cells(self, piece: Piece) -> tuple[Floats, Faults]:
-        vectors, bad = self.cells.matrix([piece.columns[index] for index in self.choice.vector])
+    def from_cells(self, part: TableRows) -> tuple[Floats, Faults]:
+        vectors, bad = self.cells.matrix([part.columns[index] for index in self.choice.vector])
         rows = np.flatnonzero(bad.any(axis=1)).tolist()
         if rows and not self.settings.reject_bad_rows:
             at = int(bad[rows[0]].argmax())
-            raise bad_cell(self.table, piece, rows[0], self.choice.vector[at], bad[:, at].mean())
+            raise bad_cell(self.table, part, rows[0], self.choice.vector[at], bad[:, at].mean())
         vectors = np.array(vectors, order="C")
         vectors[rows] = np.nan
-        return vectors, {**dict.fromkeys(rows, "not_numeric"), **piece.faults}
+        return vectors, {**dict.fromkeys(rows, "not_numeric"), **part.faults}
 
-    def from_lists(self, piece: Piece) -> tuple[Floats, Faults]:
-        values, bad, lengths = self.cells.lists(piece.columns[self.choice.vector[0]])
+    def from_lists(self, part: TableRows) -> tuple[Floats, Faults]:
+        values, bad, lengths = self.cells.lists(part.columns[self.choice.vector[0]])
         owners = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 0))
         fits = lengths == self.dim
         vectors = np.full((len(lengths), self.dim), np.nan, values.dtype)
@@ -93,13 +93,13 @@ class _Rows:
         faults.update(dict.fromkeys(np.flatnonzero(lengths < 0).tolist(), "not_numeric"))
         faults.update(dict.fromkeys(owners[bad].tolist(), "not_numeric"))
         vectors[list(faults)] = np.nan
-        return vectors, faults | piece.faults
+        return vectors, faults | part.faults
 
-    def _extra(self, role: Role, column: Column) -> NDArray[Any]:
-        if role not in ("weight", "time"):
+    def _extra(self, use: ColumnUse, column: Column) -> NDArray[Any]:
+        if use not in ("weight", "time"):
             return self.cells.texts(column, trim=self.table.padded)
         numbers = self.cells.numbers(column)[0].astype(np.float64)
-        if role == "weight":
+        if use == "weight":
             return numbers
         bad = ~np.isfinite(numbers)  # 'NaN' among dates does not make them a column of numbers
         if bad.all():
@@ -119,20 +119,20 @@ class _Rows:
                 "Convert the column, or check --time-column."
             )
 
-    def _require_blank(self, piece: Piece) -> None:
+    def _require_blank(self, part: TableRows) -> None:
         for index in self.unused:
-            if (row := piece.columns[index].is_valid().index(True).as_py()) >= 0:
+            if (row := part.columns[index].is_valid().index(True).as_py()) >= 0:
                 raise KsharpError(
-                    f"{self.table.cell(piece, row, index)}: found a value in a column that has no "
+                    f"{self.table.cell(part, row, index)}: found a value in a column that has no "
                     f"name and starts empty. Mend the line, or give --exclude {index + 1}."
                 )
 
 
-def _cut(piece: Piece, step: int) -> Iterator[Piece]:
-    for start in range(0, len(piece.places), step):
+def _cut(part: TableRows, step: int) -> Iterator[TableRows]:
+    for start in range(0, len(part.places), step):
         rows = slice(start, start + step)
-        yield Piece(
-            piece.places[rows],
-            {index: column[rows] for index, column in piece.columns.items()},
-            {row - start: why for row, why in piece.faults.items() if 0 <= row - start < step},
+        yield TableRows(
+            part.places[rows],
+            {index: column[rows] for index, column in part.columns.items()},
+            {row - start: why for row, why in part.faults.items() if 0 <= row - start < step},
         )

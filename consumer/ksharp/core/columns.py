@@ -1,0 +1,49 @@
+"""Rows held as one array a column, which are taken and concatenated together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Columnar:
+    """Every field that holds an array is a column, so a new one needs no other code here."""
+
+    def __post_init__(self) -> None:
+        if len({len(column) for column in self.columns().values()}) > 1:
+            lengths = {name: len(column) for name, column in self.columns().items()}
+            raise ValueError(f"Columns must have one length, found {lengths}.")
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> Self:
+        return self.map(lambda column: column[rows])
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that are present, by name."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        return replace(self, **{name: change(column) for name, column in self.columns().items()})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The rows of one or more parts. One that lacks a column supplies its default."""
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for part in parts for name in part.columns())
+        stacked = {name: np.concatenate([part._column(name) for part in parts]) for name in names}
+        return replace(parts[0], **stacked)
+
+    def _column(self, name: str) -> NDArray[Any]:
+        column = getattr(self, name)
+        return self._default(name) if column is None else np.asarray(column)
+
+    def _default(self, name: str) -> NDArray[Any]:
+        raise ValueError(f"Only some of the parts have the column {name!r}.")

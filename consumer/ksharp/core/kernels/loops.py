@@ -1,0 +1,97 @@
+"""The loops that touch every vector, compiled where a compiler was found at install."""
+
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.kernels import numpy_loops
+from ksharp.core.summary import Summary
+
+backend: ModuleType
+try:
+    from ksharp.core import _native as backend
+except ImportError:
+    backend = numpy_loops
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """Each point's center and squared distance; and the second nearest, where that is kept."""
+
+    labels: Ints
+    distances: Float64s
+    rivals: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    rival_distances: Float64s = field(default_factory=lambda: np.empty(0))
+
+    def arrays(self) -> tuple[Ints, Float64s, Ints, Float64s]:
+        return self.labels, self.distances, self.rivals, self.rival_distances
+
+
+@dataclass(frozen=True)
+class Shortlists:
+    """The points of center g may go to `candidates[starts[g]:starts[g + 1]]`."""
+
+    starts: Ints
+    candidates: Ints
+
+
+def as_points(rows: Floats) -> Floats:
+    """The layout that the loops take: aligned and contiguous, in float32 or float64."""
+    if rows.dtype == np.float32:
+        return np.require(rows, np.float32, ("C", "A"))
+    return as_float64(rows)
+
+
+def as_float64(values: Floats) -> Float64s:
+    return np.require(values, np.float64, ("C", "A"))
+
+
+def reassign(
+    points: Floats, rows: Ints, centers: Float64s, lists: Shortlists, nearest_to: Nearest
+) -> None:
+    """Move each of the rows, in place, to the nearest center on its present center's list.
+
+    Distances are good to about four digits, wherever the points lie.
+    """
+    backend.search(points, rows, centers, lists.starts, lists.candidates, *nearest_to.arrays())
+
+
+def pool(points: Floats, rows: Ints, weights: Float64s, labels: Ints, count: int) -> Summary:
+    """One cell for each label below `count`, in float64. It is all zeros if no row has it."""
+    cells = Summary(np.empty(count), np.empty((count, points.shape[1])), np.empty(count))
+    backend.pool(points, rows, weights, labels, cells.weights, cells.means, cells.errors)
+    return cells
+
+
+def measure(points: Floats, rows: Ints, centers: Float64s, labels: Ints) -> Float64s:
+    """The squared distance from points[rows[i]] to centers[labels[i]], directly in float64."""
+    distances = np.empty(len(rows))
+    backend.measure(points, rows, centers, labels, distances)
+    return distances
+
+
+def join_points(points: Floats, weights: Float64s, labels: Ints) -> Summary:
+    """One cell for each label that occurs, in the labels' order."""
+    labels, count = close_gaps(labels)
+    rows = np.arange(len(points))
+    return pool(as_points(points), rows, as_float64(weights), labels, count)
+
+
+def join_cells(summary: Summary, labels: Ints) -> Summary:
+    """One cell for each label that occurs, in the labels' order."""
+    joined = join_points(summary.means, summary.weights, labels)
+    errors = joined.errors + sums(close_gaps(labels)[0], summary.errors)
+    return replace(joined, errors=errors, rounding=summary.rounding)
+
+
+def sums(labels: Ints, values: Float64s, count: int = 0) -> Float64s:
+    """The sum of the values under each label, for at least `count` labels."""
+    return np.bincount(labels, values, count).astype(np.float64, copy=False)
+
+
+def close_gaps(labels: Ints) -> tuple[Ints, int]:
+    """The labels renumbered from 0 in their order, and how many there are."""
+    ranks = np.cumsum(np.bincount(labels) > 0)
+    return (ranks - 1)[labels], int(ranks[-1])

@@ -1,0 +1,1 @@
+"""A live model: its cells, its results with their ids and drift, and its labels."""

@@ -1,0 +1,136 @@
+"""One live model: the cells that it remembers, and its latest result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ksharp.core.arrays import Rng
+from ksharp.core.forgetting import Forgetting, faded
+from ksharp.core.model.drift import Fit, center_shift
+from ksharp.core.model.ids import NEW, required_gain, solve_next
+from ksharp.core.model.result import Result
+from ksharp.core.params import Params
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.reduce.pieces import Piece
+from ksharp.core.summary import Summary
+
+
+@dataclass(eq=False)
+class Model:
+    """One clustering. It ages by its own newest event time, never by another model's."""
+
+    name: str
+    forgetting: Forgetting
+    now_ms: int
+    count: int = 0
+    # By their start. Weights are as of the landmark that `now_ms` has.
+    panes: dict[int, Levels] = field(default_factory=dict)
+    result: Result | None = None
+    fit: Fit = field(default_factory=Fit)  # of what came after the result
+    changed: bool = False  # since the result
+
+    @property
+    def cells(self) -> int:
+        return sum(levels.cells for levels in self.panes.values())
+
+    def blocks(self) -> Iterator[Summary]:
+        for _, levels in sorted(self.panes.items()):
+            for level in levels.blocks:
+                yield from level
+
+    def fold(self, piece: Piece, pane_cells: int, params: Params, rng: Rng) -> None:
+        """Take in a piece, however late, and keep its pane within `pane_cells`."""
+        self.count += piece.count
+        self.changed = True
+        if piece.time_ms > self.now_ms:
+            self._advance(piece.time_ms)
+        if self.forgetting.expired(piece.time_ms, self.now_ms):
+            return
+        summary = faded(piece.summary, self.forgetting.decay(piece.time_ms, self._landmark_ms))
+        if not len(summary):
+            return
+        if self.result is not None:
+            self.fit = self.fit.plus(summary, self.result.centers, params.metric, rng)
+        pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
+        pane.add(summary, pane_cells, params, rng)
+
+    def summary(self) -> Summary:
+        """Every cell, with its weight as of now. The model must have cells."""
+        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
+        return Summary.concatenate(list(self.blocks())).scaled(decay)
+
+    def pieces(self) -> list[Piece]:
+        """The model as pieces that another can fold. The first carries the count."""
+        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
+        newest_pane_ms = self.forgetting.pane_start_ms(self.now_ms)
+        return [
+            Piece(
+                self.name,
+                self.now_ms if start_ms == newest_pane_ms else start_ms,
+                0 if index else self.count,
+                levels.summary().scaled(decay),
+            )
+            for index, (start_ms, levels) in enumerate(sorted(self.panes.items()))
+        ]
+
+    def copy(self) -> "Model":
+        """A model that can change apart from this one. They share their immutable blocks."""
+        panes = {
+            start_ms: Levels([list(level) for level in levels.blocks])
+            for start_ms, levels in self.panes.items()
+        }
+        return replace(self, panes=panes)
+
+    def needs_solving(self, k: int) -> bool:
+        return bool(self.panes) and (self.changed or self.result is None or self.result.k != k)
+
+    def solve(self, params: Params, rng: Rng) -> Result:
+        """Make the next result."""
+        last, summary = self.result, self.summary()
+        fit_ratio = self.fit.ratio(last.solution) if last else None
+        least_gain = required_gain(summary, self.count, fit_ratio)
+        matched = solve_next(last.solution if last else None, summary, least_gain, params, rng)
+        first_id = last.next_id if last else 0
+        born = np.arange(first_id, first_id + matched.births)
+        result = Result(
+            model=self.name,
+            version=last.version + 1 if last else 1,
+            k=params.k,
+            count=self.count,
+            time_ms=self.now_ms,
+            ids=born,
+            solution=matched.solution,
+            next_id=first_id + matched.births,
+            born=tuple(born.tolist()),
+        )
+        if last:
+            kept = last.ids[matched.predecessors[matched.predecessors != NEW]]
+            result = replace(
+                result,
+                ids=np.concatenate([kept, born]),
+                retired=tuple(np.setdiff1d(last.ids, kept).tolist()),
+                center_shift=center_shift(last.solution, matched.solution, matched.predecessors),
+                fit_ratio=fit_ratio,
+            )
+        self.result, self.fit, self.changed = result, Fit(), False
+        return result
+
+    @property
+    def _landmark_ms(self) -> int:
+        return self.forgetting.landmark_ms(self.now_ms)
+
+    def _advance(self, now_ms: int) -> None:
+        decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))
+        self.now_ms = now_ms
+        self.fit = self.fit.scaled(decay)
+        for start_ms, levels in list(self.panes.items()):
+            if decay != 1:
+                levels = self.panes[start_ms] = _faded_levels(levels, decay)
+            if self.forgetting.expired(start_ms, now_ms) or not levels.cells:
+                del self.panes[start_ms]
+
+
+def _faded_levels(levels: Levels, decay: float) -> Levels:
+    blocks = [[faded(block, decay) for block in level] for level in levels.blocks]
+    return Levels([[block for block in level if len(block)] for level in blocks])

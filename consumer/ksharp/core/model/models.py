@@ -1,0 +1,69 @@
+"""All of a pipeline's models, within one budget of cells."""
+
+from collections.abc import Iterable
+
+from ksharp.core.arrays import Rng
+from ksharp.core.model.model import Model
+from ksharp.core.params import Params, fair_share
+from ksharp.core.reduce.pieces import Piece
+from ksharp.core.spec import Spec
+
+DEFAULT_MAX_MODELS = 1000
+
+# Squeezing leaves room to spare, or each new model would have every other one rewritten.
+_FULLNESS_AFTER_SQUEEZE = 0.75
+
+
+class Models:
+    """Models by name. Small panes keep their cells, and large ones share the rest equally."""
+
+    def __init__(
+        self, spec: Spec, params: Params, max_models: int, restored: Iterable[Model] = ()
+    ) -> None:
+        self.by_name = {model.name: model for model in restored}
+        self.cells = sum(model.cells for model in self.by_name.values())
+        self._spec = spec
+        self._params = params
+        self._max_models = max_models
+        self._pane_cells = params.cell_budget
+        self._touched: dict[str, Model] = {}
+
+    @property
+    def full(self) -> bool:
+        return len(self.by_name) >= self._max_models
+
+    def admits(self, name: str) -> bool:
+        return name in self.by_name or not self.full
+
+    def fold(self, piece: Piece, rng: Rng) -> None:
+        """The piece's model must be one that `admits`."""
+        model = self.by_name.get(piece.model)
+        if model is None:
+            model = Model(piece.model, self._spec.forgetting, piece.time_ms)
+            self.by_name[piece.model] = model
+        self.cells -= model.cells
+        model.fold(piece, self._pane_cells, self._params, rng)
+        self.cells += model.cells
+        self._touched[model.name] = model
+        if self.cells > self._params.cell_budget and self._pane_cells > self._params.least_cells:
+            self._squeeze(rng)
+
+    def take_touched(self) -> list[Model]:
+        """The models whose cells have changed since the last call."""
+        touched, self._touched = self._touched, {}
+        return list(touched.values())
+
+    def copy(self) -> "Models":
+        models = (model.copy() for model in self.by_name.values())
+        return Models(self._spec, self._params, self._max_models, models)
+
+    def _squeeze(self, rng: Rng) -> None:
+        panes = [(model, pane) for model in self.by_name.values() for pane in model.panes.values()]
+        target_cells = int(_FULLNESS_AFTER_SQUEEZE * self._params.cell_budget)
+        share = fair_share((pane.cells for _, pane in panes), target_cells)
+        self._pane_cells = max(share, self._params.least_cells)
+        for model, pane in panes:
+            if pane.cells > self._pane_cells:
+                pane.shrink(self._pane_cells, self._params, rng)
+                self._touched[model.name] = model
+        self.cells = sum(pane.cells for _, pane in panes)

@@ -1,0 +1,48 @@
+"""One model's answer at one moment."""
+
+from dataclasses import dataclass, replace
+
+from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.solve.solver import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Clusters are in the order of their ids, and centers are in the clustering space."""
+
+    model: str
+    version: int
+    k: int  # as asked for; data with fewer distinct vectors has fewer clusters
+    count: int
+    time_ms: int  # the newest event time; 0 without forgetting
+    ids: Ints
+    solution: Solution
+    next_id: int  # no cluster has had this id, or a higher one
+    born: tuple[int, ...] = ()
+    retired: tuple[int, ...] = ()
+    center_shift: float | None = None
+    fit_ratio: float | None = None
+
+    @property
+    def centers(self) -> Float64s:
+        return self.solution.centers
+
+    @property
+    def weights(self) -> Float64s:
+        return self.solution.weights
+
+    @property
+    def costs(self) -> Float64s:
+        return self.solution.costs
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def cost_bound(self) -> float:
+        return self.solution.cost_bound
+
+    def repeated(self) -> "Result":
+        """The same clusters as the next version. Drift still describes the newest vectors."""
+        return replace(self, version=self.version + 1, born=(), retired=())

@@ -1,0 +1,101 @@
+"""The algorithm's choices, the sizes that follow from k and dim, and how cells are shared."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ksharp.core.space import Metric
+
+Reducer = Literal["adaptive", "kmeans#", "kmeans++"]
+Seeding = Literal["auto", "random", "kmeans++", "greedy", "kmc2", "afkmc2"]
+
+# With fewer cells than this for each cluster, too many of them straddle a boundary.
+_CELLS_PER_CLUSTER = 8
+_LEAST_CELLS = 2048
+_LEVELS = 3
+_MOST_CHUNK_ROWS = 2**17
+_CHUNK_VALUES = 3 * 2**23  # 96 MiB of float32
+_BUDGET_VALUES = 3 * 2**22  # 96 MiB of float64
+
+
+@dataclass(frozen=True)
+class Params:
+    """How clusters are computed. Unlike a Spec, these may change while a pipeline runs."""
+
+    k: int
+    dim: int
+    metric: Metric
+    reducer: Reducer
+    seeding: Seeding
+    chain_length: int
+    chunk_size: int  # vectors in a chunk
+    cells: int  # most cells in a chunk's summary
+    levels: int
+    cell_budget: int  # most cells held at rest, over all models, panes and levels
+    opening_cells: int  # in place of `cells` at the start of a stream: see `for_chunk`
+
+    @property
+    def least_cells(self) -> int:
+        """The fewest cells that a level is worth reducing to."""
+        if self.reducer != "adaptive":
+            return self.cells
+        return min(self.cells, _CELLS_PER_CLUSTER * self.k)
+
+    def for_chunk(self, index: int) -> "Params":
+        """For a process that sees a stream from its start: the first chunks get more cells.
+
+        The budget would otherwise lie unused by a short stream.
+        """
+        return replace(self, cells=max(self.cells, self.opening_cells >> index))
+
+
+def choose_params(
+    k: int,
+    dim: int,
+    *,
+    metric: Metric = "euclidean",
+    reducer: Reducer = "adaptive",
+    seeding: Seeding = "auto",
+    chain_length: int = 200,
+    chunk_size: int | None = None,
+    cells: int | None = None,
+    levels: int | None = None,
+    cell_budget: int | None = None,
+) -> Params:
+    """Fill in each size that is not given."""
+    adaptable = cells is None and reducer == "adaptive"
+    cells = cells or _default_cells(k, reducer)
+    unit = max(cells, _default_cells(k, "adaptive"))
+    levels = levels or _LEVELS
+    chunk_size = chunk_size or max(8 * unit, min(_MOST_CHUNK_ROWS, _CHUNK_VALUES // dim))
+    roomy = max(4 * unit, min(12 * unit, _BUDGET_VALUES // dim))
+    cell_budget = cell_budget or roomy * max(levels, _LEVELS) // _LEVELS
+    opening_cells = cell_budget // 2 if adaptable else cells
+    sizes = chunk_size, cells, levels, cell_budget, opening_cells
+    return Params(k, dim, metric, reducer, seeding, chain_length, *sizes)
+
+
+def draws_per_round(k: int) -> int:
+    """Of k-means#: 3·log₂k, rounded up. It would be 0 at k=1, which draws as k=2 does."""
+    return math.ceil(3 * math.log2(max(k, 2)))
+
+
+def _default_cells(k: int, reducer: Reducer) -> int:
+    if reducer == "kmeans#":
+        return k * draws_per_round(k)
+    if reducer == "kmeans++":
+        return k
+    return max(_LEAST_CELLS, _CELLS_PER_CLUSTER * k)
+
+
+def fair_share(sizes: Iterable[int], budget: int) -> int:
+    """The highest cap under which the sizes add up to no more than the budget."""
+    ascending = sorted(sizes)
+    left = budget
+    for index, size in enumerate(ascending):
+        share = left // (len(ascending) - index)
+        if size > share:
+            return share
+        left -= size
+    return budget

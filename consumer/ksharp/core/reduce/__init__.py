@@ -1,0 +1,1 @@
+"""From chunks of points to summaries, and from summaries to smaller ones."""

@@ -1,0 +1,115 @@
+"""The default reducer's choice of cells: rounds of D² draws, each searched only in its own cell.
+
+A point meets about a hundred sites on its way down, however many cells there are.
+"""
+
+import math
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s, Floats, Ints, Rng
+from ksharp.core.kernels.loops import Nearest, Shortlists, pool, reassign, sums
+
+FAN_OUT = 64  # the most parts that a cell is split into at once
+_SAMPLE_PER_ROOT = 64
+_ROOT_STEPS = 4
+# Each round leaves some cells unspent, for whatever turns out to be still far.
+_ROUND_SHARE = 0.85
+_MAX_ROUNDS = 40
+
+
+def partition(points: Floats, weights: Float64s, cells: int, rng: Rng, *, fill: bool) -> Ints:
+    """Labels below `cells` for points (n, dim). Equal points share a label.
+
+    Rounds stop once no cell's error stands out or, under `fill`, once all cells are used.
+    """
+    tree = _Tree(points, weights, cells, rng)
+    bar = 1 if fill else 2  # in fair shares of the error
+    for _ in range(_MAX_ROUNDS):
+        free, wanted = tree.free_labels(), tree.draws_wanted(bar)
+        count = math.ceil(min(wanted.sum(), len(free) * _ROUND_SHARE))
+        if not count:
+            break
+        drawn = tree.split(wanted, free[:count])
+        # Once the cells are mostly spent, only a heavy tail is worth another pass.
+        if not fill and 2 * drawn > len(free):
+            bar *= 2
+    return tree.labels
+
+
+def spread_draws(mass: Float64s, count: int, rng: Rng) -> Ints:
+    """Distinct indices, ascending: one draw from each of `count` equal parts of the mass."""
+    cumulative = np.cumsum(mass)
+    marks = (np.arange(1, count + 1) - rng.random(count)) / count
+    draws = np.searchsorted(cumulative, marks * cumulative[-1])
+    distinct: Ints = draws[np.append(True, draws[1:] != draws[:-1])]
+    return distinct
+
+
+class _Tree:
+    """Cells, each with a site that its points were nearest to when it was last split."""
+
+    def __init__(self, points: Floats, weights: Float64s, cells: int, rng: Rng) -> None:
+        self._points, self._weights, self._rng = points, weights, rng
+        self._sites = np.empty((cells, points.shape[1]))
+        self.labels = np.zeros(len(points), np.int64)
+        self._nearest = Nearest(self.labels, np.empty(len(points)))
+        self._plant(min(FAN_OUT, cells // 8 + 1))
+        self._errors = sums(self.labels, weights * self._nearest.distances, cells)
+        self._sizes = np.bincount(self.labels, minlength=cells)
+
+    def free_labels(self) -> Ints:
+        return np.flatnonzero(self._sizes == 0)
+
+    def draws_wanted(self, bar: float) -> Float64s:
+        """For each cell whose error is above `bar` fair shares, the draws that would level it."""
+        shares = self._errors / (self._errors.sum() or 1) * len(self._errors)
+        return np.where(shares > bar, np.minimum(shares - 1, FAN_OUT), 0)
+
+    def split(self, wanted: Float64s, new_labels: Ints) -> int:
+        """Draw sites by w·D², to compete for their own cells' points. Returns how many."""
+        cells, labels, distances = len(wanted), self.labels, self._nearest.distances
+        heavy = wanted > 0
+        rows = np.flatnonzero(heavy[labels])
+        weights = self._weights[rows]
+        rates = wanted / np.where(heavy, self._errors / self._errors.sum(), 1)
+        mass = weights * distances[rows] * rates[labels[rows]]
+        picks = self._rng.permutation(rows[spread_draws(mass, len(new_labels), self._rng)])
+        children = new_labels[: len(picks)]
+        self._sites[children] = self._points[picks]
+        lists = _family_lists(labels[picks], children, cells)
+        reassign(self._points, rows, self._sites, lists, self._nearest)
+        owners = labels[rows]
+        self._errors[heavy] = self._sizes[heavy] = 0
+        self._errors += sums(owners, weights * distances[rows], cells)
+        self._sizes += np.bincount(owners, minlength=cells)
+        return len(picks)
+
+    def _plant(self, roots: int) -> None:
+        """The first split, by means of a sample: they cut through fewer clusters than points do."""
+        points, labels = self._points, self.labels
+        size = max(roots, min(roots * _SAMPLE_PER_ROOT, len(points) // 16))
+        sample = spread_draws(self._weights, size, self._rng)
+        sites = points[self._rng.permutation(sample)[:roots]].astype(np.float64)
+        lists = Shortlists(np.array([0, len(sites)]), np.arange(len(sites)))
+        for _ in range(_ROOT_STEPS):
+            reassign(points, sample, sites, lists, self._nearest)
+            pooled = pool(points, sample, self._weights, labels, len(sites))
+            np.copyto(sites, pooled.means, where=pooled.weights[:, None] > 0)
+            labels[sample] = 0
+        reassign(points, np.arange(len(points)), sites, lists, self._nearest)
+        # In many dimensions a mean would keep every point from the sites drawn next.
+        members = np.zeros(len(sites), np.int64)
+        members[labels] = np.arange(len(points))
+        members[labels[sample]] = sample
+        self._sites[: len(sites)] = points[members]
+
+
+def _family_lists(parents: Ints, children: Ints, count: int) -> Shortlists:
+    """For each parent, itself and its first children, up to the fan-out. Other lists are empty."""
+    heads = np.flatnonzero(np.bincount(parents))
+    owners = np.concatenate([heads, parents])
+    order = np.argsort(owners, kind="stable")
+    owners, members = owners[order], np.concatenate([heads, children])[order]
+    kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < FAN_OUT
+    return Shortlists(np.searchsorted(owners[kept], np.arange(count + 1)), members[kept])

@@ -1,0 +1,161 @@
+"""From a summary to k centers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s, Ints, Rng
+from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, sums
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.params import Params
+from ksharp.core.reduce.partition import partition
+from ksharp.core.seeding import seed
+from ksharp.core.solve.breathing import breathe, focus, improve, resize
+from ksharp.core.solve.lloyd import Clustering, Problem, descend
+from ksharp.core.space import Metric
+from ksharp.core.summary import Summary
+
+# Work is counted in values read, never in seconds, so that a seed gives the same result anywhere.
+# More of any allowance trades time for a lower cost.
+_SEARCH_VALUES = 10**8  # for a local search
+_GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
+_PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
+_MOST_BREATHS, _MOST_PROBES = 60, 4
+_POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
+_CENTERS_PER_PROBE = 25  # a probe moves one center in so many
+_LAST_DESCENT_PRECISION = 5  # times finer than the descents inside a search
+# A breath's bookkeeping costs as much as so many more dimensions, and a center as so many points.
+_OVERHEAD_DIM, _POINTS_PER_CENTER = 32, 40
+# Shares of the cost: a saving that shows a warm start to be stale, and one that is worth a change.
+_STALE_GAIN = 1e-2
+_WORTHY_GAIN = 2e-3
+_SUM_ERROR = 1e-12  # added to each cost, so that the order of its sums cannot break the bound
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Each cluster's weight and cost are those of the cells that are nearest to its center."""
+
+    centers: Float64s  # (k, dim)
+    weights: Float64s  # (k,)
+    costs: Float64s  # (k,)
+
+    @property
+    def cost_bound(self) -> float:
+        """No less than the centers' true cost on all the vectors that were summarised."""
+        return float(self.costs.sum())
+
+
+def solve(summary: Summary, params: Params, rng: Rng, warm: Float64s | None = None) -> Solution:
+    """k distinct centers, each with weight; fewer only if there are fewer distinct cells."""
+    problem = _problem(summary, params.metric)
+    if warm is None:
+        best = _cold(summary, problem, params, rng)
+    else:
+        best = _warm(summary, problem, warm, params, rng)
+    labels = resize(problem, best.nearest_to.labels, params.k, rng)
+    return _finish(summary, problem, labels, params.metric)
+
+
+def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
+    """Lloyd's descent alone from the given centers. Those left without weight are dropped."""
+    problem = _problem(summary, params.metric)
+    settled = descend(problem, nearest(summary.means, centers)[0], problem.tolerance)
+    return _finish(summary, problem, settled.nearest_to.labels, params.metric)
+
+
+def price(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
+    """The weight and cost that each of the given centers takes. Costs are rounded up."""
+    labels, distances = nearest(summary.means, centers)
+    weights = sums(labels, summary.weights, len(centers))
+    costs = sums(labels, summary.errors + summary.weights * distances, len(centers))
+    # Unit vectors may have been made in float32. Means are otherwise as good as float64 is.
+    precision = float(np.finfo(np.float32 if metric == "cosine" else np.float64).eps)
+    blur = precision * np.sqrt(np.vecdot(centers, centers))
+    costs += _SUM_ERROR * costs + 2 * np.sqrt(costs) * np.sqrt(weights) * blur
+    if summary.rounding:
+        # By the triangle inequality, the true means cost at most (√total + √rounding)².
+        total = costs.sum()
+        margin = summary.rounding + 2 * np.sqrt(total) * np.sqrt(summary.rounding)
+        costs = costs + margin * (costs / total if total else weights / weights.sum())
+    # Between unit vectors, 1 - x·c is half of ‖x - c‖².
+    return Solution(centers, weights, costs / 2 if metric == "cosine" else costs)
+
+
+def _problem(summary: Summary, metric: Metric) -> Problem:
+    weights = as_float64(summary.weights)
+    return Problem(
+        as_points(summary.means), weights, metric == "cosine", float(summary.errors.sum())
+    )
+
+
+def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
+    labels = resize(problem, _first_labels(summary, problem, params, rng), params.k, rng)
+    return _search(problem, descend(problem, labels, problem.tolerance), params.k, rng)
+
+
+def _warm(
+    summary: Summary, problem: Problem, centers: Float64s, params: Params, rng: Rng
+) -> Clustering:
+    """Descend and probe. If either shows that the data has moved, search, and race a cold start."""
+    labels, distances = nearest(problem.points, centers)
+    given_cost = problem.fixed_cost + problem.weights @ distances
+    settled = descend(problem, resize(problem, labels, params.k, rng), problem.tolerance)
+    steady = len(centers) == params.k and settled.cost >= (1 - _STALE_GAIN) * given_cost
+    if steady and not _is_trapped(problem, settled, rng):
+        return settled
+    searched = _worthier(settled, _search(problem, settled, params.k, rng))
+    return _worthier(searched, _cold(summary, problem, params, rng))
+
+
+def _is_trapped(problem: Problem, start: Clustering, rng: Rng) -> bool:
+    """Whether a shallow breath pays. A large problem is tried only where that is likeliest."""
+    depth = len(start.centers) // _CENTERS_PER_PROBE + 1
+    if problem.points.size > _PROBE_VALUES:
+        problem, start = focus(problem, start, depth)
+    k = len(start.centers)
+    probes = _allowance(problem, k, _PROBE_VALUES, min(_MOST_PROBES, k))
+    trials = (breathe(problem, start, depth, k, rng) for _ in range(probes))
+    return any(_worthier(start, trial) is not start for trial in trials)
+
+
+def _worthier(incumbent: Clustering, challenger: Clustering) -> Clustering:
+    return challenger if challenger.cost < (1 - _WORTHY_GAIN) * incumbent.cost else incumbent
+
+
+def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering:
+    tries = _allowance(
+        problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
+    )
+    best = improve(problem, start, k, rng, tries=tries)
+    # Descent looks only at neighbouring centers, so end with a look at all of them.
+    return descend(
+        problem,
+        nearest(problem.points, best.centers)[0],
+        problem.tolerance / _LAST_DESCENT_PRECISION,
+    )
+
+
+def _allowance(problem: Problem, k: int, values: int, most: int) -> int:
+    """How many breaths fit an allowance of values."""
+    size, dim = problem.points.shape
+    breath_values = (size + _POINTS_PER_CENTER * k) * (dim + _OVERHEAD_DIM)
+    return int(max(1, min(most, values // breath_values)))
+
+
+def _first_labels(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Ints:
+    k, length = params.k, params.chain_length
+    # Chains pay from m·k points on. Below that, k-means++ reads every point k times.
+    slow = len(summary) < length * k and problem.points.size * k > _GREEDY_VALUES
+    if params.seeding == "auto" and summary.sites is None and slow:
+        return partition(problem.points, problem.weights, k, rng, fill=True)
+    points = problem.points if summary.sites is None else summary.sites
+    picks = seed(points, problem.weights, k, params.seeding, rng, chain_length=length)
+    return nearest(problem.points, points[picks])[0]
+
+
+def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
+    means = problem.clusters(*close_gaps(labels)).means
+    priced = price(summary, problem.centers_for(means), metric)
+    used = priced.weights > 0
+    return Solution(priced.centers[used], priced.weights[used], priced.costs[used])

@@ -1,0 +1,30 @@
+"""A model's specification: its space, forgetting and key. Summaries merge only if these agree."""
+
+from dataclasses import dataclass, field
+
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.space import Space
+
+
+@dataclass(frozen=True)
+class Spec:
+    space: Space
+    forgetting: Forgetting = field(default_factory=Forgetting)
+    model_by: str | None = None  # "key", "header:NAME" or "field:PATH"
+
+    def by_setting(self) -> dict[str, object]:
+        """Plain values under their flags' names, to store and to compare."""
+        scales = self.space.scales
+        return {
+            "dim": self.space.dim,
+            "metric": self.space.metric,
+            "scales": None if scales is None else list(scales),
+            "half-life": _duration(self.forgetting.half_life_ms),
+            "window": _duration(self.forgetting.window_ms),
+            "pane": _duration(self.forgetting.pane_ms),
+            "model-by": self.model_by,
+        }
+
+
+def _duration(milliseconds: int | None) -> str | None:
+    return None if milliseconds is None else f"{milliseconds}ms"

@@ -1,0 +1,93 @@
+"""Paths to a value inside a parsed record, such as `data.*.embedding`."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ksharp.decode.outcomes import Refusal, Skip, describe
+from ksharp.errors import KsharpError
+
+EVERY = "*"
+# The field that holds an envelope's row, and the neighbours that show it to be that envelope.
+_ENVELOPES = {"after": ("op", "before"), "payload": ("schema",)}
+_STEP = r"(?:[^.\\]|\\.)+"
+
+
+class Path:
+    """Names and array positions with dots between. `*` takes every item; `\\.` is a plain dot."""
+
+    def __init__(self, text: str | None) -> None:
+        """None is the whole record."""
+        if text is not None and not re.fullmatch(rf"{_STEP}(?:\.{_STEP})*", text):
+            raise KsharpError(f"Expected a field path such as payload.embedding, found {text!r}.")
+        self.text = text
+        self.steps = [re.sub(r"\\(.)", r"\1", step) for step in re.findall(_STEP, text or "")]
+        self.spreads = EVERY in self.steps
+        if self.steps.count(EVERY) > 1:
+            raise KsharpError(f"Expected at most one * in a field path, found {text!r}.")
+
+    def find(self, document: Any) -> Any:
+        """A path that spreads gives a list, with a Refusal for each item that lacks the value."""
+        if not self.spreads:
+            return self._follow(document, self.steps)
+        star = self.steps.index(EVERY)
+        items = self._follow(document, self.steps[:star])
+        if not isinstance(items, list) or not items:
+            raise self._missing(items, "an array with items")
+        return [self._or_refusal(self._follow, item, self.steps[star + 1 :]) for item in items]
+
+    def probe(self, document: Any) -> Any:
+        """Like `find`, but it returns a Refusal in place of raising anything."""
+        return self._or_refusal(self.find, document)
+
+    def _or_refusal(self, look: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return look(*arguments)
+        except Refusal as refusal:
+            return refusal.bare()
+        except Skip:
+            return Refusal("missing_field", f"expected the field {self.text}, found a delete")
+
+    def _follow(self, node: Any, steps: list[str]) -> Any:
+        for step in steps:
+            if type(node) is dict and step in node:
+                parent, node = node, node[step]
+                if (node is None or "__deleted" in parent) and _is_delete(parent, step):
+                    raise Skip
+            elif _has_position(node, step):
+                node = node[int(step)]
+            else:
+                raise self._missing(node, repr(step))
+        return node
+
+    def _missing(self, node: Any, wanted: str) -> Refusal:
+        return Refusal(
+            "missing_field", f"expected {wanted} for the field {self.text}, found {contents(node)}"
+        )
+
+
+def path_text(steps: Iterable[str]) -> str:
+    return ".".join(re.sub(r"([.\\])", r"\\\1", step) for step in steps)
+
+
+def contents(node: Any) -> str:
+    """Like `describe`, with a map's first few names."""
+    if type(node) is not dict or not node:
+        return describe(node)
+    names = ", ".join(repr(str(name)[:40]) for name, _ in zip(node, range(8), strict=False))
+    return f"a map of {names}" + (", ..." if len(node) > 8 else "")
+
+
+def _has_position(node: Any, step: str) -> bool:
+    """A number picks an item of an array, or an integer key of a msgpack map."""
+    if not step.isdecimal() or len(step) > 18:
+        return False
+    return int(step) < len(node) if type(node) is list else type(node) is dict and int(step) in node
+
+
+def _is_delete(parent: dict[Any, Any], step: str) -> bool:
+    """Debezium's delete or truncate, its flattened form, or Kafka Connect's null payload."""
+    if parent[step] is None and any(name in parent for name in _ENVELOPES.get(step, ())):
+        return True
+    flag = parent.get("__deleted")
+    return flag is True or (type(flag) is str and flag == "true")

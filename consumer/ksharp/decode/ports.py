@@ -1,0 +1,79 @@
+"""What the decoder needs of a format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Ints
+from ksharp.runtime.records import Record
+
+
+class RecordRows(NamedTuple):
+    """Whole records that hold the same number of vectors each."""
+
+    members: Ints  # (m,), their places among the values given, ascending
+    vectors: NDArray[Any]  # (m * rows a record, dim)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`head`, then `rows` times: `row_head`, then `dim` times: `tag` and a number; `tail`."""
+
+    dtype: np.dtype[Any]
+    dim: int
+    rows: int = 1
+    head: bytes = b""
+    row_head: bytes = b""
+    tag: bytes = b""
+    tail: bytes = b""
+    mask: bytes | None = None  # the bits of `head + tail` that must match, if not all
+
+    @property
+    def item_bytes(self) -> int:
+        return len(self.tag) + self.dtype.itemsize
+
+    @property
+    def row_bytes(self) -> int:
+        return len(self.row_head) + self.dim * self.item_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.head) + self.rows * self.row_bytes + len(self.tail)
+
+
+class Syntax(Protocol):
+    """A format that describes itself, so that a vector can be cut out of a record's bytes."""
+
+    def parse(self, value: bytes) -> Any: ...
+    def literal(self, text: str) -> bytes: ...
+    def spans(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
+        """Where each value seems to hold an array under this key. A guess may be wrong."""
+
+    def stencil(self, value: bytes, start: int, end: int) -> Layout | None:
+        """A layout that only matches records which hold a vector at this value's confirmed span."""
+
+
+class Format(Protocol):
+    def parse(self, value: bytes, record: Record) -> Any:
+        """The general path: plain dicts, lists and scalars, or a Refusal."""
+
+    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+        """The fast path: those values that are nothing but numbers in the right shape."""
+
+    @property
+    def syntax(self) -> Syntax | None: ...
+
+
+@dataclass(frozen=True)
+class Schema:
+    kind: str  # AVRO, PROTOBUF or JSON
+    text: str  # for Protobuf, a serialized file descriptor in base64
+    imports: Sequence[tuple[str, str]] = ()  # name and text, each after those that it needs
+
+
+class Registry(Protocol):
+    def schema(self, schema_id: int | str) -> Schema | None:
+        """By number or GUID; None if there is none. Raises TransientError in an outage."""

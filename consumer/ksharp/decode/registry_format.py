@@ -1,0 +1,100 @@
+"""Records in Schema Registry's framing: the schema's id, in a prefix or a header, and a payload."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ksharp.decode.json_format import JsonSyntax
+from ksharp.decode.outcomes import Refusal, too_many
+from ksharp.decode.ports import RecordRows, Registry, Schema
+from ksharp.runtime.records import Record, last_header
+
+# Avro's and Protobuf's parsers cannot be stopped part way, and one byte can become a whole map.
+MAX_PAYLOAD_BYTES = 2 * 2**20
+SCHEMA_HEADER = "__value_schema_id"
+_ID_ENDS = {b"\x00": 5, b"\x01": 17}  # by magic byte: a number, or a GUID
+
+
+class Frame(NamedTuple):
+    schema_id: int | str
+    rest: bytes  # what follows the id, wherever that stood
+    payload: bytes | None  # the record's value, if the id stood in the header
+
+    @property
+    def body(self) -> bytes:
+        """The payload of a format that puts nothing after the id."""
+        return self.rest if self.payload is None else self.payload
+
+
+Reader = Callable[[Frame], Any]
+
+
+def read_frame(value: bytes, record: Record) -> Frame:
+    header = last_header(record, SCHEMA_HEADER)
+    framed = header or value
+    end = _ID_ENDS.get(framed[:1])
+    if end is None or len(framed) < end:
+        raise Refusal(
+            "malformed",
+            f"expected a schema id in the value's prefix or the header {SCHEMA_HEADER}, "
+            f"found {framed[:5].hex(' ')}",
+        )
+    code = framed[1:end]
+    schema_id = str(uuid.UUID(bytes=code)) if framed[0] else int.from_bytes(code)
+    return Frame(schema_id, framed[end:], value if header else None)
+
+
+class JsonSchemaFormat:
+    """The payload describes itself, so the registry is never asked."""
+
+    syntax = None
+
+    def __init__(self) -> None:
+        self._json = JsonSyntax()
+
+    def parse(self, value: bytes, record: Record) -> Any:
+        return self._json.parse(read_frame(value, record).body)
+
+    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+        return []
+
+
+class RegistryFormat:
+    """Each record is read with the schema that it was written with."""
+
+    syntax = None
+
+    def __init__(
+        self, kind: str, registry: Registry, compile_reader: Callable[[Schema], Reader]
+    ) -> None:
+        self._kind = kind
+        self._registry = registry
+        self._compile_reader = compile_reader
+        self._reader = lru_cache(maxsize=256)(self._fetch_reader)
+
+    def parse(self, value: bytes, record: Record) -> Any:
+        if len(value) > MAX_PAYLOAD_BYTES:
+            raise too_many("bytes", MAX_PAYLOAD_BYTES, len(value))
+        frame = read_frame(value, record)
+        reader = self._reader(frame.schema_id)
+        if isinstance(reader, Refusal):
+            raise reader.bare()
+        return reader(frame)
+
+    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+        return []
+
+    def _fetch_reader(self, schema_id: int | str) -> Reader | Refusal:
+        """What it returns is cached. An unknown id raises, since it may yet be registered."""
+        schema = self._registry.schema(schema_id)
+        if schema is None:
+            raise Refusal("malformed", f"expected an id that the registry knows, found {schema_id}")
+        if schema.kind != self._kind:
+            return Refusal(
+                "malformed", f"expected schema {schema_id} to be {self._kind}, found {schema.kind}"
+            )
+        try:
+            return self._compile_reader(schema)
+        except Refusal as refusal:
+            return refusal

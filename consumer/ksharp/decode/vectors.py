@@ -1,0 +1,180 @@
+"""Finds the vectors in a parsed record, in whichever shape they were written."""
+
+import base64
+import struct
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.decode.json_format import JsonSyntax
+from ksharp.decode.outcomes import (
+    MAX_RECORD_ROWS,
+    Refusal,
+    Skip,
+    describe,
+    too_many,
+    wrong_dimension,
+)
+from ksharp.decode.paths import Path, contents
+
+NUMBERS = frozenset({float, int, Decimal})
+# What Debezium writes, as text, bytes or an array of them, for a column that did not change.
+_UNCHANGED = b"__debezium_unavailable_value"
+_UNCHANGED_FORMS = (_UNCHANGED, _UNCHANGED.decode(), base64.b64encode(_UNCHANGED).decode())
+
+
+class Found(NamedTuple):
+    vectors: NDArray[Any]  # the good rows, (n, dim); at least one
+    refused: dict[int, Refusal]  # the other rows, each with the refusal of the first
+
+
+class VectorReader:
+    """One path leads to whole vectors; or each of `fields` leads to one dimension."""
+
+    def __init__(
+        self, dim: int, path: Path, fields: Sequence[Path], dtype: np.dtype[Any] | None
+    ) -> None:
+        self._dim = dim
+        self._path = path
+        self._fields = fields
+        self._dtype = dtype
+        self._pack = struct.Struct(f"{dim}d").pack
+        self._json = JsonSyntax()
+
+    @property
+    def plain_path(self) -> Path | None:
+        """The path at which an array of the right shape can be taken without a second look."""
+        could_be_unchanged = bool(self._path.steps) and self._dim == len(_UNCHANGED)
+        return None if self._fields or self._path.spreads or could_be_unchanged else self._path
+
+    def read(self, document: Any) -> Found:
+        if self._fields:
+            return self._from_fields([field.find(document) for field in self._fields])
+        value = self._path.find(document)
+        if self._path.steps and _is_unchanged(value):
+            raise Skip
+        value = self._unquote(value)
+        if self._path.spreads or _is_matrix(value):
+            return self._from_rows(value)
+        return Found(self._matrix(value), {})
+
+    def _unquote(self, value: Any) -> Any:
+        """pgvector and others write an array as text."""
+        if type(value) is str and value.lstrip().startswith("["):
+            return self._json.parse(value.encode(errors="replace"))
+        return value
+
+    def _from_fields(self, columns: list[Any]) -> Found:
+        if not self._fields[0].spreads:
+            return Found(self._matrix(columns), {})
+        if len(lengths := set(map(len, columns))) > 1:
+            raise Refusal("missing_field", f"expected fields of one length, found {lengths}")
+        return self._from_rows([list(row) for row in zip(*columns, strict=True)])
+
+    def _from_rows(self, values: list[Any]) -> Found:
+        if len(values) > MAX_RECORD_ROWS:
+            raise too_many("vectors in a record", MAX_RECORD_ROWS, len(values))
+        good, refused = [], []
+        first = None
+        for row, value in enumerate(values):
+            try:
+                good.append(self._row(value))
+            except Refusal as refusal:
+                first = first or refusal.bare()
+                refused.append(row)
+        if first and not good:
+            raise Refusal(first.reason, f"row 0: {first.detail}") if len(values) > 1 else first
+        return Found(np.concatenate(good), dict.fromkeys(refused, first) if first else {})
+
+    def _row(self, value: Any) -> NDArray[Any]:
+        matrix = self._matrix(self._unquote(value))
+        if len(matrix) > 1:
+            raise wrong_dimension(self._dim, matrix.size)
+        return matrix
+
+    def _matrix(self, value: Any) -> NDArray[Any]:
+        match value:
+            case list():
+                return np.frombuffer(self._pack_numbers(value)).reshape(1, -1)
+            case np.ndarray():
+                return self._from_array(value)
+            case str():
+                return self._from_base64(value)
+            case bytes():
+                return self._from_bytes(value)
+            case Refusal():
+                raise value
+            case dict() if b"nd" in value:
+                raise Refusal("not_numeric", "expected a numpy array of numbers, found another")
+            case dict():
+                raise Refusal("missing_field", f"expected a vector, found {contents(value)}")
+        raise Refusal("not_numeric", f"expected a vector, found {describe(value)}")
+
+    def _pack_numbers(self, values: list[Any]) -> bytes:
+        if len(values) != self._dim:
+            raise wrong_dimension(self._dim, len(values))
+        if not NUMBERS.issuperset(map(type, values)):
+            place = next(i for i, value in enumerate(values) if type(value) not in NUMBERS)
+            if isinstance(values[place], Refusal):
+                raise values[place]
+            where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
+            raise Refusal(
+                "not_numeric", f"expected a number {where}, found {describe(values[place])}"
+            )
+        try:
+            return self._pack(*values)
+        except (struct.error, OverflowError):
+            raise Refusal("out_of_range", "expected a float, found a larger number") from None
+
+    def _from_array(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.ndim > 2 or not array.size:
+            raise Refusal(
+                "wrong_dimension", f"expected rows of {self._dim}, found the shape {array.shape}"
+            )
+        if array.shape[-1] != self._dim:
+            raise wrong_dimension(self._dim, array.shape[-1])
+        if array.size > MAX_RECORD_ROWS * self._dim:
+            raise too_many("vectors in a record", MAX_RECORD_ROWS, len(array))
+        return array.reshape(-1, self._dim)
+
+    def _from_base64(self, text: str) -> NDArray[Any]:
+        try:
+            data = base64.b64decode(text, validate=True)
+        except ValueError:
+            data = b""
+        if data and self._dtype is not None:
+            return self._from_bytes(data)
+        if not data or len(data) % 4:
+            raise Refusal("not_numeric", f"expected a vector, found {describe(text)}")
+        # OpenAI's form. It is held to one row, or float64 would pass for two rows of float32.
+        return self._from_array(np.frombuffer(data, "<f4"))
+
+    def _from_bytes(self, data: bytes) -> NDArray[Any]:
+        if self._dtype is None:
+            raise Refusal("not_numeric", f"expected a vector, found {len(data)} bytes; set --dtype")
+        width = self._dtype.itemsize
+        if not data or len(data) % (self._dim * width):
+            raise Refusal(
+                "wrong_dimension",
+                f"expected rows of {self._dim} numbers ({self._dim * width} bytes), "
+                f"found {len(data) / width:.10g} ({len(data)} bytes)",
+            )
+        return self._from_array(np.frombuffer(data, self._dtype).reshape(-1, self._dim))
+
+
+def _is_matrix(value: Any) -> bool:
+    if type(value) is not list or not value or type(value[0]) in NUMBERS:
+        return False
+    kinds = set(map(type, value))
+    return kinds.isdisjoint(NUMBERS) and not kinds.isdisjoint((list, np.ndarray))
+
+
+def _is_unchanged(value: Any) -> bool:
+    if type(value) is list and len(value) == len(_UNCHANGED):
+        return set(map(type, value)) == {int} and value == list(_UNCHANGED)
+    if type(value) is list and len(value) == 1:
+        value = value[0]
+    return type(value) in (str, bytes) and value in _UNCHANGED_FORMS

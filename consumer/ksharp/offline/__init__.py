@@ -1,0 +1,1 @@
+"""The pipeline's work over files, with no broker."""

@@ -1,0 +1,94 @@
+"""One pass over files, as `fit`, `elbow` and `report` make it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ksharp.core.clusterer import Clusterer
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.model.result import Result
+from ksharp.core.points import DEFAULT_MODEL
+from ksharp.errors import KsharpError
+from ksharp.files import open_vectors
+from ksharp.files.admission import Admitted, Rejections, admit
+from ksharp.files.blocks import FileRows
+from ksharp.report.terminal import tell_what_was_read, with_progress
+from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.files import FileSettings
+from ksharp.settings.model import ModelSettings
+from ksharp.threads import available_cpus, limit_threads
+from ksharp.topics.centers import Document, Omissions, to_document
+
+Watcher = Callable[[FileRows, Admitted], None]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    clusterer: Clusterer
+    columns: tuple[str, ...]
+    counts: Counter[str]  # accepted rows by model
+    rejected: int
+
+    def document(self, result: Result) -> Document:
+        document = to_document(result, self.clusterer.spec, 0, Omissions(rejected=self.rejected))
+        del document["made_ms"]  # The same rows and seed give the same bytes.
+        clusters = document.pop("clusters")
+        return document | {"columns": list(self.columns), "clusters": clusters}
+
+
+def fit_files(
+    paths: Sequence[Path],
+    files: FileSettings,
+    model: ModelSettings,
+    algorithm: AlgorithmSettings,
+    threads: int | None,
+    watch: Watcher = lambda *_: None,
+) -> Fitted:
+    files, model = _reconcile(files, model)
+    limit_threads(1)  # Whole chunks share out better than their matrix products.
+    counts, rejections = Counter[str](), Rejections()
+    with open_vectors(paths, files) as source:
+        spec = model.spec(source.dim)
+        params = algorithm.params(spec.space)
+        clusterer = Clusterer(
+            spec, params, algorithm.seed, model.max_models, threads or available_cpus()
+        )
+        for block in with_progress(source, source.rows()):
+            admitted = admit(block, spec.space, _latest_ms(spec.forgetting))
+            rejections.add(block, admitted.faults)
+            points = admitted.points
+            counts.update({DEFAULT_MODEL: len(points)} if points.models is None else points.models)
+            clusterer.add(points)
+            watch(block, admitted)
+    tell_what_was_read(source, rejections)
+    if not counts.total():
+        raise KsharpError(
+            "Every row was rejected, so there is nothing to cluster."
+            if source.rows_read
+            else "The input holds no rows."
+        )
+    return Fitted(clusterer, source.columns, counts, rejections.counts.total())
+
+
+def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings, ModelSettings]:
+    """Refuse a setting that would have no effect, and let either flag name the model's column."""
+    forgets = model.half_life_s or model.window_s
+    if forgets and files.time_column is None:
+        raise KsharpError("--half-life and --window need each row's time. Give --time-column.")
+    if files.time_column is not None and not forgets:
+        raise KsharpError("--time-column needs --half-life or --window. Or --exclude the column.")
+    if files.model_column is not None:
+        return files, replace(model, model_by=f"field:{files.model_column}")
+    if model.model_by is None:
+        return files, model
+    if not model.model_by.startswith("field:"):
+        raise KsharpError(
+            "A file's rows have no key or header. Give --model-column, not --model-by."
+        )
+    return replace(files, model_column=model.model_by.removeprefix("field:")), model
+
+
+def _latest_ms(forgetting: Forgetting) -> int:
+    return time.time_ns() // 10**6 + forgetting.clock_skew_ms

@@ -1,0 +1,57 @@
+"""The model that `elbow` or `report` is to look at, from files or from a live pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ksharp.core.model.result import Result
+from ksharp.errors import KsharpError
+from ksharp.files.columns import listing
+from ksharp.files.streams import display_name
+from ksharp.offline.fit import Fitted
+from ksharp.report.study import Study
+from ksharp.report.terminal import tell
+from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.connection import ConnectionSettings
+
+
+def study_files(
+    fitted: Fitted, paths: Sequence[Path], algorithm: AlgorithmSettings, wanted: str | None
+) -> Study:
+    clusterer = fitted.clusterer
+    model = _pick(fitted.counts, wanted)
+    source = display_name(Path(paths[0].name))
+    if len(paths) > 1:
+        source += f" and {len(paths) - 1} more"
+    summary = clusterer.summary(model)
+    return Study(source, model, clusterer.spec, clusterer.params, algorithm.seed, summary)
+
+
+def study_pipeline(
+    connection: ConnectionSettings, algorithm: AlgorithmSettings, wanted: str | None
+) -> tuple[Study, Result]:
+    """Also gives the model's last result. It only reads, and does not disturb the merger."""
+    from ksharp.kafka.store import open_store
+    from ksharp.pipeline.inspect import read_models
+
+    if connection.topic is None:
+        raise click.UsageError("Give a FILE ('-' for standard input), or a pipeline's --topic.")
+    names = connection.names
+    spec, summaries, results = read_models(open_store(connection), names)
+    model = _pick({name: result.count for name, result in results.items()}, wanted)
+    params = replace(algorithm, k=algorithm.k or results[model].k).params(spec.space)
+    study = Study(names.pipeline, model, spec, params, algorithm.seed, summaries[model])
+    return study, results[model]
+
+
+def _pick(counts: dict[str, int], wanted: str | None) -> str:
+    names = sorted(counts, key=lambda name: (-counts[name], name))
+    if wanted is None:
+        if len(names) > 1:
+            tell(f"Showing {names[0]!r}, the largest of {len(names):,} models. See --model.")
+        return names[0]
+    if wanted not in counts:
+        raise KsharpError(f"There is no model {wanted!r}. There are: {listing(names)}.")
+    return wanted

@@ -1,0 +1,122 @@
+"""What `ksharp check` looks at. Nothing here changes the pipeline."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from ksharp.decode.suggest import suggest
+from ksharp.errors import KsharpError, TransientError
+from ksharp.kafka.permissions import check_group_access, check_topic_access, check_transactions
+from ksharp.kafka.store import KafkaStore
+from ksharp.kafka.topics import TopicSetup, check_topic, create_topics, exists
+from ksharp.pipeline.check_input import Finding, completed, decode_sample
+from ksharp.pipeline.layout import check_dropped_tiers, topics_of
+from ksharp.pipeline.memory import MIB, peak_bytes
+from ksharp.roles.batches import newest_records
+from ksharp.roles.claims import check_origin, check_settings, read_progress
+from ksharp.settings.pipeline import PipelineSettings
+
+
+class Check:
+    def __init__(self, store: KafkaStore, settings: PipelineSettings) -> None:
+        self._store = store
+        self._settings = settings
+        self._names = settings.connection.names
+
+    def findings(self) -> Iterator[Finding]:
+        yield Finding("ok", "connection", self._settings.connection.bootstrap_servers)
+        yield (first := _probe("input", self._input))
+        if first.verdict == "FAIL":
+            return
+        for setup in self._own_topics():
+            finding = _probe("topic", partial(self._own_topic, setup))
+            if finding.verdict == "FAIL" and setup.name == self._names.labels:
+                finding = Finding("note", "topic", f"Only for `ksharp label`: {finding.text}")
+            yield finding
+        yield _probe("groups", self._groups)
+        yield _probe("transactions", self._transactions)
+        try:
+            yield from self._sample()
+        except (KsharpError, TransientError) as error:
+            yield Finding("FAIL", "sample", str(error))
+        if self._settings.model.dim:
+            yield _probe("pipeline", self._pins)
+            yield self._memory()
+
+    def _input(self) -> str:
+        topic = self._names.vectors
+        check_topic_access(self._store, topic, ["READ"])
+        extents = self._store.extents(topic).values()
+        records = sum(extent.end - extent.first for extent in extents)
+        return f"{topic} holds up to {records:,} records in {len(extents)} partitions"
+
+    def _own_topics(self) -> list[TopicSetup]:
+        roles = "worker", "merger", "labeller"
+        setups = (topics_of(role, self._names, self._settings.service, 1) for role in roles)
+        return list(dict.fromkeys(setup for own in setups for setup in own))
+
+    def _own_topic(self, setup: TopicSetup) -> str:
+        if not exists(self._store, setup.name):
+            replicas = self._settings.service.replication_factor
+            create_topics(self._store, [setup], replicas, dry_run=True)
+            return f"{setup.name} can be created"
+        only_written = setup.name in (self._names.rejects, self._names.labels)
+        check_topic_access(
+            self._store, setup.name, ["WRITE"] if only_written else ["READ", "WRITE"]
+        )
+        check_topic(self._store, setup)
+        return f"{setup.name} is set up right"
+
+    def _groups(self) -> str:
+        tiers = range(1, self._settings.service.tiers + 1)
+        names = self._names
+        groups = [*map(names.worker_group, tiers), names.merger_group, names.labeller_group]
+        for group in groups:
+            check_group_access(self._store, group)
+        return ", ".join(groups)
+
+    def _transactions(self) -> str:
+        check_transactions(self._store, self._names.worker_group())
+        return "can be started"
+
+    def _pins(self) -> str:
+        store, names = self._store, self._names
+        spec = self._settings.model.spec()
+        progress = read_progress(store, names) if exists(store, names.progress) else None
+        if progress is None or progress.settings is None:
+            return f"{names.pipeline} has not run yet"
+        check_settings(progress, names, spec.by_setting())
+        if origin := progress.origins.get(names.worker_group()):
+            check_origin(store, names, origin, names.vectors)
+        check_dropped_tiers(store, names, self._settings.service.tiers)
+        return f"{names.pipeline} runs with these settings"
+
+    def _memory(self) -> Finding:
+        settings = self._settings
+        if not settings.algorithm.k:
+            return Finding("note", "memory", "give -k to see how much each service needs")
+        spec = settings.model.spec()
+        params = settings.algorithm.params(spec.space)
+        peak = partial(peak_bytes, spec=spec, params=params, max_models=settings.model.max_models)
+        peaks = {role: peak(role) for role in ("worker", "merger", "labeller")}
+        if settings.service.tiers > 1:
+            peaks["later tiers"] = peak("worker", tier=2)
+        sizes = ", ".join(f"{role} {math.ceil(size / MIB):,} MiB" for role, size in peaks.items())
+        chunks = f"chunks of {params.chunk_size:,} vectors, {params.cells:,} cells each"
+        return Finding("ok", "memory", f"at most: {sizes} ({chunks})")
+
+    def _sample(self) -> Iterator[Finding]:
+        records = newest_records(self._store, self._names.vectors, {})
+        if (guess := suggest(records)) is None:
+            yield Finding("note", "sample", "the topic has no record with a value yet")
+            return
+        if guessed := self._settings.model.dim is None:
+            self._settings = completed(self._settings, guess, records)
+        yield from decode_sample(self._settings, guess, records, guessed=guessed)
+
+
+def _probe(subject: str, look: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", subject, look())
+    except (KsharpError, TransientError) as error:
+        return Finding("FAIL", subject, str(error))

@@ -1,0 +1,87 @@
+"""What `ksharp check` learns from a sample of the input."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ksharp.core.points import Points
+from ksharp.core.space import Space
+from ksharp.core.spec import Spec
+from ksharp.decode.suggest import Suggestion
+from ksharp.errors import KsharpError
+from ksharp.pipeline.decoding import make_decoder
+from ksharp.runtime.records import Record
+from ksharp.settings.input import InputSettings
+from ksharp.settings.pipeline import PipelineSettings
+
+# Where the widest dimension spreads this much more than the narrowest, the narrow one is unheard.
+_UNEVEN_SPREAD = 30
+_MOST_SCALES_SHOWN = 64
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "FAIL"]
+    subject: str
+    text: str
+
+
+def completed(
+    settings: PipelineSettings, guess: Suggestion, records: Sequence[Record]
+) -> PipelineSettings:
+    """Settings that lack --dim are no service's yet, so the sample fills in what they leave out."""
+    input = settings.input
+    format_is_open = input.format in (InputSettings.format, guess.format)
+    if guess.format and format_is_open and not (input.field or input.fields):
+        found = {"format": guess.format, "field": guess.field, "fields": guess.fields}
+        input = replace(input, **found)  # type: ignore[arg-type]
+    dim = len(input.fields) if input.fields else _width(input, records) or guess.dim
+    if not dim:
+        raise KsharpError(f"--dim is missing, and the records do not show it. {guess.note}")
+    return replace(settings, input=input, model=replace(settings.model, dim=dim))
+
+
+def decode_sample(
+    settings: PipelineSettings, guess: Suggestion, records: Sequence[Record], *, guessed: bool
+) -> Iterator[Finding]:
+    input, model = settings.input, settings.model
+    decoded = make_decoder(input, model.spec()).decode(records, time.time_ns() // 1_000_000)
+    text = f"{len(decoded.points):,} vectors in the newest {len(records):,} records"
+    if rejects := decoded.rejects:
+        [(reason, count)] = Counter(reject.reason for reject in rejects).most_common(1)
+        detail = next(reject.detail for reject in rejects if reject.reason == reason)
+        text += f"; {len(rejects):,} rejected, {count:,} as {reason}: {detail}"
+    failed = len(decoded.points) < len(rejects)
+    yield Finding("FAIL" if failed else "note" if rejects else "ok", "sample", text)
+    used = Suggestion(input.format, input.field, input.fields, model.dim)
+    if failed and guess.flags != used.flags:
+        likely = guess.flags and f"the records look like {guess.flags}"
+        yield Finding("note", "suggestion", f"{likely}  {guess.note}".strip())
+    elif guessed:
+        note = guess.note if input.fields and input.fields == guess.fields else ""
+        yield Finding("note", "suggestion", f"give every service {used.flags}  {note}".strip())
+    if model.metric == "euclidean" and model.scales is None:
+        yield from _scales(decoded.points)
+
+
+def _width(input: InputSettings, records: Sequence[Record]) -> int | None:
+    """The usual length of a vector under these settings, as a decoder that expects 1 reports it."""
+    rejects = make_decoder(input, Spec(Space(1))).decode(records, 0).rejects
+    details = (reject.detail for reject in rejects if reject.reason == "wrong_dimension")
+    widths = Counter(int(n) for detail in details for n in re.findall(r"found (\d+)$", detail))
+    return max(widths, key=widths.__getitem__, default=None)
+
+
+def _scales(points: Points) -> Iterator[Finding]:
+    if len(points) < 2 or points.vectors.shape[1] > _MOST_SCALES_SHOWN:
+        return
+    spreads = np.std(points.vectors, axis=0, dtype=np.float64)
+    varying = np.ptp(points.vectors, axis=0) > 0
+    if varying.any() and spreads.max() >= _UNEVEN_SPREAD * spreads[varying].min():
+        scales = ",".join(f"{scale:.3g}" for scale in np.where(varying, spreads, 1))
+        text = f"the dimensions spread unevenly. If their units differ, use --scales {scales}"
+        yield Finding("note", "scales", text)

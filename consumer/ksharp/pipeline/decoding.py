@@ -1,0 +1,70 @@
+"""Builds the decoder that the input settings describe."""
+
+from ksharp.core.spec import Spec
+from ksharp.decode.columns import Column, model_column, time_column, weight_column
+from ksharp.decode.decoder import BatchDecoder
+from ksharp.decode.json_format import JsonFormat
+from ksharp.decode.msgpack_format import MsgpackFormat
+from ksharp.decode.packed import DTYPES, RawFormat
+from ksharp.decode.paths import Path
+from ksharp.decode.ports import Format
+from ksharp.decode.registry_format import JsonSchemaFormat, RegistryFormat
+from ksharp.decode.vectors import VectorReader
+from ksharp.errors import KsharpError, needs_extra
+from ksharp.settings.input import InputSettings
+
+
+def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
+    dim = spec.space.dim
+    columns = _columns(input, spec)
+    names_fields = any(isinstance(column.source, Path) for column in columns.values())
+    if input.format == "raw" and (names_fields or input.field or input.fields):
+        raise KsharpError("--format raw has no fields. Drop the settings that name one.")
+    if names_fields and not (input.field or input.fields):
+        raise KsharpError(
+            "A weight, time or model from a field needs the vector in a field too. "
+            "Set --field or --fields."
+        )
+    dtype = DTYPES[input.dtype] if input.dtype else None
+    reader = VectorReader(dim, Path(input.field), _fields(input, dim), dtype)
+    return BatchDecoder(input.format, _format(input, dim), reader, spec.space, columns)
+
+
+def _format(input: InputSettings, dim: int) -> Format:
+    match input.format:
+        case "msgpack":
+            return MsgpackFormat(dim)
+        case "json":
+            return JsonFormat(dim)
+        case "raw":
+            return RawFormat(dim, DTYPES[str(input.dtype)])
+        case "json-schema":
+            return JsonSchemaFormat()
+    with needs_extra("registry", f"--format {input.format}"):
+        from ksharp.decode.avro import avro_reader
+        from ksharp.decode.protobuf import protobuf_reader
+        from ksharp.kafka.registry import open_registry
+    compile_reader = avro_reader if input.format == "avro" else protobuf_reader
+    return RegistryFormat(input.format.upper(), open_registry(input), compile_reader)
+
+
+def _fields(input: InputSettings, dim: int) -> list[Path]:
+    fields = [Path(text) for text in input.fields or ()]
+    if fields and len(fields) != dim:
+        raise KsharpError(f"--dim is {dim}, but --fields names {len(fields)}. Make them agree.")
+    if len({field.spreads for field in fields}) > 1:
+        raise KsharpError("--fields must have a * in every path or in none.")
+    return fields
+
+
+def _columns(input: InputSettings, spec: Spec) -> dict[str, Column]:
+    columns = {}
+    if input.weight_field:
+        columns["weights"] = weight_column(Path(input.weight_field))
+    if spec.forgetting:
+        path = Path(input.time_field) if input.time_field else None
+        skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
+        columns["times_ms"] = time_column(path, input.time_unit, skew_ms)
+    if spec.model_by:
+        columns["models"] = model_column(spec.model_by)
+    return columns

@@ -1,0 +1,85 @@
+"""A producer, workers and a merger in one process, on the embedded broker."""
+
+from collections.abc import Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+from typing import Any
+
+from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry
+
+from ksharp.kafka.embedded import EmbeddedSink, EmbeddedSource, EmbeddedStore
+from ksharp.ops.metrics import Metrics, RoleName
+from ksharp.pipeline.jobs import SET_UP
+from ksharp.runtime.loop import Loop
+from ksharp.runtime.records import Output, system_clock
+from ksharp.runtime.threads import HelperThread, running
+from ksharp.settings.pipeline import PipelineSettings
+from ksharp.topics.centers import Document, Published
+from ksharp.topics.vectors import pack_vectors
+
+WORKERS = 2
+
+
+@dataclass(frozen=True)
+class DemoStatus:
+    sent: int
+    rejected: int
+    document: Document | None
+
+    @property
+    def counted(self) -> int:
+        return self.document["count"] if self.document else 0
+
+
+class Demo:
+    def __init__(self, settings: PipelineSettings) -> None:
+        self._settings = settings
+        self._names = settings.connection.names
+        self._stop = Event()
+        self._store = EmbeddedStore(self._names.vectors, WORKERS, self._stop)
+        self._registry = CollectorRegistry()
+        self._metrics = Metrics(self._registry, self._names.pipeline)
+        self._sent = 0
+
+    def run(self, blocks: Iterable[NDArray[Any]]) -> Generator[DemoStatus, None, None]:
+        """How things stand, several times a second, until every row is accounted for."""
+        loops = [*(self._loop("worker", p) for p in range(WORKERS)), self._loop("merger", 0)]
+        centers = EmbeddedSource(self._store, "demo", self._names.centers, 0)
+        with closing(centers), ThreadPoolExecutor(1) as producer, running(loops, self._stop):
+            feeding = producer.submit(self._feed, blocks)
+            centers.poll(1, 0)
+            centers.resume({0: 0})
+            published, document = Published(), None
+            while not self._stop.is_set():
+                fed = feeding.done()
+                *_, document = document, *published.follow(centers.poll(100, 0.1).records)
+                status = DemoStatus(self._sent, self._rejected(), document)
+                yield status
+                if fed:
+                    feeding.result()
+                    if status.counted + status.rejected >= status.sent:
+                        return
+
+    def _loop(self, role: RoleName, partition: int) -> Loop:
+        setup = SET_UP[role](self._store, self._settings)
+        source = EmbeddedSource(self._store, setup.group, setup.topic, partition)
+        sink = EmbeddedSink(self._store, setup.transactional_id, setup.topic)
+        observer = self._metrics.observer(role)
+        return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)
+
+    def _feed(self, blocks: Iterable[NDArray[Any]]) -> None:
+        for block in blocks:
+            if self._stop.is_set():
+                return
+            self._store.feed(
+                Output(self._names.vectors, None, value, partition=index % WORKERS)
+                for index, value in enumerate(pack_vectors(block))
+            )
+            self._sent += len(block)
+
+    def _rejected(self) -> int:
+        labels = {"pipeline": self._names.pipeline, "role": "worker", "outcome": "rejected"}
+        return int(self._registry.get_sample_value("ksharp_records_total", labels) or 0)

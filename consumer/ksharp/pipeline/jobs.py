@@ -1,0 +1,80 @@
+"""Each role's job, with the group and topic that it works in."""
+
+import uuid
+from dataclasses import dataclass, replace
+
+from ksharp.core.forgetting import Forgetting
+from ksharp.pipeline.decoding import make_decoder
+from ksharp.roles.claims import check_settings, pin_settings, read_progress
+from ksharp.roles.cursor import Reading
+from ksharp.roles.labeller import LabellerJob, labelling_settings
+from ksharp.roles.merger.job import MergerJob
+from ksharp.roles.tier import TierJob
+from ksharp.roles.worker import WorkerJob, WorkerPlan
+from ksharp.runtime.ports import Job, Store
+from ksharp.settings.pipeline import PipelineSettings
+
+
+@dataclass(frozen=True)
+class JobSetup:
+    job: Job
+    group: str
+    topic: str
+    transactional_id: str
+    # A killed service's open transaction holds back all readers for this long.
+    transaction_timeout_ms: int = 20_000
+
+
+def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
+    names, service = settings.connection.names, settings.service
+    spec = settings.model.spec()
+    params = settings.algorithm.params(spec.space)
+    plan = WorkerPlan(spec, params, settings.algorithm.seed, service.flush_interval_s)
+    group, topic = names.worker_group(service.tier), names.tier_input(service.tier)
+    output = names.tier_output(service.tier, service.tiers)
+    job: Job
+    if service.tier == 1:
+        reading = Reading(store, names, group, topic, service.start)
+        job = WorkerJob(reading, plan, make_decoder(settings.input, spec), output)
+    else:
+        reading = Reading(store, names, group, topic, "earliest")
+        job = TierJob(reading, plan, service.tier, output)
+    pin_settings(store, names, spec.by_setting())
+    return _set_up_member(job, reading)
+
+
+def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
+    names = settings.connection.names
+    spec = settings.model.spec()
+    job = MergerJob(
+        store,
+        names,
+        spec,
+        settings.algorithm.params(spec.space),
+        seed=settings.algorithm.seed,
+        emit_interval_s=settings.service.emit_interval_s,
+        max_models=settings.model.max_models,
+    )
+    pin_settings(store, names, spec.by_setting())
+    # One id for the role, so that each merger fences the one before and ends its transaction.
+    # It can therefore afford the time that writing a large state takes.
+    return JobSetup(job, names.merger_group, names.summaries, names.merger_group, 60_000)
+
+
+def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
+    names, service = settings.connection.names, settings.service
+    spec = replace(settings.model.spec(), forgetting=Forgetting())
+    # A vector's weight has no bearing on its label, and neither has its time.
+    decoder = make_decoder(replace(settings.input, weight_field=None), spec)
+    reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
+    check_settings(read_progress(store, names), names, labelling_settings(spec))
+    return _set_up_member(LabellerJob(reading, spec, decoder, service.flush_interval_s), reading)
+
+
+def _set_up_member(job: Job, reading: Reading) -> JobSetup:
+    reading.verify()
+    # Two live processes must never share an id.
+    return JobSetup(job, reading.group, reading.topic, f"{reading.group}-{uuid.uuid4().hex}")
+
+
+SET_UP = {"worker": set_up_worker, "merger": set_up_merger, "labeller": set_up_labeller}

@@ -1,0 +1,101 @@
+"""Runs roles as a process: connected, observed, and stopped by a signal."""
+
+import gc
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from threading import Event
+
+from prometheus_client import CollectorRegistry
+
+from ksharp.errors import TransientError
+from ksharp.kafka.config import member_config, transaction_config
+from ksharp.kafka.sink import KafkaSink
+from ksharp.kafka.source import KafkaSource
+from ksharp.kafka.store import KafkaStore, open_store
+from ksharp.kafka.topics import ensure_topics
+from ksharp.ops.metrics import Metrics, RoleName, RoleObserver
+from ksharp.ops.server import serve
+from ksharp.pipeline.jobs import SET_UP, JobSetup
+from ksharp.pipeline.layout import check_dropped_tiers, topics_of
+from ksharp.runtime.loop import Loop
+from ksharp.runtime.records import system_clock
+from ksharp.runtime.threads import HelperThread, running
+from ksharp.settings.pipeline import PipelineSettings
+from ksharp.threads import limit_threads
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 1.0
+
+
+def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
+    """Return after SIGTERM or SIGINT, once open work is committed."""
+    connection, service = settings.connection, settings.service
+    settings.model.spec()  # a wrong setting need not wait for a broker
+    _on_signal(lambda: sys.exit(0))
+    registry = CollectorRegistry()
+    metrics = Metrics(registry, connection.names.pipeline)
+    observers = [
+        metrics.observer(
+            role,
+            tier=service.tier if role == "worker" else 1,
+            startup_s=connection.connect_timeout_s,
+        )
+        for role in roles
+    ]
+    with serve(service.listen, registry, observers) as (host, port):
+        log.info("listening", extra={"address": f"{host}:{port}"})
+        if service.tiers > 1 and "worker" in roles:
+            log.info("tier %d of %d: each tier needs a worker", service.tier, service.tiers)
+        limit_threads(service.threads)
+        store = open_store(connection)
+        # No role joins its group until all have passed their checks.
+        setups = {observer: _prepare(store, settings, observer) for observer in observers}
+        loops = [_loop(store, settings, setup, observer) for observer, setup in setups.items()]
+        # Each record is an object that the collector tracks, though none is ever in a cycle.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        stop = Event()
+        _on_signal(stop.set)
+        with running(loops, stop):
+            while not stop.is_set():
+                time.sleep(0.1)  # not stop.wait(), whose lock the handler would need
+            # Without a broker, committing waits out its timeouts. Ctrl-C now loses nothing.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            log.info("stopping")
+    log.info("stopped")
+
+
+def _loop(
+    store: KafkaStore, settings: PipelineSettings, setup: JobSetup, observer: RoleObserver
+) -> Loop:
+    protocol = settings.service.group_protocol
+    source = KafkaSource(member_config(store.config, setup.group, protocol), setup.topic)
+    config = transaction_config(store.config, setup.transactional_id, setup.transaction_timeout_ms)
+    sink = KafkaSink(config, setup.topic)
+    return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)
+
+
+def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserver) -> JobSetup:
+    names, service = settings.connection.names, settings.service
+    while True:
+        observer.turned()
+        try:
+            # First, so that a misspelt --topic leaves no topics behind.
+            input_partitions = len(store.partitions(names.vectors))
+            topics = topics_of(observer.role, names, service, input_partitions)
+            ensure_topics(store, topics, service.replication_factor)
+            if observer.role == "worker" and service.tier == service.tiers:
+                check_dropped_tiers(store, names, service.tiers)
+            return SET_UP[observer.role](store, settings)
+        except TransientError as error:
+            log.warning("not started yet: %s", error)
+            time.sleep(_RETRY_S)
+
+
+def _on_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())

@@ -1,0 +1,125 @@
+"""Tables and progress bars for a terminal. Users' text is never read as markup."""
+
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import click
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from ksharp.files import VectorFiles
+from ksharp.files.admission import Rejections
+from ksharp.files.columns import listing, positions
+from ksharp.files.saving import dimension_names
+from ksharp.files.streams import printable
+from ksharp.topics.centers import Document
+
+# So that a table fits 80 columns.
+_DIMENSIONS_SHOWN = 3
+
+Rows = TypeVar("Rows")
+
+
+def centers_table(document: Document) -> RenderableType:
+    """A centers document, with the first few dimensions of each center."""
+    names = dimension_names(document["dim"], document.get("columns", ()))[:_DIMENSIONS_SHOWN]
+    more = ["..."] if document["dim"] > len(names) else []
+    table = plain_table("id", "weight", "share", "cost", *names, *more)
+    for cluster in document["clusters"]:
+        table.add_row(
+            str(cluster["id"]),
+            number(cluster["weight"]),
+            f"{cluster['weight'] / (document['weight'] or 1):.1%}",
+            f"{cluster['cost']:.4g}",
+            *(f"{value:.5g}" for value in cluster["center"][:_DIMENSIONS_SHOWN]),
+            *more,
+        )
+    return Group(_headline(document), table)
+
+
+def plain_table(*headers: str) -> Table:
+    columns = (Column(Text(printable(text)), justify="right", overflow="fold") for text in headers)
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def progress_bar(console: Console | None = None) -> Progress:
+    """On standard error, and only on a terminal. A task's description shows as plain text."""
+    console = console or Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+
+
+def with_progress(source: VectorFiles, blocks: Iterator[Rows]) -> Iterator[Rows]:
+    """Pass on `source.blocks()` or `source.rows()`, under a bar."""
+    with progress_bar() as progress:
+        task = progress.add_task("Reading", total=None)
+        for block in blocks:
+            share = source.share_read()
+            progress.update(
+                task,
+                description=f"Read {source.rows_read:,} rows",
+                total=None if share is None else 1,
+                completed=share or 0,
+            )
+            yield block
+
+
+def show(renderable: RenderableType) -> None:
+    """On standard output. A name that its encoding lacks is spelled out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    Console().print(renderable)
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def columns_used(columns: Sequence[str]) -> str:
+    return (
+        f"columns 1-{len(columns)}"
+        if list(columns) == positions(len(columns))
+        else listing(columns)
+    )
+
+
+def tell_what_was_read(source: VectorFiles, rejections: Rejections) -> None:
+    used = columns_used(source.columns)
+    summary = f"Read {source.rows_read:,} x {source.dim} numbers from {used}."
+    for line in (*source.notes, summary, *rejections.lines()):
+        tell(line)
+
+
+def _headline(document: Document) -> Text:
+    facts = [
+        f"{len(document['clusters'])} clusters of {document['count']:,} vectors",
+        f"dim {document['dim']}",
+        *(["cosine"] if document["metric"] == "cosine" else []),
+        f"cost at most {document['cost_bound']:.6g}",
+        *(
+            f"{document[outcome]:,} {outcome}"
+            for outcome in ("rejected", "skipped", "missed")
+            if document.get(outcome)
+        ),
+    ]
+    model = f"{printable(document['model'])} v{document['version']}"
+    return Text.assemble((model, "bold"), ": ", ", ".join(facts))

@@ -1,0 +1,1 @@
+"""The merger: summaries in, centers and state out."""

@@ -1,0 +1,23 @@
+"""A label: one small JSON record for each vector, under the key of its source record."""
+
+import json
+
+from ksharp.core.model.scoring import Label
+from ksharp.runtime.records import Output, Record
+
+SCHEMA = 1
+_VALUE_BYTES = 4096  # above any label, with the longest names
+_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def label_output(
+    topic: str, partitions: int, limit_bytes: int, source: Record, label: Label
+) -> Output:
+    """Labels keep their source partition's order. A key that cannot fit is left out."""
+    partition = source.partition()
+    fields = {"schema": SCHEMA, "partition": partition, "offset": source.offset()}
+    key = source.key()
+    if key and len(key) > limit_bytes - _VALUE_BYTES:
+        key = None
+    value = _dumps(fields | label._asdict()).encode()
+    return Output(topic, key, value, partition=partition % partitions)

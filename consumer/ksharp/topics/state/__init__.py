@@ -1,0 +1,1 @@
+"""The merger's state, as records of a compacted topic."""

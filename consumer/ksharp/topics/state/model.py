@@ -1,0 +1,121 @@
+"""One model as an entry of the merger's state. Its blocks are entries of their own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ksharp.core.model.drift import Fit
+from ksharp.core.model.model import Model
+from ksharp.core.model.result import Result
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.solve.solver import Solution
+from ksharp.core.spec import Spec
+from ksharp.core.summary import Summary
+from ksharp.limits import MAX_K
+from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
+from ksharp.topics.fields import Fields, Unreadable, binary, naturals
+
+
+@dataclass(frozen=True)
+class Publication:
+    """When a model's last result was written, and in how many records."""
+
+    made_ms: int
+    parts: int
+
+
+def pack_model(
+    model: Model, publication: Publication | None, slots: Mapping[Summary, int]
+) -> dict[str, Any]:
+    return {
+        "model": model.name,
+        "now_ms": model.now_ms,
+        "count": model.count,
+        "changed": model.changed,
+        "fit": {"weight": model.fit.weight, "cost": model.fit.cost},
+        "panes": [
+            {
+                "start_ms": start_ms,
+                "levels": [[slots[block] for block in level] for level in levels.blocks],
+            }
+            for start_ms, levels in model.panes.items()
+        ],
+        "result": None if model.result is None else _pack_result(model.result),
+        "publication": None if publication is None else vars(publication),
+    }
+
+
+def unpack_model(
+    packed: Fields, spec: Spec, block_at: Callable[[int], Summary]
+) -> tuple[Model, Publication | None]:
+    fit = packed.map("fit")
+    model = Model(
+        name=packed.model_name(),
+        forgetting=spec.forgetting,
+        now_ms=packed.time_ms("now_ms"),
+        count=packed.integer("count"),
+        panes={
+            pane.time_ms("start_ms"): _unpack_levels(pane, block_at)
+            for pane in packed.maps("panes")
+        },
+        fit=Fit(fit.number("weight"), fit.number("cost")),
+        changed=packed.take("changed", bool),
+    )
+    if not packed.has("result"):
+        return model, None
+    model.result = _unpack_result(packed.map("result"), model.name, spec.space.dim)
+    publication = packed.map("publication")
+    parts = publication.integer("parts", least=1, most=MAX_K)
+    return model, Publication(publication.time_ms("made_ms"), parts)
+
+
+def _unpack_levels(pane: Fields, block_at: Callable[[int], Summary]) -> Levels:
+    slots = [naturals(level, "levels") for level in pane.take("levels", list)]
+    if not any(slots):
+        raise Unreadable("expected a pane to hold a block")
+    return Levels([[block_at(slot) for slot in level] for level in slots])
+
+
+def _pack_result(result: Result) -> dict[str, Any]:
+    return {
+        "version": result.version,
+        "k": result.k,
+        "count": result.count,
+        "time_ms": result.time_ms,
+        "ids": result.ids.tolist(),
+        "centers": binary(result.centers),
+        "weights": binary(result.weights),
+        "costs": binary(result.costs),
+        "next_id": result.next_id,
+        "born": result.born,
+        "retired": result.retired,
+        "center_shift": result.center_shift,
+        "fit_ratio": result.fit_ratio,
+    }
+
+
+def _unpack_result(packed: Fields, model: str, dim: int) -> Result:
+    ids = packed.integers("ids")
+    solution = Solution(
+        packed.array("centers", "<f8", (len(ids), dim), MOST_COORDINATE),
+        packed.array("weights", "<f8", (len(ids),), MOST_WEIGHT),
+        packed.array("costs", "<f8", (len(ids),), MOST_ERROR),
+    )
+    if not ids or solution.weights.min() <= 0 or solution.costs.min() < 0:
+        raise Unreadable("expected a result to have clusters, each with weight and cost")
+    return Result(
+        model=model,
+        version=packed.integer("version", least=1),
+        k=packed.integer("k", least=1),
+        count=packed.integer("count"),
+        time_ms=packed.time_ms("time_ms"),
+        ids=np.array(ids, np.int64),
+        solution=solution,
+        next_id=packed.integer("next_id", least=max(ids) + 1),
+        born=tuple(packed.integers("born")),
+        retired=tuple(packed.integers("retired")),
+        center_shift=packed.number("center_shift") if packed.has("center_shift") else None,
+        fit_ratio=packed.number("fit_ratio") if packed.has("fit_ratio") else None,
+    )

@@ -1,0 +1,129 @@
+"""The merger's state as entries: `ledger`, `model/N` and `block/N`.
+
+Numbers are reused, so the keys stay few, and a block is written once, however long it lives.
+"""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ksharp.core.model.model import Model
+from ksharp.core.summary import Summary
+from ksharp.runtime.records import Record
+from ksharp.topics.cells import pack_cells, unpack_cells
+from ksharp.topics.fields import Fields, Unreadable, pack
+from ksharp.topics.state.entries import EntryWriter, Write, read_entries
+from ksharp.topics.state.ledger import Ledger, pack_ledger, unpack_ledger
+from ksharp.topics.state.model import Publication, pack_model, unpack_model
+
+_MAX_SLOT = 2**24
+
+
+@dataclass
+class State:
+    ledger: Ledger | None = None  # None on an empty topic
+    models: list[Model] = field(default_factory=list)
+    publications: dict[str, Publication] = field(default_factory=dict)
+
+
+class StateWriter:
+    """Turns changes into records. `slots` has each model's stored blocks, in the models' order."""
+
+    def __init__(self, entries: EntryWriter, slots: dict[str, dict[Summary, int]]) -> None:
+        self._entries = entries
+        self._slots = slots
+        self._numbers = {name: number for number, name in enumerate(slots)}
+        used = {slot for blocks in slots.values() for slot in blocks.values()}
+        self._slot_count = max(used, default=-1) + 1
+        self._free_slots = [slot for slot in range(self._slot_count) if slot not in used]
+
+    @property
+    def size_bytes(self) -> int:
+        return self._entries.size_bytes
+
+    def unsaved_cells(self, models: Iterable[Model]) -> int:
+        return sum(
+            len(block)
+            for model in models
+            for block in model.blocks()
+            if block not in self._slots.get(model.name, ())
+        )
+
+    def write(
+        self, ledger: Ledger, changed: Iterable[Model], publications: Mapping[str, Publication]
+    ) -> list[Write]:
+        for model in changed:
+            number = self._numbers.setdefault(model.name, len(self._numbers))
+            packed = pack_model(model, publications.get(model.name), self._write_blocks(model))
+            self._entries.put(f"model/{number}", pack(packed))
+        self._entries.put("ledger", pack(pack_ledger(ledger)))
+        return self._entries.flush()
+
+    def _write_blocks(self, model: Model) -> dict[Summary, int]:
+        slots = self._slots.setdefault(model.name, {})
+        blocks = dict.fromkeys(model.blocks())
+        for block in [block for block in slots if block not in blocks]:
+            self._entries.delete(f"block/{slots[block]}")
+            heapq.heappush(self._free_slots, slots.pop(block))
+        for block in blocks:
+            if block not in slots:
+                slots[block] = self._take_slot()
+                self._entries.put(f"block/{slots[block]}", pack(pack_cells(block)))
+        return slots
+
+    def _take_slot(self) -> int:
+        if self._free_slots:
+            return heapq.heappop(self._free_slots)
+        self._slot_count += 1
+        return self._slot_count - 1
+
+
+def read_state(records: Iterable[Record]) -> State:
+    """The last whole state, for a reader beside the merger. Raises Unreadable."""
+    return _Reader(read_entries(records, fenced=False)).state
+
+
+def resume_state(records: Iterable[Record], limit_bytes: int) -> tuple[State, StateWriter]:
+    """The state and the writer that carries it on, for its one owner. Raises Unreadable."""
+    held = read_entries(records, fenced=True)
+    entries = EntryWriter(limit_bytes, held)
+    reader = _Reader(held)
+    return reader.state, StateWriter(entries, reader.slots)
+
+
+class _Reader:
+    """Takes each entry out as it decodes it, so that bytes and cells are not held twice."""
+
+    def __init__(self, entries: dict[str, list[bytes]]) -> None:
+        self._entries = entries
+        self.state = State()
+        self.slots: dict[str, dict[Summary, int]] = {}
+        if entries:
+            ledger = self.state.ledger = unpack_ledger(self._take("ledger"))
+            while (name := f"model/{len(self.slots)}") in entries:
+                self._read_model(self._take(name), ledger)
+        if entries:
+            raise Unreadable(f"nothing refers to its entry {min(entries)!r:.80}")
+
+    def _read_model(self, packed: Fields, ledger: Ledger) -> None:
+        slots: dict[Summary, int] = {}
+
+        def block_at(slot: int) -> Summary:
+            if slot > _MAX_SLOT:
+                raise Unreadable(f"expected a block's number up to {_MAX_SLOT}, found {slot}")
+            block = unpack_cells(self._take(f"block/{slot}"), ledger.spec.space.dim)
+            slots[block] = slot
+            return block
+
+        model, publication = unpack_model(packed, ledger.spec, block_at)
+        if model.name in self.slots:
+            raise Unreadable(f"it holds model {model.name!r} twice")
+        self.slots[model.name] = slots
+        self.state.models.append(model)
+        if publication:
+            self.state.publications[model.name] = publication
+
+    def _take(self, name: str) -> Fields:
+        if name not in self._entries:
+            raise Unreadable(f"its entry {name} is missing")
+        return Fields.unpack(b"".join(self._entries.pop(name)))

@@ -1,0 +1,102 @@
+"""Today's output fits the schemas, and the frozen files of version 1 still open."""
+
+import json
+
+import msgpack
+import numpy as np
+import pytest
+from jsonschema import ValidationError
+
+from ksharp.core.model.models import Models
+from ksharp.topics.centers import load_centers
+from ksharp.topics.state.entries import read_entries
+from ksharp.topics.state.state import read_state
+from ksharp.topics.summaries import Tally, decode_summary
+from tests.support.live_models import (
+    EPOCH_MS,
+    FOREVER,
+    HALF_LIFE,
+    WINDOW,
+    MergerRig,
+    points,
+    setup,
+    stored,
+)
+from tests.support.schemas import SCHEMAS, validate
+
+FROZEN = SCHEMAS / "examples"
+SPEC, PARAMS = setup(2, 2, HALF_LIFE, scales=(1.0, 10.0), model_by="key")
+ENTRY_SCHEMAS = {"ledger": "state-ledger", "model": "state-model", "block": "cells"}
+
+
+def validate_state(records):
+    validate(msgpack.unpackb(records[-1].value()), "state-manifest")
+    entries = read_entries(records, fenced=True)
+    assert {name.split("/")[0] for name in entries} == set(ENTRY_SCHEMAS)
+    for name, parts in entries.items():
+        validate(msgpack.unpackb(b"".join(parts)), ENTRY_SCHEMAS[name.split("/")[0]])
+
+
+@pytest.mark.parametrize(
+    ("forgetting", "options"),
+    [
+        (FOREVER, {"reducer": "kmeans#"}),
+        (HALF_LIFE, {"metric": "cosine"}),
+        (WINDOW, {"scales": (1.0, 2.0, 3.0), "model_by": "key"}),
+    ],
+)
+def test_real_output_fits_the_schemas(forgetting, options):
+    rig = MergerRig(*setup(6, 3, forgetting, cells=20, **options), limit_bytes=900)
+    for hour in range(2):
+        vectors, _ = rig.spec.space.admit(rig.rng.normal(size=(50, 3)))
+        rig.merge(points(vectors, hour if forgetting else None))
+    rig.merge(rejected=1)
+
+    for record in rig.log.read(rig.names.summaries):
+        validate(msgpack.unpackb(record.value()), "summary")
+    parts = [json.loads(r.value()) for r in rig.log.read(rig.names.centers) if r.value()]
+    assert "parts" in parts[-1]
+    for document in [*parts, *rig.documents()]:
+        validate(document, "centers")
+    validate_state(rig.log.read(rig.names.state))
+
+
+def test_the_schemas_reach_into_the_cells():
+    summary = msgpack.unpackb((FROZEN / "summary.v1.msgpack").read_bytes())
+    validate(summary, "summary")
+    del summary["pieces"][0]["cells"]["weights"]
+    with pytest.raises(ValidationError):
+        validate(summary, "summary")
+
+
+def test_the_frozen_summary_opens():
+    message = decode_summary((FROZEN / "summary.v1.msgpack").read_bytes(), SPEC)
+    assert (message.tally, message.ranges) == (Tally(5, 2, 1, 0), [(0, 0, 8)])
+    north, south = message.pieces
+    assert (north.model, north.time_ms, north.count) == ("north", EPOCH_MS, 4)
+    assert sorted(north.summary.means.tolist()) == [[0, 0], [0, 2], [10, 0], [10, 2]]
+    assert south.summary.means.tolist() == [[0.1, 0.3]]
+
+
+def test_the_frozen_document_opens():
+    document = json.loads((FROZEN / "centers.v1.json").read_bytes())
+    validate(document, "centers")
+    centers = load_centers(document)
+    assert (centers.model, centers.version, centers.count) == ("north", 2, 6)
+    assert centers.space == SPEC.space
+    assert np.sort(centers.centers, axis=0) == pytest.approx(np.array([[0, 1], [11.5, 1]]))
+
+
+def test_the_frozen_state_opens_and_carries_on():
+    pairs = msgpack.unpackb((FROZEN / "state.v1.msgpack").read_bytes())
+    records = stored((key.encode(), value) for key, value in pairs)
+    validate_state(records)
+    state = read_state(records)
+    assert (state.ledger.spec, state.ledger.offset) == (SPEC, 2)
+    assert state.ledger.coverage.ranges == {0: [(0, 10)]}
+
+    models, rng = Models(SPEC, PARAMS, 2, state.models), np.random.default_rng(0)
+    models.fold(decode_summary((FROZEN / "summary.v1.msgpack").read_bytes(), SPEC).pieces[0], rng)
+    result = models.by_name["north"].solve(PARAMS, rng)
+    assert (result.version, result.count, result.ids.tolist()) == (3, 10, [0, 1])
+    assert result.weight == pytest.approx(6)
