@@ -1,4 +1,4 @@
-"""Public data sets from a folder, and generated ones. docs/quality.md describes the folder."""
+"""Public data sets from a folder, which docs/internals/quality.md describes, and generated ones."""
 
 import json
 from dataclasses import dataclass

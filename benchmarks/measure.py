@@ -16,7 +16,9 @@ Outcome = TypeVar("Outcome")
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The arguments that all benchmarks take."""
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("--data", type=Path, help="folder of the sets in docs/quality.md")
+    arguments.add_argument(
+        "--data", type=Path, help="folder of the sets in docs/internals/quality.md"
+    )
     arguments.add_argument("--quick", action="store_true", help="small sizes, as a smoke test")
     return arguments
 

@@ -1,4 +1,4 @@
-"""Runs each example of docs/topics.md: its Python writes a record, and its command reads it."""
+"""Runs each example of input-records.md: its Python writes a record, and its command reads it."""
 
 import re
 import shlex
@@ -18,7 +18,7 @@ from ksharp.settings.model import ModelSettings
 from tests.support.records import NOW_MS, record
 from tests.support.registry_writers import Event
 
-PAGE = (Path(__file__).parents[2] / "docs/topics.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/input-records.md").read_text()
 START, *SECTIONS = PAGE.partition("\n## Examples\n")[2].partition("\n## ")[0].split("\n### ")
 
 

@@ -93,7 +93,7 @@ def test_the_schema_and_the_docs_list_every_reason():
     schema = json.loads((SCHEMAS / "reject.schema.json").read_text())
     listed = schema["properties"]["headers"]["properties"]["ksharp.reason"]["enum"]
     assert tuple(listed) == get_args(Reason)
-    page = (SCHEMAS.parent / "docs/topics.md").read_text()
+    page = (SCHEMAS.parent / "docs/reference/input-records.md").read_text()
     assert [reason for reason in listed if f"`{reason}`" not in page] == []
 
 

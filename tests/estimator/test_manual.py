@@ -3,7 +3,7 @@ from pathlib import Path
 
 from ksharp.estimator import StreamingKMeans
 
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference/estimator.md"
 
 
 def test_the_examples_run_as_printed():

@@ -20,7 +20,7 @@ def run_examples(page):
 
 
 def test_every_source_gives_the_stated_centers():
-    outputs = list(run_examples("files.md"))
+    outputs = list(run_examples("reference/input-files.md"))
     assert len(outputs) >= 10
     for output in outputs:
         centers = sorted(line.split()[-2:] for line in output.splitlines() if "50.0%" in line)
@@ -28,10 +28,10 @@ def test_every_source_gives_the_stated_centers():
 
 
 def test_the_tour_of_elbow_fit_label_and_report():
-    _, elbow, fit, *_ = run_examples("exploring.md")
+    _, elbow, fit, *_ = run_examples("guides/explore-files.md")
     assert "Suggested: -k 5" in elbow
     assert "5 clusters of 5,000 vectors" in fit
     labels = Path("labels.jsonl").read_text().splitlines()
-    shown = examples("exploring.md", "json")[0]
+    shown = examples("guides/explore-files.md", "json")[0]
     assert (len(labels), list(json.loads(labels[0]))) == (5000, list(json.loads(shown)))
     assert '<dd id="rand">1.000</dd>' in Path("report.html").read_text()

@@ -61,7 +61,7 @@ def test_the_manuals_readers_and_javas_console_consumer_get_the_document(new_pip
     pipeline.start("run")
     document = pipeline.await_document(count=30)
 
-    readers = examples("reading.md", "python")
+    readers = examples("reference/outputs.md", "python")
     for code in readers:
         code = code.replace("127.0.0.1:9092", pipeline.kafka.bootstrap)
         exec(

@@ -21,7 +21,7 @@ WRONG_PASSWORD = "not-the-password"
 def documented_acls():
     """The rows of the manual's table, one operation each."""
     row = r"^\| (\w+) \| `(TOPIC|NAME\.)` \| (literal|prefixed) \| (.+) \|$"
-    rows = re.findall(row, (DOCS / "security.md").read_text(), re.MULTILINE)
+    rows = re.findall(row, (DOCS / "reference/security.md").read_text(), re.MULTILINE)
     return [(*where, one) for *where, operations in rows for one in operations.split(", ")]
 
 

@@ -7,7 +7,7 @@ from ksharp.settings.define import options
 from ksharp.settings.pipeline import ALL_GROUPS
 from tests.support.manual import DOCS
 
-SETTINGS_PAGE = DOCS / "settings.md"
+SETTINGS_PAGE = DOCS / "reference/settings.md"
 
 _HEAD = """\
 # Commands and settings

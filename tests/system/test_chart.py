@@ -28,7 +28,7 @@ def test_the_plain_manifests_are_the_charts(chart):
 
 
 def test_the_example_in_the_docs_renders(chart):
-    (example,) = examples("kubernetes.md", "yaml")
+    (example,) = examples("guides/kubernetes.md", "yaml")
     assert "ksharp-labeller" in chart.render(yaml.safe_load(example))["Deployment"]
 
 

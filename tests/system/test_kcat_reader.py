@@ -12,7 +12,7 @@ def test_the_manuals_kcat_command_prints_the_document(kafka, start_ksharp, progr
     pipeline.send(30)
     pipeline.start("run")
     document = pipeline.await_document(count=30)
-    (command,) = [one for one in examples("reading.md", "sh") if one.startswith("kcat")]
+    (command,) = [one for one in examples("reference/outputs.md", "sh") if one.startswith("kcat")]
     command = command.replace("127.0.0.1:9092", kafka.bootstrap).replace("vectors", pipeline.topic)
 
     printed = subprocess.check_output([kcat, *shlex.split(command)[1:]], timeout=60)

@@ -12,7 +12,7 @@ from ksharp.kafka.config import Config
 
 Client = TypeVar("Client")
 
-GRANT = "Grant the ACLs in docs/security.md; `ksharp check` tests them."
+GRANT = "Grant the ACLs in docs/reference/security.md; `ksharp check` tests them."
 _REMEDIES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: GRANT,
     KafkaError.GROUP_AUTHORIZATION_FAILED: GRANT,
@@ -23,7 +23,7 @@ _REMEDIES = {
     KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group. Use a new --name.",
     KafkaError.INVALID_REPLICATION_FACTOR: "Lower --replication-factor.",
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes, and start again.",
-    KafkaError.POLICY_VIOLATION: "Create the topic by hand, as docs/delivery.md lists it.",
+    KafkaError.POLICY_VIOLATION: "Create the topic by hand: see docs/reference/delivery.md.",
     KafkaError.UNSUPPORTED_VERSION: "Use a newer broker, or --group-protocol classic.",
 }
 

@@ -1,4 +1,4 @@
-"""Every metric that a service exports. The table in docs/monitoring.md is made from this."""
+"""Every metric that a service exports. The table in the docs is made from this."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-# Prometheus alert rules for any number of pipelines. docs/monitoring.md says what to do about each.
+# Prometheus alert rules for any number of pipelines. docs/reference/monitoring.md says what to do about each.
 # Every selector starts with the same pipeline matcher, which the chart narrows to one release.
 groups:
   - name: ksharp
