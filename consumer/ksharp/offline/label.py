@@ -17,6 +17,7 @@ from ksharp.files.documents import read_centers
 from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.settings.files import FileSettings
+from ksharp.topics.labels import label_fields
 
 
 def label_files(paths: Sequence[Path | str], centers_path: Path, settings: FileSettings) -> None:
@@ -65,7 +66,7 @@ def _lines(block: FileRows, labels: list[Label]) -> Iterator[str]:
     encode = json.JSONEncoder(separators=(",", ":")).encode
     keys = block.extras.get("key")
     for row, (place, label) in enumerate(zip(block.places.tolist(), labels, strict=True)):
-        fields = label._asdict()
+        fields = label_fields(label)
         del fields["row"]
         key = {} if keys is None else {"key": keys[row]}
         yield encode({"file": block.file, block.unit: place, **key, **fields}) + "\n"

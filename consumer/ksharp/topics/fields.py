@@ -47,13 +47,15 @@ class Fields:
         except (ValueError, TypeError) as error:
             raise Unreadable(f"expected msgpack ({type(error).__name__})") from error
 
-    def check_schema(self) -> None:
+    def check_schema(self, newest: int = SCHEMA) -> int:
+        """The value's schema number, which must be one that this release reads."""
         schema = self.integer("schema", least=1)
-        if schema > SCHEMA:
+        if schema > newest:
             raise Unreadable(
-                f"a newer ksharp wrote it (schema {schema}, and this one reads {SCHEMA}), so "
+                f"a newer ksharp wrote it (schema {schema}, and this one reads {newest}), so "
                 "upgrade this one"
             )
+        return schema
 
     def has(self, name: str) -> bool:
         return self._values.get(name) is not None

@@ -1,6 +1,7 @@
 """A label: one small JSON record for each vector, under the key of its source record."""
 
 import json
+from typing import Any
 
 from ksharp.core.model.scoring import Label
 from ksharp.runtime.records import Output, Record
@@ -8,6 +9,18 @@ from ksharp.runtime.records import Output, Record
 SCHEMA = 1
 _VALUE_BYTES = 4096  # above any label, with the longest names
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def label_fields(label: Label) -> dict[str, Any]:
+    return {
+        "row": label.row,
+        "model": label.model,
+        "version": label.version,
+        "cluster": label.cluster,
+        "distance": label.distance,
+        "outlier_score": label.outlier_score,
+        "reason": label.reason,
+    }
 
 
 def label_output(
@@ -19,5 +32,5 @@ def label_output(
     key = source.key()
     if key and len(key) > limit_bytes - _VALUE_BYTES:
         key = None
-    value = _dumps(fields | label._asdict()).encode()
+    value = _dumps(fields | label_fields(label)).encode()
     return Output(topic, key, value, partition=partition % partitions)

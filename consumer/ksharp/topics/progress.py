@@ -49,7 +49,8 @@ class Progress:
 
 
 def origin_output(names: Names, group: str, claim_id: str, origin: Origin) -> Output:
-    return _output(names, f"origin/{group}/{claim_id}", **vars(origin))
+    key = f"origin/{group}/{claim_id}"
+    return _output(names, key, topic=origin.topic, topic_id=origin.topic_id, starts=origin.starts)
 
 
 def claim_output(names: Names, claim_id: str, settings: Settings) -> Output:

@@ -6,6 +6,7 @@ from itertools import groupby
 from ksharp.decode.outcomes import Reject
 from ksharp.runtime.records import Headers, Output, Record, headers_of
 
+SCHEMA = 1
 _PREFIX = "ksharp."
 _DETAIL_BYTES = 400
 _ROWS_BYTES = 4000
@@ -81,7 +82,7 @@ def _notes(
 ) -> list[tuple[str, bytes | None]]:
     detail = reject.detail.encode(errors="replace")[:detail_bytes].decode(errors="ignore")
     notes = {
-        "schema": 1,
+        "schema": SCHEMA,
         "reason": reject.reason,
         "detail": detail,
         "topic": record.topic(),

@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ksharp.runtime.records import Record
-from ksharp.topics.fields import SCHEMA, Fields, Unreadable, pack
+from ksharp.topics.fields import Fields, Unreadable, pack
 
+SCHEMA = 1  # of the whole state: the manifest and every entry
 MANIFEST_KEY = b"manifest"
 _KEY_BYTES = 40
 
@@ -70,7 +71,7 @@ def read_entries(records: Iterable[Record], *, fenced: bool) -> dict[str, list[b
     if not live:
         return {}
     manifest = Fields.unpack(live.pop(MANIFEST_KEY, None))
-    manifest.check_schema()
+    manifest.check_schema(SCHEMA)
     entries = _by_name(live)
     expected = manifest.integer("records"), manifest.integer("checksum")
     found = _totals(_stored(name, parts) for name, parts in entries.items())
