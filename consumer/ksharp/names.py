@@ -32,6 +32,18 @@ class Names:
     def labels(self) -> str:
         return f"{self.pipeline}.labels"
 
+    @property
+    def events(self) -> str:
+        return f"{self.pipeline}.events"
+
+    @property
+    def outliers(self) -> str:
+        return f"{self.pipeline}.outliers"
+
+    @property
+    def history(self) -> str:
+        return f"{self.pipeline}.history"
+
     def tier_input(self, tier: int) -> str:
         return self.vectors if tier == 1 else f"{self.pipeline}.tier-{tier}"
 

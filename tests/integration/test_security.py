@@ -8,7 +8,11 @@ import sys
 import numpy as np
 import pytest
 
+from ksharp.kafka.store import open_store
+from ksharp.kafka.topics import TopicSetup, ensure_topics
+from ksharp.settings.connection import ConnectionSettings
 from tests.support.certificates import Authority
+from tests.support.clients import fresh_name
 from tests.support.manual import DOCS
 from tests.support.pipeline import Pipeline
 from tests.support.processes import run_ksharp
@@ -132,6 +136,36 @@ def test_each_documented_acl_is_needed_and_check_misses_it_too(secured, pipeline
     check = pipeline.command("check", *pipeline.flags)
     assert check.returncode == 1
     assert re.search(r"^FAIL .*ACL", check.stdout, re.MULTILINE), check.stdout
+
+
+@pytest.mark.parametrize(
+    ("present", "allowed", "had"),
+    [
+        (False, "Read Write DescribeConfigs Create", True),
+        (True, "Read Write DescribeConfigs", True),
+        (False, "Read Write DescribeConfigs", False),
+        (True, "Read DescribeConfigs", False),
+        (True, "", False),
+    ],
+)
+def test_an_optional_topic_is_used_or_its_lack_is_said_once(secured, caplog, present, allowed, had):
+    topic = secured.kafka.create_topic() if present else fresh_name()
+    for operation in allowed.split():
+        secured.grant("TOPIC", topic, False, _constant(operation))
+    store = open_store(
+        ConnectionSettings(
+            topic="vectors",
+            bootstrap_servers=secured.sasl_bootstrap,
+            tls_ca=secured.authority.path,
+            sasl_mechanism="PLAIN",
+            sasl_username=USER,
+            sasl_password_file=secured.password_path,
+        )
+    )
+    for _ in range(2):
+        ensure_topics(store, [TopicSetup(topic, optional_for="past results")], None)
+    assert store.has_topic(topic) == had
+    assert caplog.text.count("going without past results") == (not had)
 
 
 def test_producing_and_reading_centers_need_only_their_own_acls(secured, pipeline, tmp_path):

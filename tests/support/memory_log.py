@@ -68,6 +68,11 @@ class MemoryLog:
             self.create_topic(name, 1, limit_bytes)
         for name in (names.labels, *map(names.tier_input, range(2, tiers + 1))):
             self.create_topic(name, partitions, limit_bytes)
+        for name in (names.events, names.outliers, names.history):
+            self.create_topic(name, 1, limit_bytes)
+
+    def delete_topic(self, name):
+        del self._topics[name]
 
     def add_partition(self, topic):
         partitions = self.topic(topic).partitions
@@ -99,6 +104,9 @@ class MemoryLog:
         self.offsets = {key: offset for key, offset in self.offsets.items() if key[0] != group}
 
     # The broker's side of the ports.
+
+    def has_topic(self, name):
+        return name in self._topics
 
     def topic(self, name):
         if name not in self._topics:

@@ -144,6 +144,10 @@ class MemoryStore:
     def __init__(self, log):
         self._log = log
 
+    def has_topic(self, topic):
+        self._log.step("store.has_topic")
+        return self._log.has_topic(topic)
+
     def topic_id(self, topic):
         self._log.step("store.topic_id")
         return self._log.topic(topic).id

@@ -43,6 +43,9 @@ class EmbeddedStore(KafkaStore):
         self._unread_bytes: Counter[tuple[str, int]] = Counter()
         self.read_to: dict[tuple[str, int], int] = {}  # for each partition that has a reader
 
+    def has_topic(self, topic: str) -> bool:
+        return True
+
     def topic_id(self, topic: str) -> str:
         return topic
 

@@ -41,6 +41,7 @@ class MissingTopicError(KsharpError):
 class KafkaStore:
     def __init__(self, config: Config, admin: AdminClient) -> None:
         self.config = config
+        self.forgone: set[str] = set()  # optional topics that this process goes without
         self._admin: AdminClient | None = admin
 
     @contextmanager
@@ -70,6 +71,15 @@ class KafkaStore:
                 )
             description: TopicDescription = future.result()
         return description
+
+    def has_topic(self, topic: str) -> bool:
+        if topic in self.forgone:
+            return False
+        try:
+            self.describe(topic)
+        except KsharpError:  # it is missing, or hidden from this user
+            return False
+        return True
 
     def topic_id(self, topic: str) -> str:
         return str(self.describe(topic).topic_id)

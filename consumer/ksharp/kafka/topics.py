@@ -10,6 +10,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.failures import has_failed_with
+from ksharp.kafka.permissions import check_topic_access
 from ksharp.kafka.store import TIMEOUT_S, KafkaStore, MissingTopicError
 
 log = logging.getLogger(__name__)
@@ -28,14 +29,31 @@ class TopicSetup:
     name: str
     compacted: bool = False
     partitions: int | None = None  # to create; None where there must be exactly one
+    retention_ms: int | None = None  # to create; None for the broker's default, -1 for ever
+    optional_for: str | None = None  # the feature to go without, if the topic cannot be had
+    needs: tuple[str, ...] = ("READ", "WRITE")  # the operations that a service does on it
 
 
 def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int | None) -> None:
-    missing = [setup for setup in setups if not exists(store, setup.name)]
-    if missing:
+    required = [setup for setup in setups if not setup.optional_for]
+    if missing := [setup for setup in required if not exists(store, setup.name)]:
         create_topics(store, missing, replicas)
-    for setup in setups:
+    for setup in required:
         _check_once_ready(store, setup)
+    for setup in setups:
+        if setup.optional_for and setup.name not in store.forgone:
+            _ensure_optional(store, setup, replicas)
+
+
+def _ensure_optional(store: KafkaStore, setup: TopicSetup, replicas: int | None) -> None:
+    try:
+        if not exists(store, setup.name):
+            create_topics(store, [setup], replicas)
+        _check_once_ready(store, setup)
+        check_topic_access(store, setup.name, setup.needs)
+    except KsharpError as error:
+        store.forgone.add(setup.name)
+        log.warning("going without %s until the next start: %s", setup.optional_for, error)
 
 
 def exists(store: KafkaStore, topic: str) -> bool:
@@ -78,6 +96,7 @@ def create_topics(
             config={
                 "min.insync.replicas": str(max(1, replicas - 1)),
                 **(_COMPACTED if setup.compacted else {"cleanup.policy": "delete"}),
+                **({"retention.ms": str(setup.retention_ms)} if setup.retention_ms else {}),
             },
         )
         for setup in setups

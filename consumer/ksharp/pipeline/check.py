@@ -30,8 +30,9 @@ class Check:
             return
         for setup in self._own_topics():
             finding = _probe("topic", partial(self._own_topic, setup))
-            if finding.verdict == "FAIL" and setup.name == self._names.labels:
-                finding = Finding("note", "topic", f"Only for `ksharp label`: {finding.text}")
+            only_for = "`ksharp label`" if setup.name == self._names.labels else setup.optional_for
+            if finding.verdict == "FAIL" and only_for:
+                finding = Finding("note", "topic", f"Only for {only_for}: {finding.text}")
             yield finding
         yield _probe("groups", self._groups)
         yield _probe("transactions", self._transactions)
@@ -60,10 +61,7 @@ class Check:
             replicas = self._settings.service.replication_factor
             create_topics(self._store, [setup], replicas, dry_run=True)
             return f"{setup.name} can be created"
-        only_written = setup.name in (self._names.rejects, self._names.labels)
-        check_topic_access(
-            self._store, setup.name, ["WRITE"] if only_written else ["READ", "WRITE"]
-        )
+        check_topic_access(self._store, setup.name, setup.needs)
         check_topic(self._store, setup)
         return f"{setup.name} is set up right"
 

@@ -15,12 +15,13 @@ def topics_of(
 ) -> list[TopicSetup]:
     progress = TopicSetup(names.progress, compacted=True)
     centers = TopicSetup(names.centers, compacted=True)
-    rejects = TopicSetup(names.rejects, partitions=1)
+    rejects = TopicSetup(names.rejects, partitions=1, needs=("WRITE",))
     summaries = TopicSetup(names.summaries)
     if role == "merger":
         return [progress, summaries, TopicSetup(names.state, compacted=True), centers, rejects]
     if role == "labeller":
-        return [progress, centers, TopicSetup(names.labels, partitions=input_partitions)]
+        labels = TopicSetup(names.labels, partitions=input_partitions, needs=("WRITE",))
+        return [progress, centers, labels]
     between = [
         TopicSetup(names.tier_input(tier), partitions=_TIER_PARTITIONS)
         for tier in range(2, service.tiers + 1)

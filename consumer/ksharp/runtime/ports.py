@@ -73,6 +73,9 @@ class Tail(Protocol):
 class Store(Protocol):
     """Blocking reads and writes outside the group."""
 
+    def has_topic(self, topic: str) -> bool:
+        """Whether an optional topic can be used. Without it a job leaves its feature out."""
+
     def topic_id(self, topic: str) -> str:
         """Differs once the topic has been deleted and made again."""
 
