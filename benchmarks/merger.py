@@ -22,6 +22,7 @@ from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
 from ksharp.roles.merger.job import MergerJob
+from ksharp.roles.merger.state import MergerPlan
 from ksharp.runtime.records import Batch, Now, Record
 from ksharp.settings.service import ServiceSettings
 from ksharp.topics.summaries import SummaryMessage, encode_summary
@@ -52,9 +53,7 @@ def _row(name: str, rows: Floats, params: Params, per_round: int, rounds: int) -
     log.create_pipeline(NAMES)
     worker_s, summaries = _work(log, rows, params)
     spec = Spec(Space(params.dim))
-    job = MergerJob(
-        log.store, NAMES, spec, params, seed=0, emit_interval_s=INTERVAL_S, max_models=1
-    )
+    job = MergerJob(log.store, NAMES, MergerPlan(spec, params, 0, INTERVAL_S, max_models=1))
     merger, now, stream = job.restore(frozenset({0})).role, Now(0, 0), cycle(summaries)
 
     def fold() -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ksharp.roles.claims import read_progress
-from ksharp.roles.merger import publisher, role
+from ksharp.roles.merger import role, state
 from ksharp.topics.progress import Merged
 from ksharp.topics.summaries import decode_summary
 from tests.support.live_models import MergerRig, points, setup
@@ -59,7 +59,7 @@ def test_a_flood_of_rejects_is_committed_early_and_no_result_is_lost(monkeypatch
 
 
 def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypatch):
-    monkeypatch.setattr(publisher, "_NUMBERS_PER_ROUND", 4)
+    monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 4)
     rig = MergerRig(*setup(2, 1, model_by="key"))
     committed = rig.observer.committed
 

@@ -9,7 +9,8 @@ from ksharp.roles.claims import read_progress
 from ksharp.roles.worker import REJECT_BUDGET_BYTES
 from ksharp.runtime.records import Batch, Now
 from ksharp.topics.progress import skip_output
-from ksharp.topics.summaries import Tally, decode_summary
+from ksharp.topics.summaries import decode_summary
+from ksharp.topics.tally import Tally
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline, pipeline_settings
 from tests.support.memory_ports import MemorySink
@@ -199,7 +200,7 @@ def test_a_later_tier_skips_only_what_it_cannot_read():
 
     (message,) = work_off(pipeline, pipeline.loop("worker", tier=2))
 
-    assert message.tally == Tally(accepted=3)
+    assert message.tally == Tally(accepted=3, skipped_summaries=1)
 
 
 def test_a_partition_that_a_broker_does_not_know_yet_is_waited_for(monkeypatch):

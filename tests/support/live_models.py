@@ -12,8 +12,10 @@ from ksharp.core.spec import Spec
 from ksharp.names import Names
 from ksharp.roles.claims import pin_origin
 from ksharp.roles.merger.job import MergerJob
+from ksharp.roles.merger.state import MergerPlan
 from ksharp.topics.centers import DocumentJoiner
-from ksharp.topics.summaries import SummaryMessage, Tally, encode_summary
+from ksharp.topics.summaries import SummaryMessage, encode_summary
+from ksharp.topics.tally import Tally
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import Recorder, memory_loop, turn_until
 
@@ -86,15 +88,8 @@ class MergerRig:
         if self.loop:
             self.loop.close()
         self.observer = Recorder()
-        job = MergerJob(
-            self.log.store,
-            self.names,
-            self.spec,
-            self.params,
-            seed=0,
-            emit_interval_s=1.0,
-            max_models=self.max_models,
-        )
+        plan = MergerPlan(self.spec, self.params, 0, 1.0, self.max_models)
+        job = MergerJob(self.log.store, self.names, plan)
         group, topic = self.names.merger_group, self.names.summaries
         self.loop = memory_loop(self.log, job, group, topic, observer=self.observer)
 

@@ -11,7 +11,8 @@ from ksharp.core.model.models import Models
 from ksharp.topics.centers import load_centers
 from ksharp.topics.state.entries import read_entries
 from ksharp.topics.state.state import read_state
-from ksharp.topics.summaries import Tally, decode_summary
+from ksharp.topics.summaries import decode_summary
+from ksharp.topics.tally import Tally
 from tests.support.live_models import (
     EPOCH_MS,
     FOREVER,

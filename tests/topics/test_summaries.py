@@ -8,7 +8,8 @@ from ksharp.core.reduce.pieces import Piece, summarize
 from ksharp.core.solve.solver import price
 from ksharp.core.summary import Summary
 from ksharp.errors import KsharpError
-from ksharp.topics.summaries import SummaryMessage, Tally, decode_summary, encode_summary
+from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
+from ksharp.topics.tally import Tally
 from tests.support.live_models import HALF_LIFE, blobs, points, setup, true_cost
 
 

@@ -19,7 +19,8 @@ from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.threads import available_cpus, limit_threads
-from ksharp.topics.centers import Document, Omissions, to_document
+from ksharp.topics.centers import Document, to_document
+from ksharp.topics.tally import Tally
 
 Watcher = Callable[[FileRows, Admitted], None]
 
@@ -32,7 +33,7 @@ class Fitted:
     rejected: int
 
     def document(self, result: Result) -> Document:
-        document = to_document(result, self.clusterer.spec, 0, Omissions(rejected=self.rejected))
+        document = to_document(result, self.clusterer.spec, 0, Tally(rejected=self.rejected))
         del document["made_ms"]  # The same rows and seed give the same bytes.
         clusters = document.pop("clusters")
         return document | {"columns": list(self.columns), "clusters": clusters}

@@ -9,6 +9,7 @@ from ksharp.roles.claims import check_settings, pin_settings, read_progress
 from ksharp.roles.cursor import Reading
 from ksharp.roles.labeller import LabellerJob, labelling_settings
 from ksharp.roles.merger.job import MergerJob
+from ksharp.roles.merger.state import MergerPlan
 from ksharp.roles.tier import TierJob
 from ksharp.roles.worker import WorkerJob, WorkerPlan
 from ksharp.runtime.ports import Job, Store
@@ -46,15 +47,10 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
 def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     names = settings.connection.names
     spec = settings.model.spec()
-    job = MergerJob(
-        store,
-        names,
-        spec,
-        settings.algorithm.params(spec.space),
-        seed=settings.algorithm.seed,
-        emit_interval_s=settings.service.emit_interval_s,
-        max_models=settings.model.max_models,
-    )
+    algorithm, interval_s = settings.algorithm, settings.service.emit_interval_s
+    params = algorithm.params(spec.space)
+    plan = MergerPlan(spec, params, algorithm.seed, interval_s, settings.model.max_models)
+    job = MergerJob(store, names, plan)
     pin_settings(store, names, spec.by_setting())
     # One id for the role, so that each merger fences the one before and ends its transaction.
     # It can therefore afford the time that writing a large state takes.

@@ -1,16 +1,22 @@
-"""A topic that a role writes to, and how workers of every tier send it a summary."""
+"""Topics that roles write to, and how a summary passes from one role to the next."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ksharp.core.arrays import Rng
 from ksharp.core.spec import Spec
+from ksharp.errors import KsharpError
 from ksharp.roles.cursor import Cut
 from ksharp.runtime.ports import Store
-from ksharp.runtime.records import Output
-from ksharp.topics.summaries import SummaryMessage, encode_summary
+from ksharp.runtime.records import Output, Record
+from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
+
+log = logging.getLogger(__name__)
+
+Skips = Collection[tuple[str, int, int]]  # topic, partition and offset
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,25 @@ def summary_outputs(
         Output(outlet.topic, None, part, partition=partition)
         for part in encode_summary(message, spec, outlet.limit_bytes)
     ]
+
+
+def read_summary(
+    record: Record, spec: Spec, skips: Skips, tier: int | None = None
+) -> SummaryMessage | None:
+    """None if it is unreadable and the user has given it up. `tier` is None for the merger."""
+    topic, partition, offset = record.topic(), record.partition(), record.offset()
+    try:
+        return decode_summary(record.value(), spec)
+    except KsharpError as error:
+        if (topic, partition, offset) not in skips:
+            flags = f"--tier {tier} --partition {partition} " if tier else ""
+            raise KsharpError(
+                f"Offset {offset} of {topic} partition {partition}: {error} To go on without it, "
+                f"and record the gap, run: ksharp skip-summary {flags}--offset {offset}"
+            ) from error
+    where = {"partition": partition, "offset": offset}
+    log.warning("skipped an unreadable summary, as asked", extra=where)
+    return None
 
 
 def cut_rng(seed: int, cut: Cut) -> Rng:

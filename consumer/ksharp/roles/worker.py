@@ -1,8 +1,7 @@
 """The worker: records in, one summary a chunk out."""
 
 import time
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,16 +14,17 @@ from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError
 from ksharp.roles.batches import BATCH_VALUES, BatchSizer, newest_records, positions_after
 from ksharp.roles.claims import check_settings, pin_settings, release_settings
-from ksharp.roles.cursor import Cursor, Cut, Reading
+from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
+from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
-from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Output, Record, Report
+from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Record, Report
 from ksharp.topics.progress import Progress, proven_output
 from ksharp.topics.rejects import reject_output
-from ksharp.topics.summaries import SummaryMessage, Tally
+from ksharp.topics.summaries import SummaryMessage
+from ksharp.topics.tally import Tally
 
 REJECT_BUDGET_BYTES = 8 * 2**20
-_REJECT_OVERHEAD_BYTES = 1024  # its headers and Python's objects
 # So many bad records with no vector in sight point to a wrong setting.
 EARLY_REJECTS_LIMIT = 10
 
@@ -35,26 +35,6 @@ class WorkerPlan:
     params: Params
     seed: int
     flush_interval_s: float
-
-
-@dataclass
-class _Account:
-    """What became of the open chunk's records."""
-
-    records: int = 0
-    skipped: int = 0
-    rejects: list[Reject] = field(default_factory=list)
-    reject_outputs: list[Output] = field(default_factory=list)
-    reject_bytes: int = 0
-
-    def report(self, vectors: int, cut: Cut) -> Report:
-        records = {
-            "accepted": self.records - self.skipped - len(self.rejects),
-            "rejected": len(self.rejects),
-            "skipped": self.skipped,
-            "missed": cut.missed,
-        }
-        return Report(records, Counter(reject.reason for reject in self.rejects), vectors)
 
 
 class Worker:
@@ -72,7 +52,8 @@ class Worker:
         self._sizer = BatchSizer(dim, chunk_size)
         # The record that fills a chunk may hold more rows than there is room for.
         self._chunk = PointBuffer(chunk_size + BATCH_VALUES // dim, dim)
-        self._account = _Account()
+        self._pending = Pending()
+        self._rejected_rows = 0
         self._vectors_done = 0
         self._left_over: tuple[Batch, Decoded, int] | None = None  # for the next chunk
 
@@ -91,24 +72,24 @@ class Worker:
         return self._full() or self._cursor.due(now, self._plan.flush_interval_s, closing)
 
     def checkpoint(self, now: Now) -> Checkpoint:
-        plan, account, vectors = self._plan, self._account, self._chunk.rows
+        plan, pending = self._plan, self._pending
         cut = self._cursor.cut()
         rng = cut_rng(plan.seed, cut)
         params = plan.params.for_chunk(self._vectors_done // plan.params.chunk_size)
         pieces = summarize(self._chunk.points(), plan.spec, params, rng)
-        rejected = sum(len(reject.rows) or 1 for reject in account.rejects)
-        tally = Tally(vectors, rejected, account.skipped, cut.missed)
+        pending.vectors, pending.records["missed"] = self._chunk.rows, cut.missed
+        tally = Tally(pending.vectors, self._rejected_rows, pending.records["skipped"], cut.missed)
         summary = summary_outputs(
             SummaryMessage(pieces, tally, cut.ranges), plan.spec, self._summaries, rng
         )
 
-        self._vectors_done += vectors
-        self._account = _Account()
+        self._vectors_done += pending.vectors
+        self._pending, self._rejected_rows = Pending(), 0
         self._chunk.clear()
         if self._left_over:
             self._fill(*self._left_over, now)
-        outputs = [*summary, *account.reject_outputs, *cut.outputs]
-        return Checkpoint(outputs, cut.offsets, account.report(vectors, cut))
+        outputs = [*summary, *pending.outputs, *cut.outputs]
+        return Checkpoint(outputs, cut.offsets, pending.report())
 
     def _fill(self, batch: Batch, decoded: Decoded, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
@@ -123,8 +104,10 @@ class Worker:
                     end = reject.index + 1
         if (high := int(np.searchsorted(indices, end))) > low:
             self._chunk.append(decoded.points[low:high])
-        self._account.skipped += sum(first <= index < end for index in decoded.skipped)
-        self._account.records += end - first
+        skipped = sum(first <= index < end for index in decoded.skipped)
+        rejected = sum(first <= reject.index < end for reject in decoded.rejects)
+        accepted = end - first - skipped - rejected
+        self._pending.records.update(accepted=accepted, rejected=rejected, skipped=skipped)
 
         whole = end == len(records)
         self._left_over = None if whole else (batch, decoded, end)
@@ -132,16 +115,14 @@ class Worker:
 
     def _add_reject(self, record: Record, reject: Reject) -> None:
         output = reject_output(self._rejects.topic, record, reject, self._rejects.limit_bytes)
-        account = self._account
-        account.rejects.append(reject)
-        account.reject_outputs.append(output)
-        account.reject_bytes += len(output.key or b"") + len(output.value or b"")
-        account.reject_bytes += _REJECT_OVERHEAD_BYTES
+        self._pending.add(output)
+        self._pending.rejects[reject.reason] += 1
+        self._rejected_rows += len(reject.rows) or 1
 
     def _full(self) -> bool:
         return (
             self._chunk.rows >= self._plan.params.chunk_size
-            or self._account.reject_bytes >= REJECT_BUDGET_BYTES
+            or self._pending.size_bytes >= REJECT_BUDGET_BYTES
         )
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -16,7 +15,10 @@ from ksharp.errors import KsharpError
 from ksharp.limits import MAX_DIM, MAX_K
 from ksharp.runtime.records import Record
 from ksharp.topics.cells import MOST_COORDINATE
-from ksharp.topics.fields import SCHEMA, Fields, Unreadable, bounded, reading
+from ksharp.topics.fields import Fields, Unreadable, bounded, reading
+from ksharp.topics.tally import OMISSION_KEYS, Tally
+
+SCHEMA = 1
 
 Document = dict[str, Any]
 
@@ -24,22 +26,8 @@ Document = dict[str, Any]
 _NUMBERING_BYTES = 40
 
 
-@dataclass(frozen=True)
-class Omissions:
-    """What the whole pipeline has not counted, or cannot vouch for."""
-
-    rejected: int = 0  # input records
-    skipped: int = 0
-    missed: int = 0
-    excess_vectors: int = 0  # of models past the limit
-    skipped_summaries: int = 0
-    missed_summary_offsets: int = 0  # deleted before the merger read them
-    gap_offsets: int = 0  # input offsets in no summary
-    overlap_offsets: int = 0  # input offsets in more than one
-
-
 def to_document(
-    result: Result, spec: Spec, made_ms: int, omissions: Omissions | None = None
+    result: Result, spec: Spec, made_ms: int, omissions: Tally | None = None
 ) -> Document:
     space = spec.space
     clusters = zip(
@@ -61,7 +49,7 @@ def to_document(
         "count": result.count,
         "weight": result.weight,
         "cost_bound": result.cost_bound,
-        **asdict(omissions or Omissions()),
+        **(omissions or Tally()).pack(OMISSION_KEYS),
         **_event_time(result.time_ms, spec),
         "drift": {"center_shift": result.center_shift, "fit_ratio": result.fit_ratio},
         "born": list(result.born),
@@ -105,7 +93,7 @@ class DocumentJoiner:
         with reading(f"The centers record with key {key!r:.80}"):
             document = _loads(value)
             fields = Fields(document)
-            fields.check_schema()
+            fields.check_schema(SCHEMA)
             model, version = fields.model_name(), fields.integer("version")
             fields.take("clusters", list)
             if not fields.has("parts"):
@@ -187,7 +175,7 @@ class Published:
 def load_centers(document: object) -> Centers:
     with reading("The centers document"):
         fields = Fields(document)
-        fields.check_schema()
+        fields.check_schema(SCHEMA)
         if fields.has("parts"):
             raise Unreadable("it is one part of several, which `ksharp centers --json` joins")
         space = _space(fields)

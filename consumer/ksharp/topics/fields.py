@@ -14,7 +14,6 @@ from ksharp.limits import MAX_MODEL_NAME_BYTES
 
 T = TypeVar("T")
 
-SCHEMA = 1
 MAX_INTEGER = 2**62
 
 
@@ -47,7 +46,7 @@ class Fields:
         except (ValueError, TypeError) as error:
             raise Unreadable(f"expected msgpack ({type(error).__name__})") from error
 
-    def check_schema(self, newest: int = SCHEMA) -> int:
+    def check_schema(self, newest: int) -> int:
         """The value's schema number, which must be one that this release reads."""
         schema = self.integer("schema", least=1)
         if schema > newest:

@@ -1,8 +1,8 @@
-"""What a worker ships to the merger, in records that each stand alone."""
+"""What a worker sends to the merger, in records that each stand alone."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,10 @@ from ksharp.core.reduce.pieces import Piece
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.topics.cells import cell_bytes, pack_cells, unpack_cells
-from ksharp.topics.fields import SCHEMA, Fields, Unreadable, naturals, pack, reading
+from ksharp.topics.fields import Fields, Unreadable, naturals, pack, reading
+from ksharp.topics.tally import INPUT_KEYS, LOSS_KEYS, Tally
+
+SCHEMA = 1
 
 # Upper bounds on packed sizes: a piece's names and numbers, one range, and the totals.
 _PIECE_BYTES = 160
@@ -20,79 +23,42 @@ _TOTALS_BYTES = 128
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Input records by outcome."""
-
-    accepted: int = 0
-    rejected: int = 0
-    skipped: int = 0
-    missed: int = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.accepted + other.accepted,
-            self.rejected + other.rejected,
-            self.skipped + other.skipped,
-            self.missed + other.missed,
-        )
-
-    @staticmethod
-    def unpack(packed: Fields) -> "Tally":
-        return Tally(*(packed.integer(member.name) for member in fields(Tally)))
-
-
-@dataclass(frozen=True)
-class Losses:
-    """Summaries that a later tier went on without. Their ranges will never come."""
-
-    skipped_summaries: int = 0
-    missed_summary_offsets: int = 0
-
-    def __add__(self, other: "Losses") -> "Losses":
-        return Losses(
-            self.skipped_summaries + other.skipped_summaries,
-            self.missed_summary_offsets + other.missed_summary_offsets,
-        )
-
-    @staticmethod
-    def unpack(packed: Fields) -> "Losses":
-        return Losses(*(packed.integer(member.name) for member in fields(Losses)))
-
-
-@dataclass(frozen=True)
 class SummaryMessage:
+    """A chunk's pieces, with what became of the input that they came from."""
+
     pieces: Sequence[Piece] = ()
     tally: Tally = field(default_factory=Tally)
     # The input that it accounts for: partition, first offset, and the offset after the last.
     ranges: Sequence[tuple[int, int, int]] = ()
-    losses: Losses = field(default_factory=Losses)
 
 
 def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> list[bytes]:
     """One or more records. Tally and ranges come last, after the cells that they vouch for."""
-    head = {"schema": SCHEMA, "meaning": _fingerprint(spec), "tally": asdict(Tally())}
+    head = {"schema": SCHEMA, "meaning": _fingerprint(spec), "tally": Tally().pack(INPUT_KEYS)}
     records = _Records(head, limit_bytes)
     for piece in message.pieces:
         for packed, size_bytes in _slices(piece, records.capacity_bytes):
             records.add("pieces", packed, size_bytes)
     for span in message.ranges:
         records.add("ranges", span, _RANGE_BYTES)
-    losses = {} if message.losses == Losses() else {"losses": asdict(message.losses)}
-    return records.finish({"tally": asdict(message.tally), **losses})
+    losses = {"losses": message.tally.pack(LOSS_KEYS)} if message.tally.lost_summaries else {}
+    return records.finish({"tally": message.tally.pack(INPUT_KEYS), **losses})
 
 
 def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
     with reading("The summary"):
         record = Fields.unpack(value)
-        record.check_schema()
-        # Counts alone fit any meaning, so a first run with wrong settings leaves no obstacle.
+        record.check_schema(SCHEMA)
+        # Counts alone fit any spec, so a first run with wrong settings leaves no obstacle.
         if pieces := record.maps("pieces"):
             _check_spec(record.take("meaning", dict), spec)
+        tally = Tally.unpack(record.map("tally"), INPUT_KEYS)
+        if record.has("losses"):
+            tally += Tally.unpack(record.map("losses"), LOSS_KEYS)
         return SummaryMessage(
             [_unpack_piece(piece, spec.space.dim) for piece in pieces],
-            Tally.unpack(record.map("tally")),
+            tally,
             [_unpack_range(span) for span in record.take("ranges", list)],
-            Losses.unpack(record.map("losses")) if record.has("losses") else Losses(),
         )
 
 

@@ -1,19 +1,14 @@
-"""The merger's dealings with the log: restoring it, and reading its state from outside."""
+"""Restores the merger from its state topic."""
 
-import weakref
 from contextlib import AbstractContextManager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass
 
-from ksharp.core.model.models import Models
-from ksharp.core.params import Params
-from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings, read_progress
-from ksharp.roles.merger.intake import Intake
-from ksharp.roles.merger.publisher import Publisher
-from ksharp.roles.merger.role import PARTITION, Merger
-from ksharp.roles.merger.schedule import Schedule
+from ksharp.roles.merger.role import PARTITION, Merger, MergerTopics
+from ksharp.roles.merger.state import MergerPlan, MergerState
+from ksharp.roles.outlet import Outlet
 from ksharp.runtime.ports import Restored, Store
 from ksharp.runtime.records import Checkpoint
 from ksharp.topics.fields import Unreadable, reading
@@ -22,54 +17,26 @@ from ksharp.topics.state.ledger import Ledger
 from ksharp.topics.state.state import State, StateWriter, resume_state
 
 
-@dataclass
+@dataclass(frozen=True)
 class MergerJob:
     store: Store
     names: Names
-    spec: Spec
-    params: Params
-    _: KW_ONLY
-    seed: int
-    emit_interval_s: float
-    max_models: int
-    _merger: "weakref.ref[Merger] | None" = field(default=None, init=False)
+    plan: MergerPlan
 
     def restore(self, partitions: frozenset[int]) -> Restored:
-        names, limit_bytes = self.names, self.store.record_limit_bytes
-        state, writer = self._resume()
-        ledger = self._ledger(state)
-        deleted_offsets = self._deleted_offsets(ledger)
-        progress = read_progress(self.store, names)
-        skips = {offset for topic, _, offset in progress.skips if topic == names.summaries}
-        models = Models(self.spec, self.params, self.max_models, state.models)
+        store, names = self.store, self.names
+        stored, writer = self._resume()
+        state = MergerState(self.plan, self._ledger(stored), stored, writer)
+        outlets = (Outlet.of(store, one) for one in (names.summaries, names.centers, names.rejects))
         merger = Merger(
-            names,
-            Intake(ledger, models, self.seed, skips, names.rejects, limit_bytes(names.rejects)),
-            Publisher(
-                ledger,
-                models,
-                state.publications,
-                self.params,
-                self.seed,
-                names.centers,
-                limit_bytes(names.centers),
-            ),
-            writer,
-            Schedule(self.emit_interval_s),
-            limit_bytes(names.summaries),
+            self.plan, state, MergerTopics(names, *outlets), read_progress(store, names)
         )
-        merger.pass_deleted(deleted_offsets)
-        # The loop owns the role, and its memory must go when the loop drops it.
-        self._merger = weakref.ref(merger)
-        self._tell_starts(merger, progress)
-        return Restored(merger, {PARTITION: ledger.offset}, report=merger.gauges())
+        merger.pass_deleted(self._first_summary(state.offset))
+        gauges = state.gauges(state.last_results())
+        return Restored(merger, {PARTITION: state.offset}, store.tail([names.progress]), gauges)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
-        merger = self._merger() if self._merger else None
-        if merger and merger.starts is None:
-            self._tell_starts(merger, read_progress(self.store, self.names))
-        else:
-            self.store.topic_id(self.names.summaries)
+        self.store.topic_id(self.names.summaries)
 
     def _resume(self) -> tuple[State, StateWriter]:
         topic = self.names.state
@@ -83,13 +50,9 @@ class MergerJob:
                     raise TransientError(f"{topic} was written while it was read") from error
                 raise
 
-    def _tell_starts(self, merger: Merger, progress: Progress) -> None:
-        if origin := progress.origins.get(self.names.worker_group()):
-            merger.learn_starts(origin.starts, progress.merged)
-
     def _ledger(self, state: State) -> Ledger:
         topic_id = self.store.topic_id(self.names.summaries)
-        ledger = state.ledger or Ledger(self.spec, topic_id)
+        ledger = state.ledger or Ledger(self.plan.spec, topic_id)
         if ledger.summaries_topic_id != topic_id:
             raise KsharpError(
                 f"Topic {self.names.summaries} was deleted and made again, so the merger's offset "
@@ -98,18 +61,19 @@ class MergerJob:
             )
         if state.models:
             pinned = Progress(proven=ledger.spec.by_setting())
-            check_settings(pinned, self.names, self.spec.by_setting())
-        ledger.spec = self.spec
+            check_settings(pinned, self.names, self.plan.spec.by_setting())
+        ledger.spec = self.plan.spec
         return ledger
 
-    def _deleted_offsets(self, ledger: Ledger) -> int:
+    def _first_summary(self, offset: int) -> int:
+        """The oldest offset that the topic keeps. It must still reach the merger's."""
         extent = self.store.extents(self.names.summaries)[PARTITION]
-        if ledger.offset > extent.end:
+        if offset > extent.end:
             raise KsharpError(
-                f"The merger has read {self.names.summaries} to offset {ledger.offset}, but it "
+                f"The merger has read {self.names.summaries} to offset {offset}, but it "
                 f"now ends at {extent.end}: the broker lost records. Go on under a new --name."
             )
-        return max(0, extent.first - ledger.offset)
+        return extent.first
 
 
 def reading_state(names: Names) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, cast, get_args
 
@@ -10,10 +10,11 @@ from ksharp.core.forgetting import Forgetting
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM
-from ksharp.topics.centers import Omissions
 from ksharp.topics.coverage import Coverage, Range
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
-from ksharp.topics.summaries import Tally
+from ksharp.topics.tally import INPUT_KEYS, LOSS_KEYS, OMISSION_KEYS, Tally
+
+_MERGER_KEYS = ("excess_vectors", *LOSS_KEYS)
 
 
 @dataclass
@@ -23,19 +24,13 @@ class Ledger:
     offset: int = 0  # of the next summary
     tally: Tally = field(default_factory=Tally)
     coverage: Coverage = field(default_factory=Coverage)
-    excess_vectors: int = 0
-    skipped_summaries: int = 0
-    missed_summary_offsets: int = 0
-    published: Omissions = field(default_factory=Omissions)  # as in the newest document
+    published: Tally = field(default_factory=Tally)  # the omissions in the newest document
 
-    def omissions(self, starts: Mapping[int, int]) -> Omissions:
-        return Omissions(
-            rejected=self.tally.rejected,
-            skipped=self.tally.skipped,
-            missed=self.tally.missed,
-            excess_vectors=self.excess_vectors,
-            skipped_summaries=self.skipped_summaries,
-            missed_summary_offsets=self.missed_summary_offsets,
+    def omissions(self, starts: Mapping[int, int]) -> Tally:
+        """What the whole pipeline has not counted, or cannot vouch for."""
+        return replace(
+            self.tally,
+            accepted=0,
             gap_offsets=self.coverage.gap_offsets(starts),
             overlap_offsets=self.coverage.overlap_offsets,
         )
@@ -43,7 +38,7 @@ class Ledger:
     def covered(self, starts: Mapping[int, int]) -> dict[int, int]:
         """The input offsets below which nothing more will come."""
         # Once a summary is lost, a gap may be for ever, and nobody should wait on it.
-        if self.skipped_summaries or self.missed_summary_offsets:
+        if self.tally.lost_summaries:
             return dict(starts) | self.coverage.highest()
         return self.coverage.unbroken(starts)
 
@@ -54,36 +49,30 @@ def pack_ledger(ledger: Ledger) -> dict[str, Any]:
         "meaning": _pack_spec(ledger.spec),
         "summaries_topic_id": ledger.summaries_topic_id,
         "offset": ledger.offset,
-        "tally": asdict(ledger.tally),
+        "tally": ledger.tally.pack(INPUT_KEYS),
         "coverage": [
             {"partition": partition, "edges": [edge for covered in ranges for edge in covered]}
             for partition, ranges in sorted(coverage.ranges.items())
         ],
         "overlap_offsets": coverage.overlap_offsets,
         "lost_offsets": coverage.lost_offsets,
-        "excess_vectors": ledger.excess_vectors,
-        "skipped_summaries": ledger.skipped_summaries,
-        "missed_summary_offsets": ledger.missed_summary_offsets,
-        "published": asdict(ledger.published),
+        **ledger.tally.pack(_MERGER_KEYS),
+        "published": ledger.published.pack(OMISSION_KEYS),
     }
 
 
 def unpack_ledger(packed: Fields) -> Ledger:
-    published = packed.map("published")
     return Ledger(
         spec=_unpack_spec(packed.map("meaning")),
         summaries_topic_id=packed.take("summaries_topic_id", str),
         offset=packed.integer("offset"),
-        tally=Tally.unpack(packed.map("tally")),
+        tally=Tally.unpack(packed.map("tally"), INPUT_KEYS) + Tally.unpack(packed, _MERGER_KEYS),
         coverage=Coverage(
             {item.integer("partition"): _unpack_ranges(item) for item in packed.maps("coverage")},
             packed.integer("overlap_offsets"),
             packed.integer("lost_offsets"),
         ),
-        excess_vectors=packed.integer("excess_vectors"),
-        skipped_summaries=packed.integer("skipped_summaries"),
-        missed_summary_offsets=packed.integer("missed_summary_offsets"),
-        published=Omissions(*(published.integer(member.name) for member in fields(Omissions))),
+        published=Tally.unpack(packed.map("published"), OMISSION_KEYS),
     )
 
 
@@ -100,7 +89,9 @@ def _pack_spec(spec: Spec) -> dict[str, Any]:
         "dim": space.dim,
         "metric": space.metric,
         "scales": None if space.scales is None else binary(space.scales),
-        **asdict(spec.forgetting),
+        "half_life_ms": spec.forgetting.half_life_ms,
+        "window_ms": spec.forgetting.window_ms,
+        "pane_ms": spec.forgetting.pane_ms,
         "model_by": spec.model_by,
     }
 
@@ -111,9 +102,10 @@ def _unpack_spec(packed: Fields) -> Spec:
     scales = None
     if packed.has("scales"):
         scales = tuple(packed.array("scales", "<f8", (dim,), sys.float_info.max).tolist())
-    durations_ms = [
-        packed.integer(member.name, least=1) if packed.has(member.name) else None
-        for member in fields(Forgetting)
-    ]
+    half_life_ms, window_ms, pane_ms = (
+        packed.integer(key, least=1) if packed.has(key) else None
+        for key in ("half_life_ms", "window_ms", "pane_ms")
+    )
+    forgetting = Forgetting(half_life_ms=half_life_ms, window_ms=window_ms, pane_ms=pane_ms)
     model_by = packed.take("model_by", str) if packed.has("model_by") else None
-    return Spec(Space(dim, metric, scales), Forgetting(*durations_ms), model_by)
+    return Spec(Space(dim, metric, scales), forgetting, model_by)

@@ -43,7 +43,7 @@ def pack_model(
             for start_ms, levels in model.panes.items()
         ],
         "result": None if model.result is None else _pack_result(model.result),
-        "publication": None if publication is None else vars(publication),
+        "publication": publication and {"made_ms": publication.made_ms, "parts": publication.parts},
     }
 
 
