@@ -1,11 +1,24 @@
 """The two kinds of failure that ksharp expects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from string import Template
 
 
 class KsharpError(Exception):
     """Something only the user can mend. The message names the cause and the remedy."""
+
+
+class SettingError(KsharpError):
+    """Settings that do not fit. The template writes each as `$half_life`, for callers to spell."""
+
+    def __init__(self, template: str) -> None:
+        self._template = Template(template)
+        super().__init__(self.spelled(lambda name: f"--{name.replace('_', '-')}"))
+
+    def spelled(self, spell: Callable[[str], str]) -> str:
+        names = self._template.get_identifiers()
+        return self._template.safe_substitute({name: spell(name) for name in names})
 
 
 class TransientError(Exception):

@@ -14,7 +14,7 @@ NOW_S = 1_700_000_000
     ("parameters", "message"),
     [
         ({"n_clusters": 0}, "n_clusters: 0 is not in the range"),
-        ({"n_clusters": 2.5}, "n_clusters: '2.5' is not a valid integer"),
+        ({"n_clusters": 2.5}, "n_clusters: 2.5 is not an integer"),
         ({"n_clusters": None}, "n_clusters"),
         ({"n_clusters": 10**9}, "n_clusters"),
         ({"metric": "manhattan"}, "metric: 'manhattan' is not one of"),

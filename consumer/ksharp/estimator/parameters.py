@@ -1,9 +1,6 @@
 """The estimator's parameters are the services' settings, and are checked as those are."""
 
-import re
 from collections.abc import Mapping
-from datetime import timedelta
-from numbers import Real
 from typing import Any
 
 import click
@@ -11,10 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ksharp.core.clusterer import Clusterer
-from ksharp.errors import KsharpError
+from ksharp.errors import SettingError
 from ksharp.estimator.batches import InputError
 from ksharp.settings.algorithm import AlgorithmSettings
-from ksharp.settings.define import options
+from ksharp.settings.define import checked, options
 from ksharp.settings.model import ModelSettings
 
 _PARAMETER_OF_FIELD = {"k": "n_clusters"}
@@ -26,8 +23,8 @@ def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
     try:
         spec = model.spec(dim)
         params = algorithm.params(spec.space)
-    except KsharpError as error:
-        raise InputError(_flags_as_parameters(str(error))) from None
+    except SettingError as error:
+        raise InputError(error.spelled(str)) from None
     return Clusterer(spec, params, _seed(parameters["random_state"]))
 
 
@@ -39,24 +36,10 @@ def _fields(group: type, parameters: Mapping[str, Any]) -> dict[str, Any]:
         if value is None and not option.required:
             continue
         try:
-            values[field] = option.type(_as_text(value, duration=field.endswith("_s")))
+            values[field] = checked(option, value)
         except click.BadParameter as error:
             raise InputError(f"{name}: {error.message}") from None
     return values
-
-
-def _as_text(value: Any, *, duration: bool) -> str:
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    elif isinstance(value, np.timedelta64):
-        value = value / np.timedelta64(1, "s")
-    if duration and isinstance(value, Real):
-        return f"{value:f}s"
-    return ",".join(map(str, np.ravel(value).tolist()))
-
-
-def _flags_as_parameters(message: str) -> str:
-    return re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), message)
 
 
 def _seed(random_state: Any) -> int:

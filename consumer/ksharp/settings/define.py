@@ -1,10 +1,14 @@
 """How a setting is declared. Settings come in groups, each a frozen dataclass."""
 
+import math
 import re
 from dataclasses import MISSING, dataclass, field, fields
+from datetime import timedelta
+from numbers import Integral, Real
 from typing import Any
 
 import click
+import numpy as np
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -43,6 +47,13 @@ def options(group: Any) -> dict[str, click.Option]:
     }
 
 
+def checked(option: click.Option, value: Any) -> Any:
+    """A value from Python, held to the option's type and range. Raises click.BadParameter."""
+    if isinstance(option.type, click.IntRange) and not isinstance(value, Integral):
+        raise click.BadParameter(f"{value!r} is not an integer.")
+    return option.type.convert(value, None, None)
+
+
 def _option(field_name: str, definition: Setting, default: Any) -> click.Option:
     name = field_name.removesuffix("_s")
     flag = f"--{name.replace('_', '-')}"
@@ -64,22 +75,25 @@ def _option(field_name: str, definition: Setting, default: Any) -> click.Option:
 
 
 class Duration(click.ParamType[float]):
-    """A positive number and a unit, as seconds."""
+    """A positive number and a unit, as seconds. From Python, also seconds or a timedelta."""
 
     name = "duration"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
-        if isinstance(value, float):
-            return value
-        match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)(ms|s|m|h|d)", str(value))
-        seconds = float(match[1]) * _SECONDS[match[2]] if match else 0
-        if seconds < 0.001:
+        seconds = 0.0
+        if isinstance(value, timedelta | np.timedelta64):
+            seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
+        elif isinstance(value, Real):
+            seconds = float(value)
+        elif match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?)(ms|s|m|h|d)", str(value)):
+            seconds = float(match[1]) * _SECONDS[match[2]]
+        if not 0.001 <= seconds < math.inf:
             self.fail(f"expected a duration such as 500ms, 2s, 5m, 6h or 7d, found {value!r}")
         return seconds
 
 
 class CommaList(click.ParamType[tuple[Any, ...]]):
-    """Values of one type, with commas between them or as a TOML array."""
+    """Values of one type, with commas between them or as a sequence."""
 
     name = "a,b,..."
 
@@ -87,5 +101,5 @@ class CommaList(click.ParamType[tuple[Any, ...]]):
         self._item = item
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, ...]:
-        items = value if isinstance(value, list | tuple) else str(value).split(",")
+        items = value.split(",") if isinstance(value, str) else np.ravel(value)
         return tuple(self._item.convert(str(item).strip(), param, ctx) for item in items)

@@ -10,7 +10,7 @@ from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.models import DEFAULT_MAX_MODELS
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
-from ksharp.errors import KsharpError
+from ksharp.errors import KsharpError, SettingError
 from ksharp.limits import MAX_DIM
 from ksharp.settings.define import CommaList, Duration, setting
 
@@ -57,26 +57,26 @@ class ModelSettings:
     def _space(self, found_dim: int | None) -> Space:
         dim = found_dim or self.dim
         if dim is None:
-            raise KsharpError("--dim is missing. `ksharp check` suggests it from the topic.")
+            raise SettingError("$dim is missing. `ksharp check` suggests it from the topic.")
         if self.dim not in (None, dim):
-            raise KsharpError(f"--dim is {self.dim}, but the rows hold {dim} numbers.")
+            raise SettingError(f"$dim is {self.dim}, but the rows hold {dim} numbers.")
         if dim > MAX_DIM:
-            raise KsharpError(f"The rows hold {dim} numbers, and the limit is {MAX_DIM}.")
+            raise SettingError(f"The rows hold {dim} numbers, and the limit is {MAX_DIM}.")
         if self.scales is not None:
             if len(self.scales) != dim:
-                raise KsharpError(f"--scales needs {dim} numbers, found {len(self.scales)}.")
+                raise SettingError(f"$scales needs {dim} numbers, found {len(self.scales)}.")
             if not all(0 < scale < math.inf for scale in self.scales):
-                raise KsharpError("--scales must all be positive and finite.")
+                raise SettingError("$scales must all be positive and finite.")
             if self.metric == "cosine":
-                raise KsharpError("--scales goes with --metric euclidean. Drop one of the two.")
+                raise SettingError("$scales goes with $metric euclidean. Drop one of the two.")
         return Space(dim, self.metric, self.scales)
 
     def _forgetting(self) -> Forgetting:
         if self.half_life_s and self.window_s:
-            raise KsharpError("--half-life and --window exclude each other. Drop one of the two.")
+            raise SettingError("$half_life and $window exclude each other. Drop one of the two.")
         if not self.window_s:
             if self.pane_s:
-                raise KsharpError("--pane needs --window.")
+                raise SettingError("$pane needs $window.")
             return Forgetting(round(self.half_life_s * 1000) if self.half_life_s else None)
         window_ms = round(self.window_s * 1000)
         if self.pane_s:
@@ -84,9 +84,9 @@ class ModelSettings:
         else:
             pane_ms = window_ms // max(n for n in range(1, _DEFAULT_PANES + 1) if not window_ms % n)
         if window_ms % pane_ms or window_ms // pane_ms > _MAX_PANES:
-            raise KsharpError(
-                f"--window must be 1 to {_MAX_PANES} whole panes, found {window_ms / pane_ms:g}. "
-                "Change --pane."
+            raise SettingError(
+                f"$window must be 1 to {_MAX_PANES} whole panes, found {window_ms / pane_ms:g}. "
+                "Change $pane."
             )
         return Forgetting(window_ms=window_ms, pane_ms=pane_ms)
 
