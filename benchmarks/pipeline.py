@@ -9,10 +9,9 @@ from benchmarks.measure import parser, print_table, true_cost
 from ksharp.topics.vectors import pack_vectors
 from tests.support.clients import Kafka
 from tests.support.kafka import start_kafka
-from tests.support.pipeline import await_restored, own_pipeline
+from tests.support.pipeline import DEFAULT_INTERVALS, await_restored, own_pipeline
 
 RUNS = {("kddcup99_10pct", 25), ("fashion_mnist", 100)}
-DEFAULT_INTERVALS = "--flush-interval=5s", "--emit-interval=10s"
 
 
 def run(kafka: Kafka, folder: Path, reference: Reference) -> list[str]:

@@ -10,12 +10,12 @@ from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.datasets import load_digits, load_sample_image
 
 from benchmarks import datasets
+from benchmarks.contenders import BATCH_ROWS, batches
 from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Floats
-from ksharp.core.params import choose_params
-from ksharp.core.reduce.levels import Levels
-from ksharp.core.reduce.reducers import reduce_points
-from ksharp.core.solve.solver import Solution, solve
+from ksharp.estimator import StreamingKMeans
+
+LONG_STREAM_CHUNK = 2048  # small, so that a stream of many summaries is quick to make
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,17 @@ class Case:
     batch_cost: float
 
 
-def one_pass(rows: Floats, k: int, seed: int, *, even: bool) -> Solution:
-    """A stream's first chunks get more cells than later ones, unless `even`."""
-    params, rng, levels = choose_params(k, rows.shape[1]), np.random.default_rng(seed), Levels()
-    for index, start in enumerate(range(0, len(rows), params.chunk_size)):
-        cells = params.cells if even else params.for_chunk(index).cells
-        summary = reduce_points(rows[start : start + params.chunk_size], None, cells, params, rng)
-        levels.add(summary, params.cell_budget, params, rng)
-    return solve(levels.summary(), params, rng)
+def one_pass(rows: Floats, k: int, seed: int) -> StreamingKMeans:
+    model = StreamingKMeans(k, random_state=seed)
+    for batch in batches(rows):
+        model.partial_fit(batch)
+    return model
 
 
 def mini_batch_cost(rows: Floats, k: int, seed: int) -> float:
-    model = MiniBatchKMeans(k, batch_size=4096, compute_labels=False, random_state=seed)
-    for start in range(0, len(rows), 4096):
-        model.partial_fit(rows[start : start + 4096])
+    model = MiniBatchKMeans(k, batch_size=BATCH_ROWS, compute_labels=False, random_state=seed)
+    for batch in batches(rows):
+        model.partial_fit(batch)
     return true_cost(rows, model.cluster_centers_)
 
 
@@ -65,11 +62,10 @@ def cost_rows(cases: Iterator[Case], seed: int) -> Iterator[list[object]]:
     for case in cases:
         orders = [datasets.ordered(case.rows, order, seed) for order in datasets.ORDERS]
         costs, bounds = [], []
-        for even in (False, True):
-            for rows in orders:
-                solution = one_pass(rows, case.k, seed, even=even)
-                costs.append(true_cost(rows, solution.centers))
-                bounds.append(solution.cost_bound / costs[-1])
+        for rows in orders:
+            model = one_pass(rows, case.k, seed)
+            costs.append(true_cost(rows, model.cluster_centers_))
+            bounds.append(model.cost_bound_ / costs[-1])
         peer = [mini_batch_cost(rows, case.k, seed) / case.batch_cost for rows in orders]
         columns.append([cost / case.batch_cost for cost in costs])
         spans = f"{min(bounds):.3f}-{max(bounds):.3f}", f"{min(peer):.3g}-{max(peer):.3g}"
@@ -79,18 +75,15 @@ def cost_rows(cases: Iterator[Case], seed: int) -> Iterator[list[object]]:
 
 
 def long_stream_rows(rows: Floats, k: int, summaries: int, seed: int) -> Iterator[list[object]]:
-    """Each summary is a fresh sample, and every cost is taken on all the rows."""
-    params, rng, levels = choose_params(k, rows.shape[1]), np.random.default_rng(seed), Levels()
-    first = 0.0
+    """Each chunk is a fresh sample, and every cost is taken on all the rows."""
+    model = StreamingKMeans(k, chunk_size=LONG_STREAM_CHUNK, random_state=seed)
+    rng, first = np.random.default_rng(seed), 0.0
     for count in range(1, summaries + 1):
-        sample = rows[rng.integers(len(rows), size=params.cells)]
-        summary = reduce_points(sample, None, params.cells, params, rng)
-        levels.add(summary, params.cell_budget, params, rng)
+        model.partial_fit(rows[rng.integers(len(rows), size=LONG_STREAM_CHUNK)])
         if count in (10, 100, 1000, 10_000):
-            solution = solve(levels.summary(), params, rng)
-            cost = true_cost(rows, solution.centers) / len(rows)
+            cost = true_cost(rows, model.cluster_centers_) / len(rows)
             first = first or cost
-            bound = solution.cost_bound / solution.weights.sum() / cost
+            bound = model.cost_bound_ / model.cluster_weights_.sum() / cost
             yield [f"{count:,}", f"{cost / first:.3f}", f"{bound:.3f}"]
 
 
@@ -98,8 +91,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
-    paths = [f"{path}{order}" for path in ("", "even, ") for order in datasets.ORDERS]
-    header = ["Set", "k", *paths, "Bound over true cost", "MiniBatchKMeans"]
+    header = ["Set", "k", *datasets.ORDERS, "Bound over true cost", "MiniBatchKMeans"]
     if options.data:
         cases = reference_cases(options.data, options.quick)
         print_table("Cost over batch cost: reference sets", header, cost_rows(cases, options.seed))

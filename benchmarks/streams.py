@@ -1,7 +1,6 @@
 """Topics for the worker's benchmark, and what it costs a process to read them."""
 
 import gc
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,8 +20,7 @@ from ksharp.core.spec import Spec
 from ksharp.kafka.config import reader_config
 from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
 from tests.support.clients import Kafka, fresh_name
-from tests.support.input_pipeline import pipeline_flags
-from tests.support.processes import Service
+from tests.support.pipeline import DEFAULT_INTERVALS, Pipeline, own_pipeline
 
 K = 100
 PARTITIONS = 2
@@ -80,22 +77,15 @@ def loop_rate(stream: Stream, handle: Callable[[list[Message]], object]) -> floa
     return float(np.median(vectors / seconds))
 
 
-class Pipeline:
-    """Real `ksharp` processes on one thread each, under a fresh name."""
+class Meter:
+    """Measures the real processes of one pipeline."""
 
-    def __init__(self, stream: Stream, folder: Path) -> None:
+    def __init__(self, stream: Stream, pipeline: Pipeline) -> None:
         self._stream = stream
-        self._folder = folder
-        self._name = fresh_name("bench")
-        self._where = (*pipeline_flags(stream.kafka, stream.topic), "--name", self._name)
-        self.services: list[Any] = []
-
-    def start(self, role: str, *flags: str) -> Any:
-        stream = self._stream
-        model = ("-k", K, "--dim", stream.dim, "--threads", 1)
-        log_path = self._folder / f"{len(self.services)}.log"
-        self.services.append(Service([role, *self._where, *model, *flags], log_path))
-        return self.services[-1]
+        self._names = pipeline.names
+        self._pipeline = pipeline
+        self.start = pipeline.start
+        self.services: list[Any] = pipeline.services
 
     def start_workers(self, count: int) -> None:
         """Returns once each has its share of the partitions."""
@@ -122,19 +112,13 @@ class Pipeline:
 
     def centers(self) -> Float64s:
         """Of the whole topic, from a merger that starts only now."""
-        merger = self.start("merger", "--emit-interval", "1s")
-
-        def whole() -> Any:
-            published = self._stream.kafka.read(f"{self._name}.centers")
-            document = json.loads(published[-1].value()) if published else {}
-            return document.get("count") == self._stream.records * self._stream.rows and document
-
-        document = merger.wait_until(whole, "centers", timeout_s=120)
+        self.start("merger", "--emit-interval", "1s")
+        document = self._pipeline.await_document(count=self._stream.records * self._stream.rows)
         return np.array([cluster["center"] for cluster in document["clusters"]])
 
     def merger_rate(self, summaries: int) -> float:
         """Vectors per CPU-second of a merger that meets the last summaries many times over."""
-        kafka, topic = self._stream.kafka, f"{self._name}.summaries"
+        kafka, topic = self._stream.kafka, self._names.summaries
         for worker in self.services:
             worker.stop()
         spec = Spec(Space(self._stream.dim))
@@ -159,7 +143,7 @@ class Pipeline:
     def _commits(self) -> Iterator[tuple[Any, int]]:
         """A worker and its vectors so far, at each commit. Asking the broker costs it nothing."""
         stream = self._stream
-        settings = {"group.id": f"{self._name}.workers", "isolation.level": "read_uncommitted"}
+        settings = {"group.id": self._names.worker_group(), "isolation.level": "read_uncommitted"}
         shares = {
             worker: [TopicPartition(stream.topic, int(p)) for p in _owned(worker)]
             for worker in self.services
@@ -175,19 +159,13 @@ class Pipeline:
                 time.sleep(0.01)
         raise RuntimeError("".join(worker.log for worker in shares))
 
-    def close(self) -> None:
-        for service in self.services:
-            service.kill()
-        admin = self._stream.kafka.admin
-        topics = [name for name in admin.list_topics().topics if name.startswith(self._name)]
-        for deletion in admin.delete_topics(topics).values() if topics else ():
-            deletion.result()
-
 
 @contextmanager
-def pipeline(stream: Stream) -> Iterator[Pipeline]:
-    with TemporaryDirectory() as folder, closing(Pipeline(stream, Path(folder))) as opened:
-        yield opened
+def pipeline(stream: Stream) -> Iterator[Meter]:
+    """A fresh pipeline on the stream, whose processes have one thread each."""
+    flags = *DEFAULT_INTERVALS, "--threads=1"
+    with own_pipeline(stream.kafka, *flags, k=K, dim=stream.dim, topic=stream.topic) as opened:
+        yield Meter(stream, opened)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import pytest
 
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.params import choose_params
-from ksharp.core.reduce import paper_reducers
 from ksharp.core.reduce.paper_reducers import (
     draws_per_round,
     kmeans_plus_plus,
@@ -45,19 +44,14 @@ def test_a_round_draws_three_log_k_points(k, draws):
     assert draws_per_round(k) == draws
 
 
-def test_the_cheapest_of_three_log_n_runs_is_kept(monkeypatch):
-    runs = []
-
-    def recorded(*arguments):
-        runs.append(sharp_run(*arguments))
-        return runs[-1]
-
-    monkeypatch.setattr(paper_reducers, "sharp_run", recorded)
-    rng = np.random.default_rng(1)
-    chunk = weighted_points(64, rng)
+def test_the_cheapest_of_three_log_n_runs_is_kept():
+    chunk = weighted_points(64, np.random.default_rng(1))
+    rng, replay = np.random.default_rng(2), np.random.default_rng(2)
     sites = kmeans_sharp(chunk, 100, PARAMS, rng).sites
-    # Chunks of 64 at k=4 are the paper's for a stream of 2¹⁰ points.
-    assert [len(run.picks) for run in runs] == [4 * 6] * 30
+    # Chunks of 64 at k=4 are the paper's for a stream of 2¹⁰ points: 30 runs of 4 rounds of 6.
+    measure = squared_euclidean(chunk.means)
+    runs = [sharp_run(measure, chunk.means, chunk.weights, 4, 6, replay) for _ in range(30)]
+    assert rng.random() == replay.random()
     cost = chunk.weights @ squared_distances(chunk.means, sites).min(axis=1)
     assert cost == pytest.approx(min(run.cost for run in runs))
 

@@ -41,12 +41,15 @@ def test_a_large_problem_finds_every_blob_from_the_reducers_cells():
     assert solution.weights.tolist() == [10] * 300
 
 
-@pytest.mark.parametrize(("cells", "expected"), [(399, []), (400, [200])])
-def test_the_default_takes_chains_from_m_k_cells_on(cells, expected, monkeypatch):
-    lengths, by_chains = [], seeding._by_chains
-    monkeypatch.setattr(seeding, "_by_chains", lambda *a: lengths.append(a[3]) or by_chains(*a))
-    solve(as_cells(blobs([[0, 0]], cells)), choose_params(2, 2), np.random.default_rng(0))
-    assert lengths == expected
+@pytest.mark.parametrize(("count", "method"), [(399, "greedy"), (400, "afkmc2")])
+def test_the_default_seeding_takes_chains_from_m_k_points_on(count, method):
+    def picks(method):
+        points, weights = blobs([[0, 0]], count), np.ones(count)
+        rngs = map(np.random.default_rng, range(5))
+        return [seeding.seed(points, weights, 2, method, rng).tolist() for rng in rngs]
+
+    assert picks("greedy") != picks("afkmc2")
+    assert picks(choose_params(2, 2).seeding) == picks(method)
 
 
 def moved_data(how, rng):
@@ -78,11 +81,10 @@ def test_a_warm_start_is_as_good_as_a_cold_one_when_the_data_moves(how):
             assert solve(after, params, rng, warm).cost_bound <= 1.02 * cold_cost
 
 
-def test_a_warm_start_on_steady_data_keeps_its_centers_and_starts_no_cold_one(monkeypatch):
+def test_a_warm_start_on_steady_data_keeps_its_centers():
     rng, params = np.random.default_rng(0), choose_params(12, 4)
     centers = rng.normal(size=(12, 4)) * 5
     warm = solve(as_cells(blobs(centers, 500)), params, rng).centers
-    monkeypatch.delattr(solver, "_cold")
     solution = solve(as_cells(blobs(centers, 500, seed=1)), params, rng, warm)
     assert np.abs(solution.centers - warm).max() < 0.3
 

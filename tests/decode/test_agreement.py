@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from unittest.mock import Mock
 
 import msgpack
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.decode.decoder import BatchDecoder
+from ksharp.decode.outcomes import Refusal
 from ksharp.decode.suggest import suggest
 from tests.decode.fuzzing import check, damage, random_value
 from tests.support.records import decode, decoder, record
@@ -88,15 +89,14 @@ def test_a_decoy_does_not_fool_the_search(value, vectors):
     ],
 )
 @pytest.mark.parametrize("shape", [(20,), (3, 20), (16, 20)])
-def test_only_odd_records_take_the_general_path(monkeypatch, settings, write, shape):
-    general = []
-    monkeypatch.setattr(
-        BatchDecoder, "_read_record", lambda _, __, index, ___: general.append(index)
-    )
+def test_sound_records_need_no_general_reader(settings, write, shape):
+    whole = decoder(20, **settings)
+    refusing = Mock(wraps=whole.reader, plain_path=whole.reader.plain_path)
+    refusing.read.side_effect = Refusal("malformed", "on the general path")
     values = [write(rows) for rows in np.random.default_rng(0).normal(size=(50, *shape)).tolist()]
     values[0], values[30] = b"\xff", write([True] * 20)
-    decode(values, 20, **settings)
-    assert general == [0, 30]
+    decoded = replace(whole, reader=refusing).decode([*map(record, values)], 0)
+    assert [reject.index for reject in decoded.rejects] == [0, 30]
 
 
 @pytest.mark.parametrize(

@@ -10,17 +10,26 @@ import numpy as np
 from ksharp.names import Names
 from ksharp.topics.centers import DocumentJoiner
 from ksharp.topics.vectors import pack_vectors
+from tests.support.clients import fresh_name
 from tests.support.processes import Service, run_ksharp
 from tests.support.waiting import wait_until
 
+DEFAULT_INTERVALS = "--flush-interval=5s", "--emit-interval=10s"
+
 
 class Pipeline:
-    def __init__(self, kafka, start_ksharp, *flags, partitions=2, k=3, dim=2, topic_config=None):
+    """It makes its input topic, or reads a given one under a fresh name."""
+
+    def __init__(
+        self, kafka, start_ksharp, *flags, partitions=2, k=3, dim=2, topic_config=None, topic=None
+    ):
         self.kafka = kafka
         self.dim = dim
-        self.topic = kafka.create_topic(partitions=partitions, config=topic_config)
-        self.names = Names(f"ksharp-{self.topic}", self.topic)
+        self.topic = topic or kafka.create_topic(partitions=partitions, config=topic_config)
+        self.names = Names(fresh_name() if topic else f"ksharp-{self.topic}", self.topic)
         self.where = ["--bootstrap-servers", kafka.bootstrap, "--topic", self.topic]
+        if topic:
+            self.where += ["--name", self.names.pipeline]
         self.flags = [
             *("-k", k, "--dim", dim, "--flush-interval", "200ms", "--emit-interval", "200ms"),
             *flags,
@@ -89,7 +98,7 @@ class Pipeline:
 
 @contextmanager
 def own_pipeline(kafka, *flags, **options):
-    """A Pipeline outside pytest. Its processes and input topic end with the block."""
+    """A Pipeline outside pytest. Its processes, and the topics that it made, end with the block."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
 
@@ -99,8 +108,16 @@ def own_pipeline(kafka, *flags, **options):
             return service
 
         pipeline = Pipeline(kafka, start, *flags, **options)
-        stack.callback(kafka.delete_topic, pipeline.topic)
+        if "topic" not in options:
+            stack.callback(kafka.delete_topic, pipeline.topic)
+        stack.callback(_delete_topics, kafka, f"{pipeline.names.pipeline}.")
         yield pipeline
+
+
+def _delete_topics(kafka, prefix):
+    for topic in kafka.admin.list_topics().topics:
+        if topic.startswith(prefix):
+            kafka.delete_topic(topic)
 
 
 def mean_of(document):
