@@ -154,7 +154,9 @@ def _labels_right(history):
 
 
 def _centers(document):
-    return np.array([cluster["center"] for cluster in document["clusters"]])
+    """In the clustering space."""
+    centers = np.array([cluster["center"] for cluster in document["clusters"]])
+    return centers / document.get("scales", 1)
 
 
 def _once(what, wanted, found):

@@ -51,6 +51,7 @@ def expected_of(record, space):
         return Expected({}, (None,))
     if rows.shape[1] != space.dim:
         return Expected({}, (None,))
+    rows = rows / np.array(space.scales or 1)
     if space.metric == "cosine":
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     finite = np.isfinite(rows).all(axis=1).tolist()

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import ValidationError
 
 from ksharp.core.model.models import Models
+from ksharp.core.reduce.pieces import summarize
 from ksharp.topics.centers import load_centers
 from ksharp.topics.state.entries import read_entries
 from ksharp.topics.state.state import read_state
@@ -88,11 +89,15 @@ def test_the_frozen_document_opens():
     assert np.sort(centers.centers, axis=0) == pytest.approx(np.array([[0, 1], [11.5, 1]]))
 
 
-def test_the_frozen_state_opens_and_carries_on():
-    pairs = msgpack.unpackb((FROZEN / "state.v1.msgpack").read_bytes())
+def frozen_state(name):
+    pairs = msgpack.unpackb((FROZEN / name).read_bytes())
     records = stored((key.encode(), value) for key, value in pairs)
     validate_state(records)
-    state = read_state(records)
+    return read_state(records)
+
+
+def test_the_frozen_state_opens_and_carries_on():
+    state = frozen_state("state.v1.msgpack")
     assert (state.ledger.spec, state.ledger.offset) == (SPEC, 2)
     assert state.ledger.coverage.ranges == {0: [(0, 10)]}
 
@@ -101,3 +106,21 @@ def test_the_frozen_state_opens_and_carries_on():
     result = models.by_name["north"].solve(PARAMS, rng)
     assert (result.version, result.count, result.ids.tolist()) == (3, 10, [0, 1])
     assert result.weight == pytest.approx(6)
+
+
+def test_the_frozen_state_of_several_windows_opens_and_slides_on():
+    spec, params = setup(2, 2, WINDOW, model_by="key")
+    state = frozen_state("state-window.v1.msgpack")
+    assert state.ledger.spec == spec
+    found = {model.name: (model.count, len(model.panes)) for model in state.models}
+    assert found == {"north": (6, 3), "süd/1": (6, 3), "west": (3, 3)}
+
+    models, rng = Models(spec, params, 3, state.models), np.random.default_rng(0)
+    north = models.by_name["north"]
+    ids = north.result.ids[np.argsort(north.result.centers[:, 0])]
+    # The fifth hour pushes the first out of the window.
+    [piece] = summarize(points([[0, 3], [10, 3]], 4, models="north"), spec, params, rng)
+    models.fold(piece, rng)
+    result = north.solve(params, rng)
+    assert (result.version, result.count, result.weight) == (4, 8, 6)
+    assert result.centers[ids] == pytest.approx(np.array([[0, 2], [10, 2]]))
