@@ -131,3 +131,22 @@ def test_a_model_whose_only_summary_was_lost_between_tiers_blocks_nothing():
 
     assert [label["reason"] for label in labels] == ["no_model", None]
     assert pipeline.documents()[-1]["missed_summary_offsets"] == 1
+
+
+def test_only_the_partition_of_a_new_model_waits_and_it_says_so(caplog):
+    pipeline = MemoryPipeline(partitions=2, model_by="key")
+    labeller, worker, merger = all_roles(pipeline)
+    pipeline.send(vectors(1), key=b"old")
+    labels_when(1, pipeline, [labeller, worker, merger])
+    for partition, key in (0, b"old"), (0, b"new"), (0, b"old"), (1, b"old"), (1, b"old"):
+        pipeline.send(vectors(2), partition, key=key)
+
+    turn_until(lambda: "first centers of model 'new'" in caplog.text, labeller, worker)
+
+    def sources():
+        return [(one["partition"], one["offset"], one["model"]) for one in pipeline.labels()]
+
+    assert sources() == [(0, 0, "old"), (0, 1, "old"), (1, 0, "old"), (1, 1, "old")]
+    labels_when(6, pipeline, [labeller, merger])
+    assert sources()[2:4] == [(0, 2, "new"), (0, 3, "old")]
+    assert all(label["reason"] is None for label in pipeline.labels())

@@ -28,8 +28,8 @@ class MemorySource:
 
     def resume(self, offsets):
         self._log.step("source.resume")
-        assert set(offsets) == self.assignment.partitions, "resume needs every assigned partition"
-        self._positions = dict(offsets)
+        assert set(offsets) <= self.assignment.partitions, "only assigned partitions can resume"
+        self._positions = {**(self._positions or {}), **offsets}
 
     def pause(self):
         self._positions = None

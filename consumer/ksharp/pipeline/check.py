@@ -10,6 +10,7 @@ from ksharp.kafka.permissions import check_group_access, check_topic_access, che
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import TopicSetup, check_topic, create_topics, exists
 from ksharp.pipeline.check_input import Finding, completed, decode_sample
+from ksharp.pipeline.jobs import pinned_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import MIB, peak_bytes
 from ksharp.roles.batches import newest_records
@@ -79,11 +80,10 @@ class Check:
 
     def _pins(self) -> str:
         store, names = self._store, self._names
-        spec = self._settings.model.spec()
         progress = read_progress(store, names) if exists(store, names.progress) else None
         if progress is None or progress.settings is None:
             return f"{names.pipeline} has not run yet"
-        check_settings(progress, names, spec.by_setting())
+        check_settings(progress, names, pinned_settings(self._settings))
         if origin := progress.origins.get(names.worker_group()):
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)

@@ -14,6 +14,7 @@ from ksharp.roles.tier import TierJob
 from ksharp.roles.worker import WorkerJob, WorkerPlan
 from ksharp.runtime.ports import Job, Store
 from ksharp.settings.pipeline import PipelineSettings
+from ksharp.topics.progress import Settings
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class JobSetup:
     transactional_id: str
     # A killed service's open transaction holds back all readers for this long.
     transaction_timeout_ms: int = 20_000
+
+
+def pinned_settings(settings: PipelineSettings) -> Settings:
+    """All that a pipeline pins. The fields are pinned only once they have yielded a vector."""
+    fields = settings.input.fields
+    return settings.model.spec().by_setting() | ({"fields": list(fields)} if fields else {})
 
 
 def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
@@ -40,7 +47,7 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
     else:
         reading = Reading(store, names, group, topic, "earliest")
         job = TierJob(reading, plan, service.tier, output)
-    pin_settings(store, names, spec.by_setting())
+    _claim(store, settings)
     return _set_up_member(job, reading)
 
 
@@ -51,7 +58,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     params = algorithm.params(spec.space)
     plan = MergerPlan(spec, params, algorithm.seed, interval_s, settings.model.max_models)
     job = MergerJob(store, names, plan)
-    pin_settings(store, names, spec.by_setting())
+    _claim(store, settings)
     # One id for the role, so that each merger fences the one before and ends its transaction.
     # It can therefore afford the time that writing a large state takes.
     return JobSetup(job, names.merger_group, names.summaries, names.merger_group, 60_000)
@@ -63,8 +70,16 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     # A vector's weight has no bearing on its label, and neither has its time.
     decoder = make_decoder(replace(settings.input, weight_field=None), spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
-    check_settings(read_progress(store, names), names, labelling_settings(spec))
-    return _set_up_member(LabellerJob(reading, spec, decoder, service.flush_interval_s), reading)
+    shared = labelling_settings(pinned_settings(settings))
+    check_settings(read_progress(store, names), names, shared)
+    job = LabellerJob(reading, spec, shared, decoder, service.flush_interval_s)
+    return _set_up_member(job, reading)
+
+
+def _claim(store: Store, settings: PipelineSettings) -> None:
+    names = settings.connection.names
+    progress = pin_settings(store, names, settings.model.spec().by_setting())
+    check_settings(progress, names, pinned_settings(settings))
 
 
 def _set_up_member(job: Job, reading: Reading) -> JobSetup:

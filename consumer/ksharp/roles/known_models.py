@@ -6,33 +6,52 @@ from ksharp.core.model.scoring import Centers
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.names import Names
+from ksharp.roles.claims import check_settings
 from ksharp.runtime.records import Record
 from ksharp.topics.centers import Document, Published, load_centers
-from ksharp.topics.progress import MERGED_KEY, Merged, decode_progress
+from ksharp.topics.progress import Merged, Progress, Settings
 
 
 class KnownModels:
-    def __init__(self, names: Names, space: Space, centers_so_far: Iterable[Record]) -> None:
+    def __init__(
+        self,
+        names: Names,
+        space: Space,
+        settings: Settings,
+        progress: Progress,
+        centers_so_far: Iterable[Record],
+    ) -> None:
+        """`settings` are those that the labeller must share with the workers."""
+        check_settings(progress, names, settings)
         self.space = space
         self._names = names
+        self._settings = settings
+        self._progress = progress
         self._published = Published()
         self.centers: dict[str, Centers] = {}
-        self._merged: Merged | None = None
         self._adopt(self._published.catch_up(centers_so_far))
 
     def learn(self, records: Sequence[Record]) -> None:
         """Take in records of the centers and progress topics."""
-        self._adopt(self._published.follow(r for r in records if r.topic() == self._names.centers))
-        marks = [r for r in records if r.topic() == self._names.progress and r.key() == MERGED_KEY]
-        self._merged = decode_progress(marks[-1:]).merged or self._merged
+        names = self._names
+        if self._progress.follow(r for r in records if r.topic() == names.progress):
+            check_settings(self._progress, names, self._settings)
+        self._adopt(self._published.follow(r for r in records if r.topic() == names.centers))
 
-    def may_come(self, record: Record) -> bool:
-        """Whether this record's model, unknown so far, can still be published."""
-        merged = self._merged
-        # The two topics are read independently: the mark counts only once its models are here.
-        if merged is None or len(self.centers) < merged.models:
-            return True
-        return not merged.full and record.offset() >= merged.covered.get(record.partition(), 0)
+    def awaited_from(self, partition: int) -> int | None:
+        """The first offset whose model, if unknown, may yet be published. None if none may."""
+        merged = self._progress.merged
+        if merged is None or not self._has_models_of(merged):
+            return 0
+        return None if merged.full else merged.covered.get(partition, 0)
+
+    def _has_models_of(self, merged: Merged) -> bool:
+        """The two topics are read independently, so the mark can arrive before its documents."""
+        if merged.newest:
+            model, version = merged.newest
+            if model not in self.centers or self.centers[model].version < version:
+                return False
+        return len(self.centers) >= merged.models
 
     def _adopt(self, documents: Iterable[Document]) -> None:
         for centers in map(load_centers, documents):

@@ -1,19 +1,19 @@
 """The labeller: each vector's nearest center, by the newest centers that it has seen."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
-from ksharp.core.model.scoring import Label, label_points, members_by_model
+from ksharp.core.model.scoring import Label, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.outcomes import Decoded, Decoder
 from ksharp.roles.batches import BatchSizer
-from ksharp.roles.claims import check_settings
+from ksharp.roles.claims import TopicWatch
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
 from ksharp.roles.outlet import Outlet
-from ksharp.runtime.ports import Restored
-from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record, Report
+from ksharp.roles.pending import Pending
+from ksharp.roles.waiting import Waiting
+from ksharp.runtime.ports import Restored, Wait
+from ksharp.runtime.records import Batch, Checkpoint, Now, Record
 from ksharp.topics.labels import label_output
 from ksharp.topics.progress import Settings
 
@@ -25,7 +25,7 @@ _LONGEST_WAIT_S = 1.0
 
 
 class Labeller:
-    """Holds a batch, and takes no other, until each of its models has come or never will."""
+    """Labels each partition in order, but for those that wait for a model."""
 
     def __init__(
         self,
@@ -41,48 +41,35 @@ class Labeller:
         self._outlet = outlet
         self._interval_s = min(flush_interval_s, _LONGEST_WAIT_S)
         self._sizer = BatchSizer(models.space.dim, BATCH_VECTORS)
-        self._held: tuple[Batch, Decoded] | None = None
-        self._start_afresh()
+        self._waiting = Waiting(models)
+        self._pending = Pending()
 
     def room(self) -> int:
-        return 0 if self._held else self._sizer.records
+        return self._sizer.records
+
+    def waits(self) -> Mapping[int, Wait]:
+        return self._waiting.by_partition
 
     def accept(self, batch: Batch, now: Now) -> None:
         self._models.learn(batch.side)
+        self._waiting.release(now)
         if batch.records:
-            self._held = batch, self._decoder.decode(batch.records, now.wall_ms)
-            self._sizer.saw(self._held[1])
-        if self._held:
-            batch, decoded = self._held
-            if self._awaits_a_model(batch.records, decoded):
-                return
+            decoded = self._decoder.decode(batch.records, now.wall_ms)
+            self._sizer.saw(decoded)
+            if (ready := self._waiting.set_aside(batch, decoded, now)) is not batch:
+                batch, decoded = ready, self._decoder.decode(ready.records, now.wall_ms)
             self._add_labels(batch.records, decoded)
-            self._held = None
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
-        return self._bytes >= LABEL_BUDGET_BYTES or self._cursor.due(now, self._interval_s, closing)
+        full = self._pending.size_bytes >= LABEL_BUDGET_BYTES
+        return full or self._cursor.due(now, self._interval_s, closing)
 
     def checkpoint(self, now: Now) -> Checkpoint:
         cut = self._cursor.cut()
-        report = Report({**self._outcomes, "missed": cut.missed}, self._reasons, self._vectors)
-        outputs = [*self._outputs, *cut.outputs]
-        self._start_afresh()
-        return Checkpoint(outputs, cut.offsets, report)
-
-    def _start_afresh(self) -> None:
-        self._outputs: list[Output] = []
-        self._outcomes: Counter[str] = Counter()
-        self._reasons: Counter[str] = Counter()
-        self._bytes = self._vectors = 0
-
-    def _awaits_a_model(self, records: Sequence[Record], decoded: Decoded) -> bool:
-        return any(
-            self._models.may_come(records[index])
-            for model, members in members_by_model(decoded.points).items()
-            if model not in self._models.centers
-            for index in decoded.indices[members].tolist()
-        )
+        pending, self._pending = self._pending, Pending()
+        pending.records["missed"] = cut.missed
+        return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
 
     def _add_labels(self, records: Sequence[Record], decoded: Decoded) -> None:
         found = label_points(decoded.points, decoded.rows.tolist(), self._models.centers)
@@ -90,17 +77,17 @@ class Labeller:
         outcomes = {reject.index: "rejected" for reject in decoded.rejects}
         outcomes |= dict.fromkeys(decoded.skipped, "skipped")
         labels.sort(key=lambda entry: (entry[0], entry[1].row or 0))
-        outlet = self._outlet
+        outlet, pending = self._outlet, self._pending
         for index, label in labels:
             outcomes.setdefault(index, "unlabelled" if label.reason else "labelled")
-            self._vectors += not label.reason
+            pending.vectors += not label.reason
             output = label_output(
                 outlet.topic, outlet.partitions, outlet.limit_bytes, records[index], label
             )
-            self._outputs.append(output)
-            self._bytes += len(output.key or b"") + _LABEL_OVERHEAD_BYTES
-        self._outcomes.update(outcomes.values())
-        self._reasons.update(reject.reason for reject in decoded.rejects)
+            pending.outputs.append(output)
+            pending.size_bytes += len(output.key or b"") + _LABEL_OVERHEAD_BYTES
+        pending.records.update(outcomes.values())
+        pending.rejects.update(reject.reason for reject in decoded.rejects)
 
 
 def _refusals(decoded: Decoded) -> Iterator[tuple[int, Label]]:
@@ -111,28 +98,40 @@ def _refusals(decoded: Decoded) -> Iterator[tuple[int, Label]]:
             yield reject.index, Label(row, reason=reject.reason)
 
 
-def labelling_settings(spec: Spec) -> Settings:
-    """The pinned settings that a labeller must share. How a model forgets is not its concern."""
-    settings = spec.by_setting()
-    return {flag: settings[flag] for flag in ("dim", "metric", "scales", "model-by")}
+def labelling_settings(settings: Settings) -> Settings:
+    """Those of the pinned settings that a labeller must share. Forgetting is not its concern."""
+    shared = ("dim", "metric", "scales", "model-by", "fields")
+    return {flag: value for flag, value in settings.items() if flag in shared}
 
 
-@dataclass(frozen=True)
 class LabellerJob:
-    reading: Reading
-    spec: Spec
-    decoder: Decoder
-    flush_interval_s: float
+    def __init__(
+        self,
+        reading: Reading,
+        spec: Spec,
+        settings: Settings,
+        decoder: Decoder,
+        flush_interval_s: float,
+    ) -> None:
+        self._reading = reading
+        self._spec = spec
+        self._settings = settings
+        self._decoder = decoder
+        self._flush_interval_s = flush_interval_s
+        self._followed = TopicWatch(reading.store)
 
     def restore(self, partitions: frozenset[int]) -> Restored:
-        store, names = self.reading.store, self.reading.names
-        cursor, progress = self.reading.restore(partitions)
-        check_settings(progress, names, labelling_settings(self.spec))
-        models = KnownModels(names, self.spec.space, store.read(names.centers))
+        store, names = self._reading.store, self._reading.names
+        side_topics = [names.centers, names.progress]
+        self._followed.begin(side_topics)
+        cursor, progress = self._reading.restore(partitions)
+        centers = store.read(names.centers)
+        models = KnownModels(names, self._spec.space, self._settings, progress, centers)
         outlet = Outlet.of(store, names.labels)
-        labeller = Labeller(self.decoder, models, cursor, outlet, self.flush_interval_s)
-        side = store.tail([names.centers, names.progress])
-        return Restored(labeller, dict(cursor.positions), side)
+        labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s)
+        side = store.tail(side_topics)
+        return Restored(labeller, dict(cursor.positions), side, waits=labeller.waits)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
-        self.reading.verify()
+        self._reading.verify()
+        self._followed.check()

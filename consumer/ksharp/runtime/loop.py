@@ -45,7 +45,7 @@ class Loop:
         self._assignment = source.assignment
         self._membership: object = None
         self._restored: Restored | None = None
-        self._reading = False
+        self._reading: set[int] = set()  # the partitions that the source delivers
         self._positions: dict[int, int] = {}
         self._committed: dict[int, int] = {}
 
@@ -86,11 +86,14 @@ class Loop:
 
     def _next_batch(self) -> Batch:
         room = self._restored.role.room() if self._restored else 0
-        if not room:
+        waits = self._restored.waits() if self._restored else {}
+        self._positions |= {partition: wait.offset for partition, wait in waits.items()}
+        wanted = self._positions.keys() - waits.keys() if room else set()
+        if self._reading - wanted:
             self._pause()
-        elif not self._reading:
-            self._source.resume(self._positions)
-            self._reading = True
+        if paused := wanted - self._reading:
+            self._reading = wanted  # first, so that a resume that fails half way is paused
+            self._source.resume({p: self._positions[p] for p in sorted(paused)})
         with self._timed("poll"):
             return self._poll(room, _POLL_S)
 
@@ -103,7 +106,7 @@ class Loop:
         if self._source.assignment != self._assignment:
             self._assignment = self._source.assignment
             log.info("assigned", extra={"partitions": sorted(self._assignment.partitions)})
-            self._reading = False
+            self._reading = set()
             self._drop_role()
             self._observer.assigned(self._assignment.partitions)
         return batch
@@ -183,7 +186,7 @@ class Loop:
 
     def _pause(self) -> None:
         if self._reading:
-            self._reading = False
+            self._reading = set()
             self._source.pause()
 
     def _drop_role(self) -> None:

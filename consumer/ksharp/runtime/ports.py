@@ -24,6 +24,14 @@ class Extent(NamedTuple):
     end: int  # the next offset to be written, open transactions included
 
 
+class Wait(NamedTuple):
+    """A partition that a role cannot go on with."""
+
+    offset: int  # where to read it from afterwards
+    model: str  # what it waits for
+    since_s: float
+
+
 class Source(Protocol):
     """One group member on the input topic. Only the loop's thread uses it."""
 
@@ -38,7 +46,7 @@ class Source(Protocol):
         """
 
     def resume(self, offsets: Offsets) -> None:
-        """Deliver every assigned partition from these offsets."""
+        """Deliver these paused partitions from these offsets. Others stay as they are."""
 
     def pause(self) -> None: ...
 
@@ -123,6 +131,7 @@ class Restored:
     offsets: Offsets  # for every assigned partition
     side: Tail | None = None
     report: Report = field(default_factory=Report)  # gauges to show before the first commit
+    waits: Callable[[], Mapping[int, Wait]] = dict  # by partition; those are paused
 
 
 class Job(Protocol):

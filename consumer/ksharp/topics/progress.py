@@ -10,7 +10,6 @@ from ksharp.names import Names
 from ksharp.runtime.records import Offsets, Output, Record
 
 SCHEMA = 1
-MERGED_KEY = b"merged"
 Settings = Mapping[str, object]
 
 
@@ -21,6 +20,8 @@ class Origin:
     topic: str
     topic_id: str
     starts: Offsets
+    # The topic and id of the group's origin so far, if that is void, and its offsets with it.
+    replaces: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Merged:
     covered: Offsets
     models: int
     full: bool  # no further model will be made
+    newest: tuple[str, int] | None = None  # the model and version of the last document before it
 
 
 @dataclass
@@ -42,15 +44,29 @@ class Progress:
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by group
     skips: set[tuple[str, int, int]] = field(default_factory=set)  # topic, partition, offset
     merged: Merged | None = None
+    read_to: int = field(default=0, compare=False)  # the offset after the last record
 
     @property
     def settings(self) -> Settings | None:
-        return self.proven or next(iter(self.claims.values()), None)
+        """The first claim, with the further settings of each later one that agrees with it."""
+        pinned = dict(self.proven or {})
+        for claim in self.claims.values():
+            if all(pinned.get(flag, value) == value for flag, value in claim.items()):
+                pinned |= claim
+        return pinned or None
+
+    def follow(self, records: Iterable[Record]) -> bool:
+        """Take in those records that are news, and say whether there were any."""
+        news = [record for record in records if record.offset() >= self.read_to]
+        for record in news:
+            _take(self, record)
+        return bool(news)
 
 
 def origin_output(names: Names, group: str, claim_id: str, origin: Origin) -> Output:
     key = f"origin/{group}/{claim_id}"
-    return _output(names, key, topic=origin.topic, topic_id=origin.topic_id, starts=origin.starts)
+    fields = {"topic": origin.topic, "topic_id": origin.topic_id, "starts": origin.starts}
+    return _output(names, key, **fields, **_if_any(replaces=origin.replaces))
 
 
 def claim_output(names: Names, claim_id: str, settings: Settings) -> Output:
@@ -69,8 +85,15 @@ def skip_output(names: Names, topic: str, partition: int, offset: int) -> Output
     return _output(names, f"skip/{topic}/{partition}/{offset}")
 
 
-def merged_output(names: Names, covered: Offsets, models: int, full: bool) -> Output:
-    return _output(names, MERGED_KEY.decode(), covered=dict(covered), models=models, full=full)
+def merged_output(
+    names: Names, covered: Offsets, models: int, full: bool, newest: tuple[str, int] | None = None
+) -> Output:
+    more = _if_any(newest=newest)
+    return _output(names, "merged", covered=dict(covered), models=models, full=full, **more)
+
+
+def _if_any(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _output(names: Names, key: str, **fields: object) -> Output:
@@ -81,14 +104,19 @@ def _output(names: Names, key: str, **fields: object) -> Output:
 def decode_progress(records: Iterable[Record]) -> Progress:
     progress = Progress()
     for record in records:
-        try:
-            _apply(progress, record.key() or b"", record.value())
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            raise KsharpError(
-                f"Offset {record.offset()} of {record.topic()} is damaged, or from a newer ksharp "
-                f"({error!r:.200}). Upgrade, or start over under a new --name."
-            ) from error
+        _take(progress, record)
     return progress
+
+
+def _take(progress: Progress, record: Record) -> None:
+    try:
+        _apply(progress, record.key() or b"", record.value())
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise KsharpError(
+            f"Offset {record.offset()} of {record.topic()} is damaged, or from a newer ksharp "
+            f"({error!r:.200}). Upgrade, or start over under a new --name."
+        ) from error
+    progress.read_to = record.offset() + 1
 
 
 def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
@@ -100,8 +128,7 @@ def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
         raise ValueError(f"expected schema {SCHEMA}, found {fields['schema']}")
     match key.decode().split("/"):
         case ["origin", group, _]:
-            origin = Origin(fields["topic"], fields["topic_id"], _offsets(fields["starts"]))
-            progress.origins.setdefault(group, origin)
+            _add_origin(progress, group, fields)
         case ["claim", _]:
             progress.claims[key] = dict(fields["settings"])
         case ["proven"]:
@@ -112,9 +139,21 @@ def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
             progress.skips.add((topic, int(partition), int(offset)))
         case ["merged"]:
             covered = _offsets(fields["covered"])
-            progress.merged = Merged(covered, _whole(fields["models"]), bool(fields["full"]))
+            models, full, newest = _whole(fields["models"]), bool(fields["full"]), None
+            if "newest" in fields:
+                model, version = fields["newest"]
+                newest = str(model), _whole(version)
+            progress.merged = Merged(covered, models, full, newest)
         case _:
             raise ValueError(f"unknown key {key!r}")
+
+
+def _add_origin(progress: Progress, group: str, fields: Any) -> None:
+    origin = Origin(fields["topic"], fields["topic_id"], _offsets(fields["starts"]))
+    first = progress.origins.setdefault(group, origin)
+    if fields.get("replaces") == [first.topic, first.topic_id]:
+        progress.origins[group] = origin
+        progress.offsets.pop(group, None)
 
 
 def _offsets(by_partition: Any) -> Offsets:
