@@ -5,6 +5,9 @@ MAX_K = 65_536
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_NESTING = 32
 MAX_MODEL_NAME_BYTES = 256
+# Of one record's text, and of its kept fields as JSON. What is longer is cut, not refused.
+MAX_TEXT_BYTES = 1024
+MAX_FIELDS_BYTES = 1024
 
 # A squared distance between two such vectors still fits float32 at MAX_DIM.
 MAX_MAGNITUDE = 1e15

@@ -86,7 +86,7 @@ def test_the_bound_holds_for_blobs_both_far_apart_and_close_together(scale):
 
 
 def test_a_summary_without_cells_fits_any_meaning():
-    message = SummaryMessage([], Tally(rejected=3), [(0, 0, 3)])
+    message = SummaryMessage([], Tally(rejected=3), [(0, 0, 3)], [])
     (value,) = encode_summary(message, setup(1, 2)[0], 1000)
     assert decode_summary(value, setup(1, 9, metric="cosine")[0]) == message
 
@@ -108,7 +108,7 @@ def test_another_meaning_is_refused_by_name(other, message):
 
 def test_a_newer_schema_asks_for_an_upgrade():
     with pytest.raises(KsharpError, match=r"newer ksharp.*upgrade"):
-        decode_summary(msgpack.packb({"schema": 2}), setup(1, 2)[0])
+        decode_summary(msgpack.packb({"schema": 3}), setup(1, 2)[0])
 
 
 def test_a_cell_that_no_record_can_hold_names_the_topic_setting():

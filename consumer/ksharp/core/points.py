@@ -20,6 +20,18 @@ class Points(Columnar):
     weights: Float64s | None = None  # (n,)
     times_ms: Ints | None = None  # (n,), event time since the epoch
     models: NDArray[np.object_] | None = None  # (n,), str
+    texts: NDArray[np.object_] | None = None  # (n,), UTF-8 bytes or None
+    fields: NDArray[np.object_] | None = None  # (n,), a JSON object as bytes
+
+    def rows_by_model(self) -> dict[str, Ints]:
+        """Each model's rows, ascending, in the order that the models first occur."""
+        if self.models is None:
+            return {DEFAULT_MODEL: np.arange(len(self))} if len(self) else {}
+        names = self.models.tolist()
+        codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        labels = np.fromiter(map(codes.__getitem__, names), np.int64, len(names))
+        ends = np.cumsum(np.bincount(labels))
+        return dict(zip(codes, np.split(np.argsort(labels, kind="stable"), ends), strict=False))
 
     def _default(self, name: str) -> NDArray[Any]:
         return np.ones(len(self)) if name == "weights" else super()._default(name)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ksharp.core.reduce.pieces import Piece, condense
+from ksharp.core.sample.chunks import Samples, condense_samples
 from ksharp.roles.claims import check_settings
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.outlet import Outlet, Skips, cut_rng, read_summary, summary_outputs
@@ -43,12 +44,15 @@ class Tier:
                 continue
             self._pieces += message.pieces
             self._cells += sum(len(piece.summary) for piece in message.pieces)
+            self._samples += message.samples
+            self._sample_rows += sum(len(sample) for _, sample in message.samples)
             self._tally += message.tally
             self._ranges += message.ranges
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
-        full = self._cells >= FAN_IN * self._plan.params.cells or len(self._ranges) >= _MAX_RANGES
+        rows = max(self._cells, self._sample_rows)
+        full = rows >= FAN_IN * self._plan.params.cells or len(self._ranges) >= _MAX_RANGES
         return full or self._cursor.due(now, self._plan.flush_interval_s, closing)
 
     def checkpoint(self, now: Now) -> Checkpoint:
@@ -58,17 +62,19 @@ class Tier:
         pending.vectors, pending.records["missed"] = self._tally.accepted, cut.missed
         pieces = condense(self._pieces, plan.spec, plan.params, rng)
         tally = self._tally + Tally(missed_summary_offsets=cut.missed)
-        message = SummaryMessage(pieces, tally, self._ranges)
+        samples = condense_samples(self._samples, plan.spec.forgetting, plan.params, rng)
+        message = SummaryMessage(pieces, tally, self._ranges, samples)
         summary = summary_outputs(message, plan.spec, self._outlet, rng)
         self._start_afresh()
         return Checkpoint([*summary, *cut.outputs], cut.offsets, pending.report())
 
     def _start_afresh(self) -> None:
         self._pieces: list[Piece] = []
+        self._samples: Samples = []
         self._ranges: list[tuple[int, int, int]] = []
         self._tally = Tally()
         self._pending = Pending()
-        self._cells = 0
+        self._cells = self._sample_rows = 0
 
 
 @dataclass(frozen=True)

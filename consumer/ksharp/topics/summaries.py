@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.topics.cells import cell_bytes, pack_cells, unpack_cells
 from ksharp.topics.fields import Fields, Unreadable, naturals, pack, reading
+from ksharp.topics.sample import sample_slices, unpack_sample
 from ksharp.topics.tally import INPUT_KEYS, LOSS_KEYS, Tally
 
-SCHEMA = 1
+SCHEMA = 2
 
-# Upper bounds on packed sizes: a piece's names and numbers, one range, and the totals.
+# Upper bounds on packed sizes: the frames of a piece and of a sample, a range, and the totals.
 _PIECE_BYTES = 160
+_MODEL_BYTES = 16
 _RANGE_BYTES = 28
 _TOTALS_BYTES = 128
 
@@ -30,6 +33,7 @@ class SummaryMessage:
     tally: Tally = field(default_factory=Tally)
     # The input that it accounts for: partition, first offset, and the offset after the last.
     ranges: Sequence[tuple[int, int, int]] = ()
+    samples: Sequence[tuple[str, Sample]] = ()  # by model
 
 
 def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> list[bytes]:
@@ -39,6 +43,10 @@ def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> lis
     for piece in message.pieces:
         for packed, size_bytes in _slices(piece, records.capacity_bytes):
             records.add("pieces", packed, size_bytes)
+    for model, sample in message.samples:
+        frame_bytes = _MODEL_BYTES + len(model.encode())
+        for rows, size_bytes in sample_slices(sample, records.capacity_bytes - frame_bytes):
+            records.add("samples", {"model": model, "rows": rows}, frame_bytes + size_bytes)
     for span in message.ranges:
         records.add("ranges", span, _RANGE_BYTES)
     losses = {"losses": message.tally.pack(LOSS_KEYS)} if message.tally.lost_summaries else {}
@@ -50,7 +58,9 @@ def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
         record = Fields.unpack(value)
         record.check_schema(SCHEMA)
         # Counts alone fit any spec, so a first run with wrong settings leaves no obstacle.
-        if pieces := record.maps("pieces"):
+        pieces = record.maps("pieces")
+        samples = record.maps("samples") if record.has("samples") else []
+        if pieces or samples:
             _check_spec(record.take("meaning", dict), spec)
         tally = Tally.unpack(record.map("tally"), INPUT_KEYS)
         if record.has("losses"):
@@ -59,6 +69,7 @@ def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
             [_unpack_piece(piece, spec.space.dim) for piece in pieces],
             tally,
             [_unpack_range(span) for span in record.take("ranges", list)],
+            [(one.model_name(), unpack_sample(one.map("rows"), spec.space.dim)) for one in samples],
         )
 
 
@@ -87,7 +98,7 @@ class _Records:
         return [*self._done, pack(self._open | totals)]
 
     def _start(self) -> None:
-        self._open: dict[str, Any] = self._head | {"pieces": [], "ranges": []}
+        self._open: dict[str, Any] = self._head | {"pieces": [], "samples": [], "ranges": []}
         self._used_bytes = 0
 
 

@@ -1,0 +1,1 @@
+"""A model's sample of real records, and what it tells: examples, keywords and what is new."""

@@ -1,0 +1,51 @@
+"""The samples that go with a chunk's summary, one for each model."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ksharp.core.arrays import Rng
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.params import Params, fair_share
+from ksharp.core.points import Points
+from ksharp.core.sample.reservoir import least_rows, model_rows
+from ksharp.core.sample.rows import Sample, draw, thin
+
+Samples = list[tuple[str, Sample]]  # by model, which may occur more than once
+
+# A summary carries one row for this many cells. More rows show a new group sooner in a busy stream.
+_CELLS_PER_ROW = 2
+
+
+def draw_to_send(chunk: Points, params: Params, rng: Rng) -> Samples:
+    """Rows from all over a worker's chunk, whose end holds only the partition read last."""
+    members = chunk.rows_by_model()
+    size = _share(map(len, members.values()), _rows_to_send(params), params)
+    return [(model, draw(chunk, rows, size, 0, params.k, rng)) for model, rows in members.items()]
+
+
+def draw_to_keep(chunk: Points, params: Params, rng: Rng) -> Samples:
+    """As many rows as a model keeps, the newest among them, since they need not travel."""
+    members = chunk.rows_by_model()
+    share = _share(map(len, members.values()), params.cell_budget // 2, params)
+    half = min(share, model_rows(params)) // 2
+    return [
+        (model, draw(chunk, rows, half, half, params.k, rng)) for model, rows in members.items()
+    ]
+
+
+def condense_samples(samples: Samples, forgetting: Forgetting, params: Params, rng: Rng) -> Samples:
+    """Samples that stand for the same records, in as many rows as one chunk's."""
+    parts: dict[str, list[Sample]] = defaultdict(list)
+    for model, sample in samples:
+        parts[model].append(sample)
+    joined = {model: Sample.concatenate(group) for model, group in parts.items()}
+    size = _share(map(len, joined.values()), _rows_to_send(params), params)
+    return [(model, thin(one, size, params.k, forgetting, rng)) for model, one in joined.items()]
+
+
+def _rows_to_send(params: Params) -> int:
+    return min(params.cells // _CELLS_PER_ROW, model_rows(params))
+
+
+def _share(sizes: Iterable[int], budget: int, params: Params) -> int:
+    return max(fair_share(sizes, budget), least_rows(params))

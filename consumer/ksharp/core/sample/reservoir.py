@@ -1,0 +1,71 @@
+"""One model's sample at rest, and the sizes that bound it."""
+
+from dataclasses import dataclass, field
+
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.params import Params
+from ksharp.core.sample.rows import GROUPS_PER_CLUSTER, ROWS_PER_GROUP, Sample
+
+# More rows notice a rarer group and place a higher percentile, for memory and time at each result.
+# Short vectors are cheap, so they get more.
+_ROWS = 4096
+_VALUES = 2**20
+_ROWS_PER_CLUSTER = 4
+_LEAST_ROWS = 16
+# Thinning rewrites every row, so it waits until the sample has grown by this factor.
+_GROWTH = 1.5
+# Blocks up to this size are joined. Larger ones mean fewer records, rewritten more often.
+_SMALL_BLOCK_ROWS = 32
+
+
+def model_rows(params: Params) -> int:
+    """What a model's sample is thinned to, unless many models share the budget."""
+    wanted = max(_ROWS, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.k)
+    return max(_LEAST_ROWS, min(wanted, params.cell_budget // 2))
+
+
+def least_rows(params: Params) -> int:
+    """What it is thinned to however many share the budget."""
+    return min(model_rows(params), max(_LEAST_ROWS, _ROWS_PER_CLUSTER * params.k))
+
+
+def most_rows(size: int, k: int, *, readable: bool) -> int:
+    """The most rows at rest in a sample that is thinned to `size`."""
+    return int(_GROWTH * (size + readable * ROWS_PER_GROUP * GROUPS_PER_CLUSTER * k))
+
+
+@dataclass
+class Reservoir:
+    """Immutable blocks, in the order that they came. Only a new block needs to be stored."""
+
+    blocks: list[Sample] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.blocks))
+
+    def sample(self, forgetting: Forgetting, now_ms: int) -> Sample | None:
+        """The rows that are still remembered, oldest first, if there are any."""
+        if not self.blocks:
+            return None
+        whole = Sample.concatenate(self.blocks)
+        if window := forgetting.window_at(now_ms):
+            whole = whole[whole.times_ms >= window[0]]
+        return whole.oldest_first() if len(whole) else None
+
+    def add(self, sample: Sample) -> None:
+        while self.blocks and len(self.blocks[-1]) <= min(len(sample), _SMALL_BLOCK_ROWS):
+            sample = Sample.concatenate([self.blocks.pop(), sample])
+        self.blocks.append(sample)
+
+    def expire(self, forgetting: Forgetting, now_ms: int) -> None:
+        """Drop the blocks that have left the window. One that is partly inside stays whole."""
+        self.blocks = [
+            block
+            for block in self.blocks
+            if not forgetting.expired(int(block.times_ms.max()), now_ms)
+        ]
+
+    def outgrows(self, size: int, k: int) -> bool:
+        readable = any(block.readable for block in self.blocks)
+        return self.rows > most_rows(size, k, readable=readable)

@@ -1,0 +1,147 @@
+"""Real records that stand for a stream, and how they are drawn from a chunk and thinned."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
+from ksharp.core.columns import Columnar
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.kernels.loops import as_points
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.points import Points
+from ksharp.core.reduce.partition import partition
+
+# With text or fields, each group keeps this many rows however small it is. More cost memory.
+ROWS_PER_GROUP = 4
+# Where the clusters are not known, rows are grouped this much finer, so that none is overlooked.
+GROUPS_PER_CLUSTER = 2
+# A record's chance falls as this power of its age. Higher keeps the newest whole for longer, and
+# leaves fewer rows between them and the distant past.
+_AGE_POWER = 1.5
+_BISECTIONS = 30
+_LEAST_DECAY = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Columnar):
+    """Immutable. Whether a row with a count was kept depends on its age, never on its content."""
+
+    vectors: Floats  # (n, dim), in the clustering space
+    times_ms: Ints  # (n,); all 0 where records have no time, and then their order tells their age
+    counts: Float64s  # (n,), the records that each stands for; 0 if it is only an example
+    weights: Float64s | None = None  # (n,), each record's own, before forgetting
+    texts: NDArray[np.object_] | None = None  # (n,), as in Points
+    fields: NDArray[np.object_] | None = None
+
+    @property
+    def readable(self) -> bool:
+        """Whether rows hold anything that a person could read as an example."""
+        return self.texts is not None or self.fields is not None
+
+    def oldest_first(self) -> "Sample":
+        if (np.diff(self.times_ms) >= 0).all():
+            return self
+        return self[np.argsort(self.times_ms, kind="stable")]
+
+    def decays(self, forgetting: Forgetting) -> Float64s:
+        """What a half-life leaves of each row, as of the newest. Never zero."""
+        ages_ms = self.times_ms.max() - self.times_ms
+        halvings = ages_ms / (forgetting.half_life_ms or np.inf)
+        decays: Float64s = np.exp2(-np.minimum(halvings, -np.log2(_LEAST_DECAY)))
+        return decays
+
+    def shares(self, forgetting: Forgetting) -> Float64s:
+        """The share of the model's weight that each row stands for. There must be a row."""
+        weights = self.counts * self.decays(forgetting) * self._column("weights")
+        shares: Float64s = weights / (weights.sum() or 1)
+        return shares
+
+    def _default(self, name: str) -> NDArray[Any]:
+        return np.ones(len(self)) if name == "weights" else np.full(len(self), None)
+
+
+def draw(points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng) -> Sample:
+    """Of these rows, the last `newest`, and one from each of `size` equal stretches before them."""
+    older = max(0, len(rows) - newest)
+    stretches = min(size, older)
+    edges = np.arange(stretches + 1) * older // max(1, stretches)
+    picks = np.concatenate([rng.integers(edges[:-1], edges[1:]), np.arange(older, len(rows))])
+    counts = np.concatenate([np.diff(edges), np.ones(len(rows) - older)])
+    if len(picks) < len(rows) and (points.texts is not None or points.fields is not None):
+        all_counts = np.bincount(picks, counts, len(rows))
+        vectors = points.vectors if len(rows) == len(points) else points.vectors[rows]
+        picks = np.flatnonzero(_topped_up(all_counts > 0, _groups(vectors, k, rng)))
+        counts = all_counts[picks]
+    drawn = points[rows[picks]]
+    times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
+    return Sample(drawn.vectors, times_ms, counts, drawn.weights, drawn.texts, drawn.fields)
+
+
+def thin(
+    sample: Sample,
+    size: int,
+    k: int,
+    forgetting: Forgetting,
+    rng: Rng,
+    centers: Float64s | None = None,
+    unseen: int = 0,
+) -> Sample:
+    """At most `size` rows that stand for the same records, and examples for small groups.
+
+    About half of them are spread over all that is remembered, and half favour the newest.
+    The last `unseen` records, which no result has described yet, are favoured alike.
+    """
+    sample = sample.oldest_first()
+    counted = np.flatnonzero(sample.counts)
+    counts = sample.counts.copy()
+    if len(counted) > size:
+        chances = _chances(counts[counted], sample.decays(forgetting)[counted], size, unseen)
+        counts[counted] *= _drawn(chances, rng) / chances
+    kept = counts > 0
+    if sample.readable and not kept.all():
+        vectors = sample.vectors
+        groups = _groups(vectors, k, rng) if centers is None else nearest(vectors, centers)[0]
+        kept = _topped_up(kept, groups)
+    return replace(sample, counts=counts)[kept]
+
+
+def _chances(counts: Float64s, decays: Float64s, size: int, unseen: int) -> Float64s:
+    """Each row's chance to stay, oldest first. They add up to `size`, or just under."""
+    ages = np.cumsum(counts[::-1])[::-1]
+    remembered = counts * decays
+    even = remembered / remembered.sum()
+    # The newest rows would take all, were their age not counted from some way back.
+    recent = counts * np.maximum(ages, max(ages[-(size // 6 + 1)], unseen)) ** -_AGE_POWER
+    wanted = even + recent / recent.sum()
+    low, high = np.log(size / 2), -np.log(wanted.min())
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        fits = np.minimum(wanted * np.exp(middle), 1).sum() <= size
+        low, high = (middle, high) if fits else (low, middle)
+    chances: Float64s = np.minimum(wanted * np.exp(low), 1)
+    return chances
+
+
+def _drawn(chances: Float64s, rng: Rng) -> Mask:
+    """Each row by its chance, and as many rows as the chances add up to."""
+    order = rng.permutation(len(chances))
+    drawn = np.empty(len(chances), bool)
+    drawn[order] = np.diff(np.floor(np.cumsum(chances[order]) + rng.random()), prepend=0) > 0
+    return drawn
+
+
+def _groups(vectors: Floats, k: int, rng: Rng) -> Ints:
+    weights = np.ones(len(vectors))
+    return partition(as_points(vectors), weights, GROUPS_PER_CLUSTER * k, rng, fill=True)
+
+
+def _topped_up(kept: Mask, groups: Ints) -> Mask:
+    """Those kept, and the last rows of each group that has too few among them."""
+    order = np.lexsort((-np.arange(len(kept)), ~kept, groups))
+    places = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    topped_up = kept.copy()
+    topped_up[order[places < ROWS_PER_GROUP]] = True
+    return topped_up
