@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ksharp.core.admit import Rows, admit
 from ksharp.core.arrays import Ints
 from ksharp.core.model.scoring import Centers
 from ksharp.core.points import DEFAULT_MODEL
@@ -58,10 +59,10 @@ class CentersClient:
             raise ValueError(
                 f"Expected rows of {centers.space.dim} numbers, found {rows.dtype} {rows.shape}."
             )
-        admitted, faults = centers.space.admit(rows)
-        for row, fault in faults.items():
-            raise ValueError(f"Row {row} cannot be labelled: {fault}.")
-        return centers.assign(admitted)[0]
+        admitted = admit(Rows.of(rows), centers.space)
+        for bad in admitted.rejects:
+            raise ValueError(f"Row {bad.index} cannot be labelled: {bad.reason} ({bad.detail}).")
+        return centers.assign(admitted.points.vectors)[0]
 
     def close(self) -> None:
         self._stop.set()

@@ -16,8 +16,8 @@ _SYNTAX = b'[]{},:"\\ \x00\x90\x91\x92\x81\xa1\xc0\xc4\xca\xcb\xdc\xdd\xff'
 
 
 class GeneralOnly(BatchDecoder):
-    def _read_fast(self, records, collector):
-        pass
+    def _read_fast(self, records, keep_fields):
+        return []
 
 
 def check(decoder, records):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.decode.outcomes import Refusal
+from ksharp.core.rejects import Reject
 from ksharp.decode.suggest import suggest
 from tests.decode.fuzzing import check, damage, random_value
 from tests.support.records import decode, decoder, record
@@ -92,7 +92,7 @@ def test_a_decoy_does_not_fool_the_search(value, vectors):
 def test_sound_records_need_no_general_reader(settings, write, shape):
     whole = decoder(20, **settings)
     refusing = Mock(wraps=whole.reader, plain_path=whole.reader.plain_path)
-    refusing.read.side_effect = Refusal("malformed", "on the general path")
+    refusing.read.side_effect = Reject("malformed", "on the general path")
     values = [write(rows) for rows in np.random.default_rng(0).normal(size=(50, *shape)).tolist()]
     values[0], values[30] = b"\xff", write([True] * 20)
     decoded = replace(whole, reader=refusing).decode([*map(record, values)], 0)

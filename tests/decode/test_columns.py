@@ -40,7 +40,7 @@ def test_weights_are_shared_by_a_record_or_given_by_row():
     assert weights.tolist() == [2, 0.5, 0.5, 3, 4, 5, 6, 7]
 
 
-@pytest.mark.parametrize("weight", [0, -1, 1e13, math.nan, math.inf, "1", True, None, [1, 2]])
+@pytest.mark.parametrize("weight", [0, -1, 1e13, math.nan, math.inf, "one", True, None, [1, 2]])
 def test_a_bad_weight_is_rejected(weight):
     decoded = decode(
         [event(w=1), event(w=weight), event(), event(w=2)], field="v", weight_field="w"

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgpack
 import pytest
 
-from ksharp.decode.outcomes import MAX_RECORD_ROWS
+from ksharp.decode.rejects import MAX_RECORD_ROWS
 from ksharp.limits import MAX_DIM, MAX_RECORD_BYTES
 from tests.support.records import decode, reasons
 

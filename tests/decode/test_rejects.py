@@ -9,13 +9,13 @@ import msgpack
 import numpy as np
 import pytest
 
-from ksharp.decode.outcomes import Reason, Reject
+from ksharp.core.rejects import Reject, RejectReason
 from ksharp.topics.rejects import read_reject, reject_output
 from ksharp.topics.vectors import pack_vectors
 from tests.support.records import decode, record
 from tests.support.schemas import SCHEMAS, validate
 
-MALFORMED = Reject(0, "malformed", "expected this, found that")
+MALFORMED = Reject("malformed", "expected this, found that")
 
 
 def as_json(output):
@@ -64,9 +64,9 @@ def test_what_does_not_fit_is_cut_and_named(key_bytes, value_bytes, truncated):
 
 
 def test_rows_are_ranges_and_a_long_list_is_cut_at_a_whole_row():
-    assert rejected(record(b"v"), Reject(0, "not_finite", "", (0, 4, 5, 6, 9))).rows == "0,4-6,9"
+    assert rejected(record(b"v"), Reject("not_finite", "", 0, (0, 4, 5, 6, 9))).rows == "0,4-6,9"
     rows = tuple(range(0, 200_000, 2))
-    back = rejected(record(b"v"), Reject(0, "not_finite", "é" * 9000, rows), limit_bytes=32_000)
+    back = rejected(record(b"v"), Reject("not_finite", "é" * 9000, 0, rows), limit_bytes=32_000)
     listed = tuple(map(int, back.rows.split(",")))
     assert (listed, back.truncated, back.value) == (rows[: len(listed)], ("rows",), b"v")
 
@@ -92,7 +92,7 @@ def test_the_frozen_reject_is_what_is_written():
 def test_the_schema_and_the_docs_list_every_reason():
     schema = json.loads((SCHEMAS / "reject.schema.json").read_text())
     listed = schema["properties"]["headers"]["properties"]["ksharp.reason"]["enum"]
-    assert tuple(listed) == get_args(Reason)
+    assert tuple(listed) == get_args(RejectReason)
     page = (SCHEMAS.parent / "docs/reference/input-records.md").read_text()
     assert [reason for reason in listed if f"`{reason}`" not in page] == []
 

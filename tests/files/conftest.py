@@ -25,7 +25,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def blocks():
-    return lambda *paths, **settings: list(open_vectors(paths, FileSettings(**settings)).rows())
+    return lambda *paths, **settings: list(open_vectors(paths, FileSettings(**settings)).batches())
 
 
 @pytest.fixture

@@ -117,13 +117,8 @@ def test_bad_rows_are_rejected_on_request_and_every_row_keeps_its_line(write, bl
     lines |= {10: "x,1", 400: "1,", 600: "1", 800: "1,2,3"}
     text = "".join(f"{lines.get(number, '')}\n" for number in range(1, 900))
     found = blocks(write(text), reject_bad_rows=True)
-    faults = {block.places[row]: why for block in found for row, why in block.faults.items()}
-    good = [
-        (place, vector[0])
-        for block in found
-        for row, (place, vector) in enumerate(zip(block.places, block.vectors, strict=True))
-        if row not in block.faults
-    ]
+    faults = {reject.index: reject.reason for block in found for reject in block.rejects}
+    good = [pair for b in found for pair in zip(b.indices, b.vectors[:, 0], strict=True)]
     assert len(found) > 3
     assert faults == {10: "not_numeric", 400: "not_numeric"} | dict.fromkeys(
         (600, 800), "wrong_dimension"
@@ -161,7 +156,7 @@ def test_a_first_row_of_gaps_is_not_lost_as_a_header(write, read, first):
     path = write(f"{first}\nLima,1.5,2\nPune,3,4\n")
     with pytest.raises(KsharpError, match=r"line 1.*--header or --no-header"):
         read(path, exclude=("1",))
-    assert len(read(path, exclude=("1",), header=False, reject_bad_rows=True)) == 3
+    assert len(read(path, exclude=("1",), header=False, reject_bad_rows=True)) == 2
 
 
 def test_a_column_may_be_called_na(write, read):
@@ -177,7 +172,7 @@ def test_a_code_with_an_underscore_is_no_number(write, read, settings):
 def test_arrays_as_numpy_prints_them_are_lists(write, blocks):
     [block] = blocks(write('id,e\na,"[ 1.  -2.5e+00\n  3. ]"\nb,[4 5 6]\nc,[1. ... 3.]\n'))
     assert block.vectors[:2].tolist() == [[1, -2.5, 3], [4, 5, 6]]
-    assert block.faults == {2: "not_numeric"}
+    assert [(bad.index, bad.reason) for bad in block.rejects] == [(5, "not_numeric")]
 
 
 def test_nan_among_dates_costs_only_its_row(write, ksharp):

@@ -65,9 +65,9 @@ def test_each_format_gives_the_exact_rows_plain_gzipped_and_piped(write, read, m
 @pytest.mark.parametrize("name", FILES)
 def test_each_format_comes_in_bounded_blocks(write, name):
     source = open_vectors([write(FILES[name], name)], FileSettings())
-    found = list(source.rows())
+    found = list(source.batches())
     assert max(len(block.vectors) for block in found) <= 100
-    assert np.concatenate([block.places for block in found]).tolist() == list(range(1, 301))
+    assert np.concatenate([block.indices for block in found]).tolist() == list(range(1, 301))
     assert np.array_equal(np.concatenate([block.vectors for block in found]), ROWS)
     assert source.share_read() == 1
 
@@ -144,9 +144,9 @@ def test_what_holds_no_clear_vectors_is_refused(write, read, name):
 def test_a_bad_list_is_marked_and_spares_its_neighbours(write, blocks):
     lines = ["[9]", "[1, 2]", "[1, true]", "[null, 1]", '["x", 1]', "null", "[[1, 2]]", "[3, 4]"]
     [block] = blocks(write("\n".join([*lines, "[5, 6]", "[7, 8]"]), "t.jsonl"))
-    assert block.faults == {0: "wrong_dimension"} | dict.fromkeys(range(2, 7), "not_numeric")
-    assert block.vectors[[1, 7]].tolist() == [[1, 2], [3, 4]]
-    assert np.isnan(block.vectors[list(block.faults)]).all()
+    reasons = {reject.index: reject.reason for reject in block.rejects}
+    assert reasons == {1: "wrong_dimension"} | dict.fromkeys(range(3, 8), "not_numeric")
+    assert block.vectors[:2].tolist() == [[1, 2], [3, 4]]
 
 
 def test_parquet_types_serve_as_numbers_times_and_names(write, blocks):
@@ -159,7 +159,7 @@ def test_parquet_types_serve_as_numbers_times_and_names(write, blocks):
     )
     [block] = blocks(write(content, "t.parquet"), time_column="seen", model_column="tenant")
     assert block.vectors.tolist() == [[0.5, 2**40, 1.25]]
-    assert (block.extras["time"][0], block.extras["model"][0]) == (1_704_067_200_000, " a")
+    assert (block.values["time"][0], block.values["model"][0]) == (1_704_067_200_000, " a")
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -168,10 +168,10 @@ def test_arrays_beside_the_matrix_stay_in_step_with_it(write, blocks):
     name = write(saved(np.savez, X=ROWS, w=np.arange(300), seen=seen), "t.npz")
     found = blocks(name, weight_column="w", key_column="w", time_column="seen")
     for block in found:
-        rows = block.places - 1
-        assert block.extras["weight"].tolist() == rows.tolist()
-        assert block.extras["key"].tolist() == list(map(str, rows))
-        assert block.extras["time"].tolist() == (1_704_067_200_000 + 1000 * rows).tolist()
+        rows = block.indices - 1
+        assert block.values["weight"].tolist() == rows.tolist()
+        assert list(block.keys.values()) == list(map(str, rows))
+        assert block.values["time"].tolist() == (1_704_067_200_000 + 1000 * rows).tolist()
     assert len(found) > 1
 
 
@@ -213,7 +213,7 @@ def test_rows_from_a_pipe_that_stays_open_are_passed_on(monkeypatch, line):
         rescue = threading.Timer(60, pipe.close)
         rescue.start()
         pipe.write(line * 300)
-        blocks = open_vectors(["-"], FileSettings()).blocks()
+        blocks = open_vectors(["-"], FileSettings()).vectors()
         sizes = [len(next(blocks))]
         pipe.write(line * 2 + line[:3])
         sizes.append(len(next(blocks)))

@@ -17,7 +17,6 @@ from ksharp.core.arrays import Float32s
 from ksharp.core.space import Metric
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
-from ksharp.files.admission import Rejections
 from ksharp.limits import MAX_K
 from ksharp.report.terminal import centers_table, show, tell_what_was_read
 from ksharp.settings.algorithm import AlgorithmSettings
@@ -72,11 +71,11 @@ def demo(
     limit_threads(1)  # the roles share this process's cores
     origin = "your rows" if source else f"points from {_BLOBS} blobs"
     click.echo(f"Sending {origin} through {WORKERS} workers and a merger.", err=True)
-    blocks = source.blocks() if source else _blobs(algorithm.seed)
+    blocks = source.vectors() if source else _blobs(algorithm.seed)
     with closing(Demo(settings).run(blocks)) as statuses:  # stops its threads, on Ctrl-C too
         last = _watch(statuses)
     if source:
-        tell_what_was_read(source, Rejections())
+        tell_what_was_read(source)
     if last.document is None:
         raise KsharpError(f"None of the {last.sent:,} rows holds a vector that can be clustered.")
     show(centers_table(last.document))

@@ -7,9 +7,8 @@ import click
 import msgpack
 
 from ksharp.cli.options import Command, with_settings
+from ksharp.core.admit import Rows
 from ksharp.files import VectorFiles, open_vectors
-from ksharp.files.admission import Rejections
-from ksharp.files.blocks import FileRows
 from ksharp.kafka.store import open_store
 from ksharp.kafka.topics import TopicSetup, ensure_topics, exists
 from ksharp.kafka.writer import KafkaWriter
@@ -70,32 +69,33 @@ def produce(
 
 
 def _send(source: VectorFiles, writer: KafkaWriter, topic: str, rows_a_record: int) -> None:
-    rejections, sent, in_flight = Rejections(), 0, 0
+    sent, in_flight = 0, 0
     try:
-        for block in with_progress(source, source.rows()):
-            rejections.add(block, block.faults)
-            sound = block.without_faults()
-            in_flight = len(sound.vectors)
-            writer.write(_outputs(topic, sound, rows_a_record))
+        for batch in with_progress(source, source.batches()):
+            source.note_rejects(batch.rejects)
+            in_flight = len(batch.vectors)
+            writer.write(_outputs(topic, batch, rows_a_record))
             sent, in_flight = sent + in_flight, 0
     finally:
         # After a failure too: these rows are in the topic, and sending them again doubles them.
-        tell_what_was_read(source, rejections)
+        tell_what_was_read(source)
         doubt = f" Some of the next {in_flight:,} may have arrived too." if in_flight else ""
         click.echo(f"Sent {sent:,} vectors of dim {source.dim} to {topic}.{doubt}")
 
 
-def _outputs(topic: str, block: FileRows, rows_a_record: int) -> Iterator[Output]:
-    extras = {name: column.tolist() for name, column in block.extras.items()}
+def _outputs(topic: str, batch: Rows, rows_a_record: int) -> Iterator[Output]:
+    extras = {name: column.tolist() for name, column in batch.values.items()}
     fields = {name: extras[name] for name in ("weight", "time") if name in extras}
-    keys = extras.get("model", extras.get("key"))
+    keys = extras.get("model")
+    if keys is None and batch.keys:
+        keys = [batch.keys[index] for index in batch.indices.tolist()]
     if fields:
         values = [
             msgpack.packb(dict(zip(["vector", *fields], row, strict=True)))
-            for row in zip(block.vectors.tolist(), *fields.values(), strict=True)
+            for row in zip(batch.vectors.tolist(), *fields.values(), strict=True)
         ]
     else:
-        values = pack_vectors(block.vectors, rows_a_record)
+        values = pack_vectors(batch.vectors, rows_a_record)
     for index, value in enumerate(values):
         key = None if keys is None or keys[index] is None else str(keys[index]).encode()
         yield Output(topic, key, value)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import click
 
 from ksharp.cli.options import Command, with_settings
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import RejectReason
 from ksharp.files.streams import printable
 from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Record
@@ -27,7 +27,7 @@ class _Group:
 
 
 @click.command(cls=Command)
-@click.option("--reason", type=click.Choice(get_args(Reason)), help="Show only this reason.")
+@click.option("--reason", type=click.Choice(get_args(RejectReason)), help="Show only this reason.")
 @click.option(
     "--examples",
     type=click.IntRange(0, 1000),

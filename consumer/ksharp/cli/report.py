@@ -7,11 +7,10 @@ from pathlib import Path
 import click
 
 from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
+from ksharp.core.admit import Admitted
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.result import Result
 from ksharp.errors import KsharpError, needs_extra
-from ksharp.files.admission import Admitted
-from ksharp.files.blocks import FileRows
 from ksharp.files.saving import check_destination, dimension_names, write_file
 from ksharp.limits import MAX_K
 from ksharp.offline.fit import Watcher, fit_files
@@ -94,9 +93,9 @@ def report(
 
 
 def _keep_labels(sample: LabelledSample) -> Watcher:
-    def keep(block: FileRows, admitted: Admitted) -> None:
-        if "label" in block.extras:
-            sample.add(admitted.points, block.extras["label"][admitted.rows])
+    def keep(admitted: Admitted) -> None:
+        if "label" in admitted.values:
+            sample.add(admitted.points, admitted.values["label"])
 
     return keep
 

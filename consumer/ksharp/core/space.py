@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Floats
+from ksharp.core.rejects import Reject
 from ksharp.limits import MAX_MAGNITUDE
 
 Metric = Literal["euclidean", "cosine"]
-Fault = Literal["not_finite", "out_of_range", "zero_vector"]
+
+_NOT_FINITE = Reject("not_finite", "expected finite numbers, found NaN or infinity")
+_TOO_LARGE = Reject("out_of_range", f"expected numbers within ±{MAX_MAGNITUDE:g}, found more")
+_ZERO = Reject("zero_vector", "expected a direction for cosine, found only zeros")
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,10 @@ class Space:
     metric: Metric = "euclidean"
     scales: tuple[float, ...] | None = None
 
-    def admit(self, vectors: NDArray[Any]) -> tuple[Floats, dict[int, Fault]]:
+    def admit(self, vectors: NDArray[Any]) -> tuple[Floats, dict[int, Reject]]:
         """Map numeric rows (n, dim) into the space. The input is never modified.
 
-        Returns the good rows, in order, and the fault of each row left out, by its index.
+        Returns the good rows, in order, and the reject of each row left out, by its index.
         """
         # float32 where that is exact for the input's type, float64 otherwise.
         exact = np.float32 if np.can_cast(vectors.dtype, np.float32) else np.float64
@@ -32,27 +36,27 @@ class Space:
         if self.scales is not None:
             with np.errstate(over="ignore"):
                 rows = rows / np.asarray(self.scales)
-        faults = self._faults(rows)
-        if faults:
-            rows = np.delete(rows, list(faults), axis=0)
-        return (_unit(rows) if self.metric == "cosine" else rows), faults
+        rejects = self._rejects(rows)
+        if rejects:
+            rows = np.delete(rows, list(rejects), axis=0)
+        return (_unit(rows) if self.metric == "cosine" else rows), rejects
 
     def original_units(self, centers: Float64s) -> Float64s:
         """Undo the scales, for centers that are shown to users."""
         return centers if self.scales is None else centers * np.asarray(self.scales)
 
-    def _faults(self, rows: Floats) -> dict[int, Fault]:
-        faults: dict[int, Fault] = {}
-        # One pass over the whole block clears nearly every batch. NaN fails the comparison.
+    def _rejects(self, rows: Floats) -> dict[int, Reject]:
+        rejects: dict[int, Reject] = {}
+        # One pass over the whole batch clears nearly every batch. NaN fails the comparison.
         with np.errstate(over="ignore", invalid="ignore"):
             squares = float(np.vdot(rows, rows))
         if not squares <= MAX_MAGNITUDE**2 / 2:
             largest = np.abs(rows).max(axis=1)
             for row in np.flatnonzero(~(largest <= MAX_MAGNITUDE)).tolist():
-                faults[row] = "out_of_range" if np.isfinite(largest[row]) else "not_finite"
+                rejects[row] = _TOO_LARGE if np.isfinite(largest[row]) else _NOT_FINITE
         if self.metric == "cosine":
-            faults.update(dict.fromkeys(np.flatnonzero(~rows.any(axis=1)).tolist(), "zero_vector"))
-        return dict(sorted(faults.items()))
+            rejects.update(dict.fromkeys(np.flatnonzero(~rows.any(axis=1)).tolist(), _ZERO))
+        return dict(sorted(rejects.items()))
 
 
 def _unit(rows: Floats) -> Floats:

@@ -6,9 +6,10 @@ from typing import Any
 
 import fastavro
 
-from ksharp.decode.outcomes import Refusal, too_many
+from ksharp.core.rejects import Reject
 from ksharp.decode.ports import Schema
 from ksharp.decode.registry_format import Frame, Reader
+from ksharp.decode.rejects import too_many
 from ksharp.limits import MAX_NESTING
 
 
@@ -22,7 +23,7 @@ def avro_reader(schema: Schema) -> Reader:
         wrapper = {"type": "record", "name": "KsharpRoot", "fields": [root]}
         parsed = fastavro.parse_schema(wrapper, named)
     except Exception as error:  # fastavro's errors share no base class
-        raise Refusal("malformed", f"expected an Avro schema, found {error!r:.200}") from None
+        raise Reject("malformed", f"expected an Avro schema, found {error!r:.200}") from None
     _check_bounded(named["KsharpRoot"]["fields"][0]["type"], named, MAX_NESTING)
 
     def read(frame: Frame) -> Any:
@@ -38,8 +39,8 @@ def avro_reader(schema: Schema) -> Reader:
     return read
 
 
-def _unlike(frame: Frame, found: str) -> Refusal:
-    return Refusal("malformed", f"expected Avro of schema {frame.schema_id}, found {found}")
+def _unlike(frame: Frame, found: str) -> Reject:
+    return Reject("malformed", f"expected Avro of schema {frame.schema_id}, found {found}")
 
 
 def _check_bounded(node: Any, named: dict[str, Any], levels: int) -> bool:
@@ -59,7 +60,7 @@ def _check_bounded(node: Any, named: dict[str, Any], levels: int) -> bool:
         case {"type": "record" | "error", "fields": fields}:
             return sum(_check_bounded(field["type"], named, levels - 1) for field in fields) > 0
         case {"type": "array", "items": items} if not _check_bounded(items, named, levels - 1):
-            raise Refusal("too_large", "expected a bounded Avro schema, found an array of nothing")
+            raise Reject("too_large", "expected a bounded Avro schema, found an array of nothing")
         case {"type": "map", "values": values}:
             _check_bounded(values, named, levels - 1)
         case {"type": "null"} | {"type": "fixed", "size": 0}:

@@ -2,31 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ksharp.core.points import Points
-from ksharp.core.space import Fault, Space
-from ksharp.decode.columns import Column, ColumnReader
-from ksharp.decode.nested import read_nested
-from ksharp.decode.outcomes import Decoded, Reason, Refusal, Reject, Skip, too_many
+from ksharp.core.admit import Admitted, EventClock, Rows, admit
+from ksharp.core.rejects import Reject, RejectReason
+from ksharp.core.space import Space
+from ksharp.decode.columns import Column, by_row
+from ksharp.decode.nested import KeepFields, read_nested, unread
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
-from ksharp.decode.rows import RowCollector
+from ksharp.decode.rejects import Skip, too_many
 from ksharp.decode.vectors import VectorReader
-from ksharp.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
+from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.runtime.records import Record
 
-_FAULTS: dict[Fault, Refusal] = {
-    "not_finite": Refusal("not_finite", "expected finite numbers, found NaN or infinity"),
-    "out_of_range": Refusal(
-        "out_of_range", f"expected numbers within ±{MAX_MAGNITUDE:g}, found a larger one"
-    ),
-    "zero_vector": Refusal("zero_vector", "expected a direction for cosine, found only zeros"),
-}
-_SUSPECTS: dict[Reason, str] = {
+_SUSPECTS: dict[RejectReason, str] = {
     "missing_field": "--field or --fields",
     "wrong_dimension": "--dim",
     "not_numeric": "--field or --format",
@@ -34,7 +29,7 @@ _SUSPECTS: dict[Reason, str] = {
     "out_of_range": "--dtype or --scales",
     "zero_vector": "--metric",
     "bad_weight": "--weight-field",
-    "bad_time": "--time-field or --time-unit",
+    "bad_time": "--time-field, --time-unit or the producer's timestamps",
     "bad_model": "--model-by",
 }
 
@@ -47,73 +42,120 @@ class BatchDecoder:
     form: Format
     reader: VectorReader
     space: Space
-    columns: dict[str, Column]  # by their names in Points
+    columns: dict[str, Column]  # by their names in `Rows.values`
+    clock: EventClock
 
-    def decode(self, records: Sequence[Record], now_ms: int) -> Decoded:
-        paths = [one.source for one in self.columns.values() if isinstance(one.source, Path)]
-        collector = RowCollector(len(records), self.space.dim, paths)
+    def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
         # Arbitrary bytes hold signalling NaNs, and a cast warns of those.
         with np.errstate(invalid="ignore", over="ignore"):
-            self._read_fast(records, collector)
-            for index in collector.waiting():
-                self._read_record(records[index], index, collector)
-            return self._admit(records, collector, now_ms)
+            return admit(self.read(records), self.space, self.clock._replace(now_ms=now_ms))
+
+    def read(self, records: Sequence[Record]) -> Rows:
+        """The records' vectors and columns, before any check of their values."""
+        paths = [column for column in self.columns.values() if isinstance(column, Path)]
+        fields: dict[Path, list[Any]] = {path: [None] * len(records) for path in paths}
+
+        def keep_fields(index: int, document: Any) -> None:
+            for path, values in fields.items():
+                values[index] = path.probe(document)
+
+        parts = self._read_fast(records, keep_fields if fields else None)
+        waiting = unread(len(records), parts)
+        batch = _interleaved(parts, self._read_each(records, waiting, keep_fields))
+        for name, column in self.columns.items():
+            found = fields[column] if isinstance(column, Path) else list(map(column, records))
+            batch.values[name] = by_row(found, batch)
+        return batch
+
+    def usual_width(self, records: Sequence[Record]) -> int | None:
+        """The commonest length of a vector under these settings, whatever the dimension."""
+        widths = Counter[int]()
+        for record in records:
+            with suppress(Reject, Skip):
+                widths[self.reader.width(self._parse(record))] += 1
+        return max(widths.keys() - {0}, key=widths.__getitem__, default=None)
 
     def hint(self, rejects: Sequence[Reject]) -> str:
         """Names the setting that is most likely to be wrong."""
         return hint(rejects, self.format_name)
 
-    def _read_fast(self, records: Sequence[Record], collector: RowCollector) -> None:
+    def _read_fast(self, records: Sequence[Record], keep_fields: KeepFields | None) -> list[Rows]:
         path = self.reader.plain_path
         if path is None:
-            return
+            return []
         values = [record.value() or b"" for record in records]
         if max(map(len, values), default=0) > MAX_RECORD_BYTES:
             values = [value if len(value) <= MAX_RECORD_BYTES else b"" for value in values]
         if not path.steps:
-            for block in self.form.plain(values):
-                collector.add_block(block)
-        elif self.form.syntax is not None:
-            read_nested(values, path, self.form, self.form.syntax, collector)
+            return self.form.plain(values)
+        syntax = self.form.syntax
+        return read_nested(values, path, self.form, syntax, keep_fields) if syntax else []
 
-    def _read_record(self, record: Record, index: int, collector: RowCollector) -> None:
-        try:
-            document = self._parse(record)
-            collector.add_record(index, self.reader.read(document))
-            collector.add_fields(index, document)
-        except Skip:
-            collector.skipped.append(index)
-        except Refusal as refusal:
-            collector.refuse_record(index, refusal)
+    def _read_each(
+        self, records: Sequence[Record], waiting: list[int], keep_fields: KeepFields
+    ) -> Rows:
+        found, rejects, skipped = [], [], []
+        indices: list[int] = []
+        rows: list[int] = []
+        for index in waiting:
+            try:
+                document = self._parse(records[index])
+                vectors, reject = self.reader.read(document)
+            except Skip:
+                skipped.append(index)
+                continue
+            except Reject as whole:
+                rejects.append(whole.at(index))
+                continue
+            keep_fields(index, document)
+            found.append(vectors)
+            indices += [index] * len(vectors)
+            if reject:
+                rejects.append(reject.at(index, reject.rows))
+                rows += sorted(set(range(len(vectors) + len(reject.rows))) - set(reject.rows))
+            else:
+                rows += range(len(vectors))
+        vectors = np.concatenate(found) if found else np.empty((0, self.space.dim), np.float32)
+        return Rows(
+            vectors, np.array(indices, np.int64), np.array(rows, np.int64), {}, rejects, skipped
+        )
 
     def _parse(self, record: Record) -> Any:
         value = record.value()
         if value is None:
             raise Skip
         if not value:
-            raise Refusal("malformed", "expected a vector, found an empty value")
+            raise Reject("malformed", "expected a vector, found an empty value")
         if len(value) > MAX_RECORD_BYTES:
             raise too_many("bytes", MAX_RECORD_BYTES, len(value))
         return self.form.parse(value, record)
 
-    def _admit(self, records: Sequence[Record], collector: RowCollector, now_ms: int) -> Decoded:
-        found, indices, rows = collector.gather()
-        vectors, faults = self.space.admit(found)
-        for place, fault in faults.items():
-            collector.refuse_row(int(indices[place]), int(rows[place]), _FAULTS[fault])
-        if faults:
-            indices, rows = np.delete(indices, list(faults)), np.delete(rows, list(faults))
-        column_reader = ColumnReader(records, collector, indices, rows, now_ms)
-        points = Points(
-            vectors, **{name: column_reader.fill(one) for name, one in self.columns.items()}
-        )
-        if not column_reader.good.all():
-            points, indices, rows = (
-                points[column_reader.good],
-                indices[column_reader.good],
-                rows[column_reader.good],
-            )
-        return Decoded(points, indices, rows, collector.rejects(), collector.skipped)
+
+def _interleaved(fast: list[Rows], general: Rows) -> Rows:
+    """What both paths read, in the batch's order."""
+    if not fast:
+        return general
+    parts = [*fast, replace(general, vectors=_narrowed(general.vectors, fast))]
+    parts = [part for part in parts if len(part.vectors)]
+    if len(parts) == 1:
+        return replace(parts[0], rejects=general.rejects, skipped=general.skipped)
+    indices = np.concatenate([part.indices for part in parts])
+    order = np.argsort(indices, kind="stable")
+    dtype = np.result_type(np.float32, *(part.vectors for part in parts))
+    vectors = np.empty((len(indices), general.vectors.shape[1]), dtype)
+    ends = np.cumsum([len(part.vectors) for part in parts])
+    for part, places in zip(parts, np.split(np.argsort(order), ends), strict=False):
+        vectors[places] = part.vectors
+    rows = np.concatenate([part.rows for part in parts])
+    return replace(general, vectors=vectors, indices=indices[order], rows=rows[order])
+
+
+def _narrowed(vectors: NDArray[Any], fast: list[Rows]) -> NDArray[Any]:
+    """A few odd records need not widen a float32 batch, if float32 holds them exactly."""
+    if any(part.vectors.itemsize > 4 for part in fast):
+        return vectors
+    narrow = vectors.astype(np.float32)
+    return narrow if np.array_equal(narrow, vectors, equal_nan=True) else vectors
 
 
 def hint(rejects: Sequence[Reject], format_name: str) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from ksharp.decode.outcomes import MAX_RECORD_ROWS, MAX_RECORD_VALUES, Refusal, too_deep, too_many
-from ksharp.decode.ports import RecordRows
+from ksharp.core.admit import Rows
+from ksharp.core.rejects import Reject
+from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES, too_deep, too_many
 from ksharp.runtime.records import Record
 
 # simdjson reserves 14 times the size of its largest input, and keeps it.
@@ -67,7 +68,7 @@ def _parse_leniently(value: bytes) -> Any:
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
-        raise Refusal("malformed", f"expected JSON, found an error: {error}") from None
+        raise Reject("malformed", f"expected JSON, found an error: {error}") from None
 
 
 class JsonFormat:
@@ -79,19 +80,19 @@ class JsonFormat:
     def parse(self, value: bytes, record: Record) -> Any:
         return self.syntax.parse(value)
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         by_size: defaultdict[int, dict[int, Any]] = defaultdict(dict)
         for member, value in enumerate(values):
             try:
                 numbers = self._numbers(value) if value.startswith(b"[") else None
-            except (ValueError, TypeError, RuntimeError, Refusal):
+            except (ValueError, TypeError, RuntimeError, Reject):
                 continue
             if numbers is not None:
                 by_size[numbers.size][member] = numbers
         return [
-            RecordRows(
-                np.fromiter(alike, np.int64, len(alike)),
+            Rows.of(
                 np.frombuffer(bytearray().join(alike.values())).reshape(-1, self._dim),
+                np.fromiter(alike, np.int64, len(alike)),
             )
             for alike in by_size.values()
         ]

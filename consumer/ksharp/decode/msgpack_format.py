@@ -7,10 +7,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from ksharp.core.admit import Rows
 from ksharp.decode.msgpack_syntax import FLOAT_TAGS, MsgpackSyntax, array_header
-from ksharp.decode.outcomes import MAX_RECORD_ROWS
 from ksharp.decode.packed import read_packed
-from ksharp.decode.ports import Layout, RecordRows
+from ksharp.decode.ports import Layout
+from ksharp.decode.rejects import MAX_RECORD_ROWS
 from ksharp.runtime.records import Record
 
 # What msgpack-numpy writes before an array's bytes.
@@ -34,7 +35,7 @@ class MsgpackFormat:
     def parse(self, value: bytes, record: Record) -> Any:
         return self.syntax.parse(value)
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         return read_packed(values, self._layout)
 
     def _layout(self, alike: Sequence[bytes]) -> Layout | None:

@@ -8,8 +8,9 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ksharp.decode.outcomes import MAX_RECORD_ROWS, MAX_RECORD_VALUES, Refusal, too_deep, too_many
+from ksharp.core.rejects import Reject
 from ksharp.decode.ports import Layout
+from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES, too_deep, too_many
 
 FLOAT_TAGS: dict[bytes, np.dtype[Any]] = {b"\xca": np.dtype(">f4"), b"\xcb": np.dtype(">f8")}
 # Below this size, nothing that a record's headers can claim adds up to much.
@@ -41,7 +42,7 @@ def parse_msgpack(value: bytes) -> Any:
     except (ValueError, TypeError, msgpack.UnpackException) as error:
         if len(value) > MAX_RECORD_ROWS and "exceeds max" in str(error):
             raise too_many("items in an array or map", MAX_RECORD_ROWS) from None
-        raise Refusal(
+        raise Reject(
             "malformed",
             f"expected one msgpack value, found {len(value)} bytes from {value[:8].hex(' ')}",
         ) from None

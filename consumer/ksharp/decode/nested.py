@@ -6,16 +6,21 @@ records are laid out alike, one is checked in this way and serves as a stencil f
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ksharp.decode.outcomes import Refusal, Skip
+from ksharp.core.admit import Rows
+from ksharp.core.rejects import Reject
 from ksharp.decode.packed import read_packed
 from ksharp.decode.paths import Path
-from ksharp.decode.ports import Format, Layout, RecordRows, Syntax
-from ksharp.decode.rows import RowCollector
+from ksharp.decode.ports import Format, Layout, Syntax
+from ksharp.decode.rejects import Skip
+
+# Is given a record's index and all that it holds but its vector.
+KeepFields = Callable[[int, Any], None]
 
 # Random, so that no record holds it.
 _MARK = secrets.token_hex(8)
@@ -24,23 +29,33 @@ _STENCIL_RECORDS = 32
 
 
 def read_nested(
-    values: Sequence[bytes], path: Path, form: Format, syntax: Syntax, collector: RowCollector
-) -> None:
-    """Add to the collector the records that plainly hold vectors at the path."""
-    if not collector.fields:
-        for block in read_packed(values, lambda alike: _stencil(alike, path, syntax)):
-            collector.add_block(block)
-    waiting = collector.waiting()
+    values: Sequence[bytes],
+    path: Path,
+    form: Format,
+    syntax: Syntax,
+    keep_fields: KeepFields | None,
+) -> list[Rows]:
+    """The records that plainly hold vectors at the path."""
+    parts = [] if keep_fields else read_packed(values, lambda alike: _stencil(alike, path, syntax))
+    waiting = unread(len(values), parts)
     members, arrays = [], []
     for place, start, end, document in _confirmed([values[i] for i in waiting], path, syntax):
         member = waiting[place]
         members.append(member)
         arrays.append(values[member][start:end])
-        if collector.fields:
-            collector.add_fields(member, document)
+        if keep_fields:
+            keep_fields(member, document)
     places = np.array(members, np.int64)
-    for block in form.plain(arrays):
-        collector.add_block(RecordRows(places[block.members], block.vectors))
+    return parts + [replace(part, indices=places[part.indices]) for part in form.plain(arrays)]
+
+
+def unread(records: int, parts: list[Rows]) -> list[int]:
+    """The records of a batch that none of the parts holds."""
+    waiting = np.ones(records, np.bool_)
+    for part in parts:
+        waiting[part.indices] = False
+    indices: list[int] = np.flatnonzero(waiting).tolist()
+    return indices
 
 
 def _stencil(alike: Sequence[bytes], path: Path, syntax: Syntax) -> Layout | None:
@@ -63,7 +78,7 @@ def _confirmed(
         try:
             document = parse(b"".join((value[:start], mark, value[end:])))
             found = find(document)
-        except (Refusal, Skip):
+        except (Reject, Skip):
             continue
         if type(found) is str and found == _MARK and end <= len(value):
             yield place, start, end, document

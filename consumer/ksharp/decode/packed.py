@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints, Mask
-from ksharp.decode.outcomes import MAX_RECORD_ROWS
-from ksharp.decode.ports import Layout, RecordRows
+from ksharp.decode.ports import Layout
+from ksharp.decode.rejects import MAX_RECORD_ROWS
 from ksharp.runtime.records import Record
 
 # Joining, checking and converting this much at a time stays within the processor's cache.
@@ -22,9 +23,9 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 def read_packed(
     values: Sequence[bytes], layout_of: Callable[[Sequence[bytes]], Layout | None]
-) -> list[RecordRows]:
+) -> list[Rows]:
     """`layout_of` proposes a layout for values of one length. Those that match it are read."""
-    blocks = []
+    parts = []
     for members in _by_length(values):
         alike = values if len(members) == len(values) else [values[i] for i in members.tolist()]
         if layout := layout_of(alike):
@@ -32,8 +33,8 @@ def read_packed(
             if not matches.all():
                 members, vectors = members[matches], vectors[matches]
             if len(members):
-                blocks.append(RecordRows(members, vectors.reshape(-1, layout.dim)))
-    return blocks
+                parts.append(Rows.of(vectors.reshape(-1, layout.dim), members))
+    return parts
 
 
 def _by_length(values: Sequence[bytes]) -> list[Ints]:
@@ -102,7 +103,7 @@ class RawFormat:
     def parse(self, value: bytes, record: Record) -> bytes:
         return value
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         return read_packed(values, self._layout)
 
     def _layout(self, alike: Sequence[bytes]) -> Layout | None:

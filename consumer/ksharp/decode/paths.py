@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ksharp.decode.outcomes import Refusal, Skip, describe
+from ksharp.core.rejects import Reject, describe
+from ksharp.decode.rejects import Skip
 from ksharp.errors import KsharpError
 
 EVERY = "*"
@@ -27,26 +28,26 @@ class Path:
             raise KsharpError(f"Expected at most one * in a field path, found {text!r}.")
 
     def find(self, document: Any) -> Any:
-        """A path that spreads gives a list, with a Refusal for each item that lacks the value."""
+        """A path that spreads gives a list, with a Reject for each item that lacks the value."""
         if not self.spreads:
             return self._follow(document, self.steps)
         star = self.steps.index(EVERY)
         items = self._follow(document, self.steps[:star])
         if not isinstance(items, list) or not items:
             raise self._missing(items, "an array with items")
-        return [self._or_refusal(self._follow, item, self.steps[star + 1 :]) for item in items]
+        return [self._or_reject(self._follow, item, self.steps[star + 1 :]) for item in items]
 
     def probe(self, document: Any) -> Any:
-        """Like `find`, but it returns a Refusal in place of raising anything."""
-        return self._or_refusal(self.find, document)
+        """Like `find`, but it returns a Reject in place of raising anything."""
+        return self._or_reject(self.find, document)
 
-    def _or_refusal(self, look: Callable[..., Any], *arguments: Any) -> Any:
+    def _or_reject(self, look: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return look(*arguments)
-        except Refusal as refusal:
-            return refusal.bare()
+        except Reject as reject:
+            return reject.at()
         except Skip:
-            return Refusal("missing_field", f"expected the field {self.text}, found a delete")
+            return Reject("missing_field", f"expected the field {self.text}, found a delete")
 
     def _follow(self, node: Any, steps: list[str]) -> Any:
         for step in steps:
@@ -60,8 +61,8 @@ class Path:
                 raise self._missing(node, repr(step))
         return node
 
-    def _missing(self, node: Any, wanted: str) -> Refusal:
-        return Refusal(
+    def _missing(self, node: Any, wanted: str) -> Reject:
+        return Reject(
             "missing_field", f"expected {wanted} for the field {self.text}, found {contents(node)}"
         )
 

@@ -1,21 +1,22 @@
-"""What the decoder needs of a format."""
+"""What the roles need of a decoder, and what it needs of a format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ksharp.core.arrays import Ints
+from ksharp.core.admit import Admitted, Rows
+from ksharp.core.rejects import Reject
 from ksharp.runtime.records import Record
 
 
-class RecordRows(NamedTuple):
-    """Whole records that hold the same number of vectors each."""
+class Decoder(Protocol):
+    def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
+        """Never raises for a bad record. Raises TransientError if a registry is away."""
 
-    members: Ints  # (m,), their places among the values given, ascending
-    vectors: NDArray[Any]  # (m * rows a record, dim)
+    def hint(self, rejects: Sequence[Reject]) -> str:
+        """Sentences that name the setting most likely to be wrong, if all records fare so."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ class Syntax(Protocol):
 
 class Format(Protocol):
     def parse(self, value: bytes, record: Record) -> Any:
-        """The general path: plain dicts, lists and scalars, or a Refusal."""
+        """The general path: plain dicts, lists and scalars, or a Reject."""
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         """The fast path: those values that are nothing but numbers in the right shape."""
 
     @property

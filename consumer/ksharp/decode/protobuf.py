@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from ksharp.decode.outcomes import Refusal
+from ksharp.core.rejects import Reject
 from ksharp.decode.ports import Schema
 from ksharp.decode.registry_format import Frame, Reader
 
@@ -24,7 +24,7 @@ def protobuf_reader(schema: Schema) -> Reader:
             proto.name = name
             file = _add(pool, proto)
     except (DecodeError, KeyError, TypeError, ValueError) as error:
-        raise Refusal("malformed", f"expected a Protobuf schema, found {error!r:.200}") from None
+        raise Reject("malformed", f"expected a Protobuf schema, found {error!r:.200}") from None
     classes = dict(_message_classes(pool, proto.message_type, file.package, ()))
 
     def read(frame: Frame) -> Any:
@@ -33,7 +33,7 @@ def protobuf_reader(schema: Schema) -> Reader:
             payload = frame.rest[end:] if frame.payload is None else frame.payload
             return _plain(classes[index].FromString(payload))
         except (DecodeError, KeyError, StopIteration, ValueError) as error:
-            raise Refusal(
+            raise Reject(
                 "malformed", f"expected Protobuf of schema {frame.schema_id}, found {error!r:.200}"
             ) from None
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ksharp.core.admit import Rows
+from ksharp.core.rejects import Reject
 from ksharp.decode.json_format import JsonSyntax
-from ksharp.decode.outcomes import Refusal, too_many
-from ksharp.decode.ports import RecordRows, Registry, Schema
+from ksharp.decode.ports import Registry, Schema
+from ksharp.decode.rejects import too_many
 from ksharp.runtime.records import Record, last_header
 
 # Avro's and Protobuf's parsers cannot be stopped part way, and one byte can become a whole map.
@@ -35,7 +37,7 @@ def read_frame(value: bytes, record: Record) -> Frame:
     framed = header or value
     end = _ID_ENDS.get(framed[:1])
     if end is None or len(framed) < end:
-        raise Refusal(
+        raise Reject(
             "malformed",
             f"expected a schema id in the value's prefix or the header {SCHEMA_HEADER}, "
             f"found {framed[:5].hex(' ')}",
@@ -56,7 +58,7 @@ class JsonSchemaFormat:
     def parse(self, value: bytes, record: Record) -> Any:
         return self._json.parse(read_frame(value, record).body)
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         return []
 
 
@@ -78,23 +80,23 @@ class RegistryFormat:
             raise too_many("bytes", MAX_PAYLOAD_BYTES, len(value))
         frame = read_frame(value, record)
         reader = self._reader(frame.schema_id)
-        if isinstance(reader, Refusal):
-            raise reader.bare()
+        if isinstance(reader, Reject):
+            raise reader.at()
         return reader(frame)
 
-    def plain(self, values: Sequence[bytes]) -> list[RecordRows]:
+    def plain(self, values: Sequence[bytes]) -> list[Rows]:
         return []
 
-    def _fetch_reader(self, schema_id: int | str) -> Reader | Refusal:
+    def _fetch_reader(self, schema_id: int | str) -> Reader | Reject:
         """What it returns is cached. An unknown id raises, since it may yet be registered."""
         schema = self._registry.schema(schema_id)
         if schema is None:
-            raise Refusal("malformed", f"expected an id that the registry knows, found {schema_id}")
+            raise Reject("malformed", f"expected an id that the registry knows, found {schema_id}")
         if schema.kind != self._kind:
-            return Refusal(
+            return Reject(
                 "malformed", f"expected schema {schema_id} to be {self._kind}, found {schema.kind}"
             )
         try:
             return self._compile_reader(schema)
-        except Refusal as refusal:
-            return refusal
+        except Reject as reject:
+            return reject

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ksharp.core.admit import NUMBERS
+from ksharp.core.rejects import Reject
 from ksharp.decode.json_format import JsonSyntax
 from ksharp.decode.msgpack_syntax import parse_msgpack
-from ksharp.decode.outcomes import Refusal
 from ksharp.decode.paths import EVERY, path_text
 from ksharp.decode.registry_format import read_frame
-from ksharp.decode.vectors import NUMBERS
 from ksharp.limits import MAX_DIM, MAX_NESTING, MAX_RECORD_BYTES
 from ksharp.runtime.records import Record
 
@@ -65,7 +65,7 @@ def _examine(value: bytes, record: Record, json: JsonSyntax) -> Suggestion:
         "msgpack": lambda: parse_msgpack(value),
     }
     for name, parse in parsers.items():
-        with suppress(Refusal):
+        with suppress(Reject):
             document = parse() if len(value) <= MAX_RECORD_BYTES else None
             if _is_structured(document, name, json):
                 return replace(_locate(document, json), format=name)
@@ -119,7 +119,7 @@ def _may_hold_vectors(name: Any, parent: dict[Any, Any]) -> bool:
 def _width(node: Any, json: JsonSyntax) -> int:
     """The length of the vector, or of the first row of the matrix, that this is. Otherwise 0."""
     if type(node) is str and node.startswith("["):
-        with suppress(Refusal):
+        with suppress(Reject):
             node = json.parse(node.encode(errors="replace"))
     if type(node) is list and node and type(node[0]) is list:
         node = node[0]
@@ -143,7 +143,7 @@ def _base64_width(text: str) -> int:
 
 def _binary_note(sample: list[tuple[bytes, Record]]) -> str:
     note = "The records are neither JSON nor msgpack, and a binary format cannot be guessed."
-    with suppress(Refusal):
+    with suppress(Reject):
         ids = {read_frame(value, record).schema_id for value, record in sample}
         note += (
             f" They may carry a schema id, such as {min(ids, key=str)}:"

@@ -3,32 +3,25 @@
 import base64
 import struct
 from collections.abc import Sequence
-from decimal import Decimal
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.admit import NUMBERS
+from ksharp.core.rejects import Reject, describe
 from ksharp.decode.json_format import JsonSyntax
-from ksharp.decode.outcomes import (
-    MAX_RECORD_ROWS,
-    Refusal,
-    Skip,
-    describe,
-    too_many,
-    wrong_dimension,
-)
 from ksharp.decode.paths import Path, contents
+from ksharp.decode.rejects import MAX_RECORD_ROWS, Skip, too_many, wrong_dimension
 
-NUMBERS = frozenset({float, int, Decimal})
 # What Debezium writes, as text, bytes or an array of them, for a column that did not change.
 _UNCHANGED = b"__debezium_unavailable_value"
 _UNCHANGED_FORMS = (_UNCHANGED, _UNCHANGED.decode(), base64.b64encode(_UNCHANGED).decode())
 
 
-class Found(NamedTuple):
-    vectors: NDArray[Any]  # the good rows, (n, dim); at least one
-    refused: dict[int, Refusal]  # the other rows, each with the refusal of the first
+# A record's good rows, (n, dim) with n at least 1, and the reject of the others if there are any.
+_Read = tuple[NDArray[Any], Reject | None]
 
 
 class VectorReader:
@@ -50,7 +43,7 @@ class VectorReader:
         could_be_unchanged = bool(self._path.steps) and self._dim == len(_UNCHANGED)
         return None if self._fields or self._path.spreads or could_be_unchanged else self._path
 
-    def read(self, document: Any) -> Found:
+    def read(self, document: Any) -> _Read:
         if self._fields:
             return self._from_fields([field.find(document) for field in self._fields])
         value = self._path.find(document)
@@ -59,7 +52,21 @@ class VectorReader:
         value = self._unquote(value)
         if self._path.spreads or _is_matrix(value):
             return self._from_rows(value)
-        return Found(self._matrix(value), {})
+        return self._matrix(value), None
+
+    def width(self, document: Any) -> int:
+        """The length of the record's first vector, whatever the dimension. 0 if bytes hide it."""
+        value = self._unquote(self._path.find(document))
+        if self._path.spreads or _is_matrix(value):
+            value = self._unquote(value[0])
+        if type(value) is str:
+            with suppress(ValueError):
+                return len(base64.b64decode(value, validate=True)) // (
+                    self._dtype.itemsize if self._dtype else 4
+                )
+        if type(value) is np.ndarray:
+            return int(value.shape[-1])
+        return len(value) if type(value) is list else 0
 
     def _unquote(self, value: Any) -> Any:
         """pgvector and others write an array as text."""
@@ -67,14 +74,14 @@ class VectorReader:
             return self._json.parse(value.encode(errors="replace"))
         return value
 
-    def _from_fields(self, columns: list[Any]) -> Found:
+    def _from_fields(self, columns: list[Any]) -> _Read:
         if not self._fields[0].spreads:
-            return Found(self._matrix(columns), {})
+            return self._matrix(columns), None
         if len(lengths := set(map(len, columns))) > 1:
-            raise Refusal("missing_field", f"expected fields of one length, found {lengths}")
+            raise Reject("missing_field", f"expected fields of one length, found {lengths}")
         return self._from_rows([list(row) for row in zip(*columns, strict=True)])
 
-    def _from_rows(self, values: list[Any]) -> Found:
+    def _from_rows(self, values: list[Any]) -> _Read:
         if len(values) > MAX_RECORD_ROWS:
             raise too_many("vectors in a record", MAX_RECORD_ROWS, len(values))
         good, refused = [], []
@@ -82,12 +89,14 @@ class VectorReader:
         for row, value in enumerate(values):
             try:
                 good.append(self._row(value))
-            except Refusal as refusal:
-                first = first or refusal.bare()
+            except Reject as reject:
+                first = first or reject.at()
                 refused.append(row)
+        if first and len(values) > 1:
+            first = Reject(first.reason, f"row {refused[0]}: {first.detail}")
         if first and not good:
-            raise Refusal(first.reason, f"row 0: {first.detail}") if len(values) > 1 else first
-        return Found(np.concatenate(good), dict.fromkeys(refused, first) if first else {})
+            raise first
+        return np.concatenate(good), first and first.at(rows=tuple(refused))
 
     def _row(self, value: Any) -> NDArray[Any]:
         matrix = self._matrix(self._unquote(value))
@@ -105,33 +114,33 @@ class VectorReader:
                 return self._from_base64(value)
             case bytes():
                 return self._from_bytes(value)
-            case Refusal():
+            case Reject():
                 raise value
             case dict() if b"nd" in value:
-                raise Refusal("not_numeric", "expected a numpy array of numbers, found another")
+                raise Reject("not_numeric", "expected a numpy array of numbers, found another")
             case dict():
-                raise Refusal("missing_field", f"expected a vector, found {contents(value)}")
-        raise Refusal("not_numeric", f"expected a vector, found {describe(value)}")
+                raise Reject("missing_field", f"expected a vector, found {contents(value)}")
+        raise Reject("not_numeric", f"expected a vector, found {describe(value)}")
 
     def _pack_numbers(self, values: list[Any]) -> bytes:
         if len(values) != self._dim:
             raise wrong_dimension(self._dim, len(values))
         if not NUMBERS.issuperset(map(type, values)):
             place = next(i for i, value in enumerate(values) if type(value) not in NUMBERS)
-            if isinstance(values[place], Refusal):
+            if isinstance(values[place], Reject):
                 raise values[place]
             where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
-            raise Refusal(
+            raise Reject(
                 "not_numeric", f"expected a number {where}, found {describe(values[place])}"
             )
         try:
             return self._pack(*values)
         except (struct.error, OverflowError):
-            raise Refusal("out_of_range", "expected a float, found a larger number") from None
+            raise Reject("out_of_range", "expected a float, found a larger number") from None
 
     def _from_array(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.ndim > 2 or not array.size:
-            raise Refusal(
+            raise Reject(
                 "wrong_dimension", f"expected rows of {self._dim}, found the shape {array.shape}"
             )
         if array.shape[-1] != self._dim:
@@ -148,16 +157,16 @@ class VectorReader:
         if data and self._dtype is not None:
             return self._from_bytes(data)
         if not data or len(data) % 4:
-            raise Refusal("not_numeric", f"expected a vector, found {describe(text)}")
+            raise Reject("not_numeric", f"expected a vector, found {describe(text)}")
         # OpenAI's form. It is held to one row, or float64 would pass for two rows of float32.
         return self._from_array(np.frombuffer(data, "<f4"))
 
     def _from_bytes(self, data: bytes) -> NDArray[Any]:
         if self._dtype is None:
-            raise Refusal("not_numeric", f"expected a vector, found {len(data)} bytes; set --dtype")
+            raise Reject("not_numeric", f"expected a vector, found {len(data)} bytes; set --dtype")
         width = self._dtype.itemsize
         if not data or len(data) % (self._dim * width):
-            raise Refusal(
+            raise Reject(
                 "wrong_dimension",
                 f"expected rows of {self._dim} numbers ({self._dim * width} bytes), "
                 f"found {len(data) / width:.10g} ({len(data)} bytes)",

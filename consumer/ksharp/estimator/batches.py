@@ -1,23 +1,26 @@
 """The estimator's door. A batch is taken whole, or refused whole."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.admit import EventClock, Rows, admit, as_numbers
+from ksharp.core.arrays import Float64s, Floats, Mask
 from ksharp.core.points import Points
-from ksharp.core.space import Fault, Space
+from ksharp.core.rejects import RejectReason
+from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
-from ksharp.limits import MAX_MAGNITUDE, MAX_WEIGHT, MIN_WEIGHT
+from ksharp.limits import MAX_MAGNITUDE
 
-_FAULTS: dict[Fault, str] = {
-    "not_finite": "holds NaN or infinity",
-    "out_of_range": f"holds a value beyond ±{MAX_MAGNITUDE:g}",
-    "zero_vector": "is zero, and so has no direction for the cosine metric",
+_WORDS: dict[RejectReason, str] = {
+    "not_finite": "X holds NaN or infinity",
+    "out_of_range": f"X holds a value beyond ±{MAX_MAGNITUDE:g}",
+    "zero_vector": "X is zero, and so has no direction for the cosine metric",
+    "bad_weight": "sample_weight: {}",
+    "bad_time": "timestamps: {}",
 }
 
 
@@ -32,64 +35,43 @@ def admit_batch(
     spec: Spec,
 ) -> Points:
     """Rows (n, dim) as points of the model's space, but for those of no weight."""
-    weights = admit_weights(sample_weight, len(rows))
-    forgetting = spec.forgetting
-    times_ms = _times_ms(timestamps, len(rows), forgetting.clock_skew_ms) if forgetting else None
-    points = Points(admit_rows(rows, spec.space), weights, times_ms)
-    return points if weights is None or weights.all() else points[weights > 0]
+    if spec.forgetting and timestamps is None:
+        raise InputError("half_life and window need each row's event time. Pass timestamps=.")
+    values, weightless = _weights(sample_weight, len(rows))
+    if spec.forgetting and timestamps is not None:
+        values["time"] = _one_a_row("timestamps", np.asarray(timestamps), len(rows))
+    clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms, "s")
+    points = _whole(Rows.of(rows, **values), spec.space, clock)
+    return points[~weightless] if weightless.any() else points
 
 
 def admit_rows(rows: NDArray[Any], space: Space) -> Floats:
-    vectors, faults = space.admit(rows)
-    for row, fault in faults.items():
-        raise InputError(
-            f"Row {row} of X {_FAULTS[fault]}. "
-            f"Mend or drop the bad rows, {len(faults)} of {len(rows)}, and pass the batch again."
-        )
-    return vectors
+    return _whole(Rows.of(rows), space, EventClock()).vectors
 
 
 def admit_weights(sample_weight: ArrayLike | None, count: int) -> Float64s | None:
+    values, weightless = _weights(sample_weight, count)
+    weights = _whole(Rows.of(np.zeros((count, 1)), **values), Space(1), EventClock()).weights
+    return None if weights is None else np.where(weightless, 0, weights)
+
+
+def _weights(sample_weight: ArrayLike | None, count: int) -> tuple[dict[str, Any], Mask]:
+    """In scikit-learn a weight of 0 leaves a row out. It is checked as if it weighed 1."""
     if sample_weight is None:
-        return None
-    weights = _one_a_row("sample_weight", np.asarray(sample_weight, np.float64), count)
-    good = (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT))
-    if not good.all():
+        return {}, np.zeros(count, np.bool_)
+    given = _one_a_row("sample_weight", np.asarray(sample_weight), count)
+    weights = given.astype(np.float64) if given.dtype == bool else as_numbers(given)
+    return {"weight": np.where(weights == 0, 1, weights)}, weights == 0
+
+
+def _whole(batch: Rows, space: Space, clock: EventClock) -> Points:
+    admitted = admit(batch, space, clock)
+    if bad := admitted.rejects:
         raise InputError(
-            f"sample_weight expects 0, or {MIN_WEIGHT:g} to {MAX_WEIGHT:g}, "
-            f"found {weights[good.argmin()]:g} in row {good.argmin()}."
+            f"Row {bad[0].index} of {_WORDS[bad[0].reason].format(bad[0].detail)}. Mend or drop "
+            f"the bad rows, {len(bad)} of {len(batch.vectors)}, and pass the batch again."
         )
-    return weights
-
-
-def _times_ms(timestamps: ArrayLike | None, count: int, skew_ms: int) -> Ints:
-    if timestamps is None:
-        raise InputError("half_life and window need each row's event time. Pass timestamps=.")
-    stamps = _one_a_row("timestamps", np.asarray(timestamps), count)
-    if stamps.dtype.kind == "O" and all(isinstance(stamp, datetime) for stamp in stamps):
-        times_ms = np.array([_datetime_ms(stamp) for stamp in stamps])
-    elif stamps.dtype.kind == "M":
-        times_ms = (stamps - np.datetime64(0, "ms")) / np.timedelta64(1, "ms")
-    elif stamps.dtype.kind in "iuf":
-        times_ms = stamps.astype(np.float64) * 1000
-    else:
-        raise InputError(
-            f"timestamps expects numbers, datetime or datetime64, found {stamps.dtype}."
-        )
-    # One stamp from the far future would age all that the model knows.
-    good = (times_ms >= 0) & (times_ms <= time.time() * 1000 + skew_ms)
-    if not good.all():
-        raise InputError(
-            f"timestamps expects times from 1970 until now, found {stamps[good.argmin()]} "
-            f"in row {good.argmin()}. Numbers count seconds since 1970."
-        )
-    rounded: Ints = times_ms.round().astype(np.int64)
-    return rounded
-
-
-def _datetime_ms(stamp: datetime) -> float:
-    """In UTC unless it names a zone, as a datetime64 is."""
-    return stamp.replace(tzinfo=stamp.tzinfo or UTC).timestamp() * 1000
+    return admitted.points
 
 
 def _one_a_row(name: str, values: NDArray[Any], count: int) -> NDArray[Any]:

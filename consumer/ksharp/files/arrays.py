@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.admit import Rows
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import ColumnUse, FileRows, Reader, block_rows, ms_per_time_unit
+from ksharp.files.blocks import ColumnUse, Reader, block_rows, ms_per_time_unit, numbered_rows
 from ksharp.files.columns import LABEL_NAMES, choose_columns, listing, positions, wanted_extras
 from ksharp.files.npy import NpyArray
 from ksharp.files.streams import Stream
@@ -128,15 +129,13 @@ def _reader(
     choice = choose_columns(file, names, settings, inside)
     whole = choice.vector == list(range(width))
 
-    def blocks() -> Iterator[FileRows]:
+    def blocks() -> Iterator[Rows]:
         done = 0
         for matrix, sides in slices:
             values = sides | {use: matrix[:, index] for use, index in choice.extras.items()}
             extras = {use: _extra(file, use, values[use], settings) for use in values}
             places = np.arange(done + 1, done + len(matrix) + 1)
-            yield FileRows(
-                file, "row", places, matrix if whole else matrix[:, choice.vector], extras
-            )
+            yield numbered_rows(matrix if whole else matrix[:, choice.vector], places, extras, {})
             done += len(matrix)
 
     return Reader(len(choice.vector), tuple(names[index] for index in choice.vector), blocks())

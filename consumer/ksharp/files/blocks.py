@@ -1,15 +1,15 @@
 """What every reader yields."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.admit import MILLISECONDS, Rows
 from ksharp.core.arrays import Ints
-from ksharp.decode.columns import MILLISECONDS
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError
 from ksharp.settings.files import FileSettings
 
@@ -22,39 +22,26 @@ ColumnUse = Literal["weight", "time", "model", "label", "key"]
 
 
 @dataclass(frozen=True)
-class FileRows:
-    """Consecutive rows of one file, not yet admitted to a space."""
-
-    file: str
-    unit: Literal["line", "row"]
-    places: Ints  # (n,), each row's line or row in the file, from 1
-    vectors: NDArray[Any]  # (n, dim), of any numeric type
-    # Weights and times (in ms) are float64, and NaN where unreadable. The rest are str or None,
-    # but labels may be integers.
-    extras: dict[ColumnUse, NDArray[Any]] = field(default_factory=dict)
-    # Rows that hold no vector of the right length, by index. They are NaN in `vectors`.
-    faults: dict[int, Reason] = field(default_factory=dict)
-
-    def place(self, row: int) -> str:
-        return f"{self.file}, {self.unit} {self.places[row]}"
-
-    def without_faults(self) -> "FileRows":
-        if not self.faults:
-            return self
-        rows = np.delete(np.arange(len(self.vectors)), list(self.faults))
-        extras = {use: values[rows] for use, values in self.extras.items()}
-        return FileRows(self.file, self.unit, self.places[rows], self.vectors[rows], extras)
-
-
-@dataclass(frozen=True)
 class Reader:
     """One open file."""
 
     dim: int
     columns: tuple[str, ...]  # a name for each dimension, or the one column or array that holds all
-    blocks: Iterator[FileRows]
+    blocks: Iterator[Rows]  # a record's index is its line or row, from 1
+    unit: Literal["line", "row"] = "row"
     total_rows: int | None = None
     notes: tuple[str, ...] = ()  # what was passed over, for the user to see
+
+
+def numbered_rows(
+    vectors: NDArray[Any], places: Ints, values: dict[Any, NDArray[Any]], bad: dict[int, Reject]
+) -> Rows:
+    """One vector for each line or row in `places`. Those at the positions in `bad` hold none."""
+    keys = dict(zip(places.tolist(), values.pop("key"), strict=True)) if "key" in values else {}
+    rejects = [bad[at].at(int(places[at])) for at in sorted(bad)]
+    good = np.delete(np.arange(len(places)), list(bad)) if bad else slice(None)
+    batch = Rows.of(vectors[good], places[good], **{use: values[use][good] for use in values})
+    return replace(batch, rejects=rejects, keys=keys)
 
 
 def block_rows(row_bytes: int) -> int:

@@ -1,5 +1,6 @@
 """One or more files as one stream of rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,13 +9,17 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from ksharp.core.admit import Rows
+from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.files.arrays import read_fvecs, read_npy, read_npz
-from ksharp.files.blocks import FileRows, Reader
+from ksharp.files.blocks import Reader
 from ksharp.files.columns import listing
 from ksharp.files.streams import STDIN, Stream, reading
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileFormat, FileSettings
+
+_EXAMPLES = 3  # of each reason
 
 
 class VectorFiles:
@@ -28,6 +33,8 @@ class VectorFiles:
         self._rows_done = 0  # of the open file
         self.rows_read = 0
         self.notes: list[str] = []  # what was passed over in the files opened so far
+        self.rejected = Counter[str]()  # rows, by reason
+        self._examples: dict[str, list[str]] = {}
         self._open(paths[0])
         self._reference = self._stream.name  # what gave `dim` and `columns`
         self.dim = self._reader.dim
@@ -46,22 +53,51 @@ class VectorFiles:
             self.columns = tuple(columns)
         self._column_order()
 
-    def blocks(self) -> Iterator[NDArray[Any]]:
-        """Matrices (n, dim) of the numbers as stored. A row that holds no vector is all NaN."""
-        return (block.vectors for block in self.rows())
+    @property
+    def file(self) -> str:
+        """The name of the file that the latest batch came from."""
+        return self._stream.name
 
-    def rows(self) -> Iterator[FileRows]:
-        """The same, with each row's place and the columns beside it."""
+    @property
+    def unit(self) -> str:
+        """What that batch's indices count, from 1: "line" or "row"."""
+        return self._reader.unit
+
+    def note_rejects(self, rejects: Sequence[Reject]) -> None:
+        """Count the latest batch's rejects, and remember where the first of each reason are."""
+        for reject in rejects:
+            rows = len(reject.rows) or 1
+            self.rejected[reject.reason] += rows
+            places = self._examples.setdefault(reject.reason, [])
+            if len(places) <= _EXAMPLES:
+                place = f"{self.file}, {self.unit} {reject.index}"
+                places.append(place if len(places) < _EXAMPLES else "...")
+
+    def reject_lines(self) -> list[str]:
+        return [
+            f"Rejected {count:,} {'row' if count == 1 else 'rows'} as {reason}: "
+            + "; ".join(self._examples[reason])
+            for reason, count in self.rejected.most_common()
+        ]
+
+    def vectors(self) -> Iterator[NDArray[Any]]:
+        """Matrices (n, dim) of the numbers as stored, for a caller that checks none of them."""
+        for batch in self.batches():
+            self.note_rejects(batch.rejects)
+            yield batch.vectors
+
+    def batches(self) -> Iterator[Rows]:
         with self:
             for index, path in enumerate(self._paths):
                 if index:
                     self._open(path)
                 order = self._column_order()
                 with reading(path):
-                    for block in self._reader.blocks:
-                        self._rows_done += len(block.vectors)
-                        self.rows_read += len(block.vectors)
-                        yield replace(block, vectors=block.vectors[:, order]) if order else block
+                    for batch in self._reader.blocks:
+                        refused = sum(len(reject.rows) or 1 for reject in batch.rejects)
+                        self._rows_done += len(batch.vectors) + refused
+                        self.rows_read += len(batch.vectors) + refused
+                        yield replace(batch, vectors=batch.vectors[:, order]) if order else batch
                 self._files_done += 1
                 self._rows_done = 0
 

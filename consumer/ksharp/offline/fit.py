@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ksharp.core.admit import Admitted, EventClock, admit
 from ksharp.core.clusterer import Clusterer
-from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
-from ksharp.files.admission import Admitted, Rejections, admit
-from ksharp.files.blocks import FileRows
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
@@ -22,7 +20,7 @@ from ksharp.threads import available_cpus, limit_threads
 from ksharp.topics.centers import Document, to_document
 from ksharp.topics.tally import Tally
 
-Watcher = Callable[[FileRows, Admitted], None]
+Watcher = Callable[[Admitted], None]
 
 
 @dataclass(frozen=True)
@@ -49,28 +47,29 @@ def fit_files(
 ) -> Fitted:
     files, model = _reconcile(files, model)
     limit_threads(1)  # Whole chunks share out better than their matrix products.
-    counts, rejections = Counter[str](), Rejections()
+    counts = Counter[str]()
     with open_vectors(paths, files) as source:
         spec = model.spec(source.dim)
         params = algorithm.params(spec.space)
         clusterer = Clusterer(
             spec, params, algorithm.seed, model.max_models, threads or available_cpus()
         )
-        for block in with_progress(source, source.rows()):
-            admitted = admit(block, spec.space, _latest_ms(spec.forgetting))
-            rejections.add(block, admitted.faults)
+        for batch in with_progress(source, source.batches()):
+            clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms)
+            admitted = admit(batch, spec.space, clock)
+            source.note_rejects(admitted.rejects)
             points = admitted.points
             counts.update({DEFAULT_MODEL: len(points)} if points.models is None else points.models)
             clusterer.add(points)
-            watch(block, admitted)
-    tell_what_was_read(source, rejections)
+            watch(admitted)
+    tell_what_was_read(source)
     if not counts.total():
         raise KsharpError(
             "Every row was rejected, so there is nothing to cluster."
             if source.rows_read
             else "The input holds no rows."
         )
-    return Fitted(clusterer, source.columns, counts, rejections.counts.total())
+    return Fitted(clusterer, source.columns, counts, source.rejected.total())
 
 
 def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings, ModelSettings]:
@@ -89,7 +88,3 @@ def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings,
             "A file's rows have no key or header. Give --model-column, not --model-by."
         )
     return replace(files, model_column=model.model_by.removeprefix("field:")), model
-
-
-def _latest_ms(forgetting: Forgetting) -> int:
-    return time.time_ns() // 10**6 + forgetting.clock_skew_ms

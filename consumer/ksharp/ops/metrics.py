@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import RejectReason
 from ksharp.ops import catalogue
 from ksharp.ops.catalogue import MAX_MODEL_LABELS, Metric
 from ksharp.ops.health import Health
@@ -112,7 +112,7 @@ class RoleObserver:
         """At zero: Prometheus sees no increase in a series' first sample."""
         for outcome in catalogue.OUTCOMES[self.role]:
             self._series.counter(catalogue.RECORDS, outcome)
-        for reason in get_args(Reason):
+        for reason in get_args(RejectReason):
             self._series.counter(catalogue.REJECTS, reason)
         for outcome in ("committed", "aborted"):
             self._series.counter(catalogue.TRANSACTIONS, outcome)

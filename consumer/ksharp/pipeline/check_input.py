@@ -1,6 +1,5 @@
 """What `ksharp check` learns from a sample of the input."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -39,7 +38,10 @@ def completed(
     if guess.format and format_is_open and not (input.field or input.fields):
         found = {"format": guess.format, "field": guess.field, "fields": guess.fields}
         input = replace(input, **found)  # type: ignore[arg-type]
-    dim = len(input.fields) if input.fields else _width(input, records) or guess.dim
+    if input.fields:
+        dim: int | None = len(input.fields)
+    else:
+        dim = make_decoder(input, Spec(Space(1))).usual_width(records) or guess.dim
     if not dim:
         raise KsharpError(f"--dim is missing, and the records do not show it. {guess.note}")
     return replace(settings, input=input, model=replace(settings.model, dim=dim))
@@ -66,14 +68,6 @@ def decode_sample(
         yield Finding("note", "suggestion", f"give every service {used.flags}  {note}".strip())
     if model.metric == "euclidean" and model.scales is None:
         yield from _scales(decoded.points)
-
-
-def _width(input: InputSettings, records: Sequence[Record]) -> int | None:
-    """The usual length of a vector under these settings, as a decoder that expects 1 reports it."""
-    rejects = make_decoder(input, Spec(Space(1))).decode(records, 0).rejects
-    details = (reject.detail for reject in rejects if reject.reason == "wrong_dimension")
-    widths = Counter(int(n) for detail in details for n in re.findall(r"found (\d+)$", detail))
-    return max(widths, key=widths.__getitem__, default=None)
 
 
 def _scales(points: Points) -> Iterator[Finding]:

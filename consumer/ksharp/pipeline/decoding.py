@@ -1,7 +1,8 @@
 """Builds the decoder that the input settings describe."""
 
+from ksharp.core.admit import EventClock
 from ksharp.core.spec import Spec
-from ksharp.decode.columns import Column, model_column, time_column, weight_column
+from ksharp.decode.columns import Column, model_column, record_time_ms
 from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.json_format import JsonFormat
 from ksharp.decode.msgpack_format import MsgpackFormat
@@ -17,7 +18,7 @@ from ksharp.settings.input import InputSettings
 def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
     dim = spec.space.dim
     columns = _columns(input, spec)
-    names_fields = any(isinstance(column.source, Path) for column in columns.values())
+    names_fields = any(isinstance(column, Path) for column in columns.values())
     if input.format == "raw" and (names_fields or input.field or input.fields):
         raise KsharpError("--format raw has no fields. Drop the settings that name one.")
     if names_fields and not (input.field or input.fields):
@@ -27,7 +28,9 @@ def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
         )
     dtype = DTYPES[input.dtype] if input.dtype else None
     reader = VectorReader(dim, Path(input.field), _fields(input, dim), dtype)
-    return BatchDecoder(input.format, _format(input, dim), reader, spec.space, columns)
+    skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
+    clock = EventClock(skew_ms=skew_ms, unit=input.time_unit if input.time_field else "ms")
+    return BatchDecoder(input.format, _format(input, dim), reader, spec.space, columns, clock)
 
 
 def _format(input: InputSettings, dim: int) -> Format:
@@ -58,13 +61,11 @@ def _fields(input: InputSettings, dim: int) -> list[Path]:
 
 
 def _columns(input: InputSettings, spec: Spec) -> dict[str, Column]:
-    columns = {}
+    columns: dict[str, Column] = {}
     if input.weight_field:
-        columns["weights"] = weight_column(Path(input.weight_field))
+        columns["weight"] = Path(input.weight_field)
     if spec.forgetting:
-        path = Path(input.time_field) if input.time_field else None
-        skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
-        columns["times_ms"] = time_column(path, input.time_unit, skew_ms)
+        columns["time"] = Path(input.time_field) if input.time_field else record_time_ms
     if spec.model_by:
-        columns["models"] = model_column(spec.model_by)
+        columns["model"] = model_column(spec.model_by)
     return columns

@@ -13,7 +13,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ksharp.files import VectorFiles
-from ksharp.files.admission import Rejections
 from ksharp.files.columns import listing, positions
 from ksharp.files.saving import dimension_names
 from ksharp.files.streams import printable
@@ -69,7 +68,7 @@ def progress_bar(console: Console | None = None) -> Progress:
 
 
 def with_progress(source: VectorFiles, blocks: Iterator[Rows]) -> Iterator[Rows]:
-    """Pass on `source.blocks()` or `source.rows()`, under a bar."""
+    """Pass on `source.batches()` or `source.vectors()`, under a bar."""
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=None)
         for block in blocks:
@@ -102,10 +101,10 @@ def columns_used(columns: Sequence[str]) -> str:
     )
 
 
-def tell_what_was_read(source: VectorFiles, rejections: Rejections) -> None:
+def tell_what_was_read(source: VectorFiles) -> None:
     used = columns_used(source.columns)
     summary = f"Read {source.rows_read:,} x {source.dim} numbers from {used}."
-    for line in (*source.notes, summary, *rejections.lines()):
+    for line in (*source.notes, summary, *source.reject_lines()):
         tell(line)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ksharp.decode.outcomes import Decoded
+from ksharp.core.admit import Admitted
 from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Offsets, Record
 
@@ -21,8 +21,8 @@ class BatchSizer:
         self._vectors = max(1, min(vectors, BATCH_VALUES // dim))
         self.records = 1
 
-    def saw(self, decoded: Decoded) -> None:
-        rows_a_record = int(decoded.rows.max(initial=0)) + 1
+    def saw(self, admitted: Admitted) -> None:
+        rows_a_record = int(admitted.rows.max(initial=0)) + 1
         self.records = max(1, min(_MAX_RECORDS, self._vectors // rows_a_record))
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ksharp.core.admit import Admitted
 from ksharp.core.model.scoring import Label, label_points
 from ksharp.core.spec import Spec
-from ksharp.decode.outcomes import Decoded, Decoder
+from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
 from ksharp.roles.claims import TopicWatch
 from ksharp.roles.cursor import Cursor, Reading
@@ -54,11 +55,11 @@ class Labeller:
         self._models.learn(batch.side)
         self._waiting.release(now)
         if batch.records:
-            decoded = self._decoder.decode(batch.records, now.wall_ms)
-            self._sizer.saw(decoded)
-            if (ready := self._waiting.set_aside(batch, decoded, now)) is not batch:
-                batch, decoded = ready, self._decoder.decode(ready.records, now.wall_ms)
-            self._add_labels(batch.records, decoded)
+            admitted = self._decoder.decode(batch.records, now.wall_ms)
+            self._sizer.saw(admitted)
+            if (ready := self._waiting.set_aside(batch, admitted, now)) is not batch:
+                batch, admitted = ready, self._decoder.decode(ready.records, now.wall_ms)
+            self._add_labels(batch.records, admitted)
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
@@ -71,11 +72,11 @@ class Labeller:
         pending.records["missed"] = cut.missed
         return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
 
-    def _add_labels(self, records: Sequence[Record], decoded: Decoded) -> None:
-        found = label_points(decoded.points, decoded.rows.tolist(), self._models.centers)
-        labels = [*_refusals(decoded), *zip(decoded.indices.tolist(), found, strict=True)]
-        outcomes = {reject.index: "rejected" for reject in decoded.rejects}
-        outcomes |= dict.fromkeys(decoded.skipped, "skipped")
+    def _add_labels(self, records: Sequence[Record], admitted: Admitted) -> None:
+        found = label_points(admitted.points, admitted.rows.tolist(), self._models.centers)
+        labels = [*_unlabelled(admitted), *zip(admitted.indices.tolist(), found, strict=True)]
+        outcomes = {reject.index: "rejected" for reject in admitted.rejects}
+        outcomes |= dict.fromkeys(admitted.skipped, "skipped")
         labels.sort(key=lambda entry: (entry[0], entry[1].row or 0))
         outlet, pending = self._outlet, self._pending
         for index, label in labels:
@@ -87,13 +88,13 @@ class Labeller:
             pending.outputs.append(output)
             pending.size_bytes += len(output.key or b"") + _LABEL_OVERHEAD_BYTES
         pending.records.update(outcomes.values())
-        pending.rejects.update(reject.reason for reject in decoded.rejects)
+        pending.rejects.update(reject.reason for reject in admitted.rejects)
 
 
-def _refusals(decoded: Decoded) -> Iterator[tuple[int, Label]]:
-    for index in decoded.skipped:
+def _unlabelled(admitted: Admitted) -> Iterator[tuple[int, Label]]:
+    for index in admitted.skipped:
         yield index, Label(reason="skipped")
-    for reject in decoded.rejects:
+    for reject in admitted.rejects:
         for row in reject.rows or [None]:
             yield reject.index, Label(row, reason=reject.reason)
 

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from ksharp.core.admit import Admitted
 from ksharp.core.model.scoring import members_by_model
-from ksharp.decode.outcomes import Decoded
 from ksharp.roles.known_models import KnownModels
 from ksharp.runtime.ports import Wait
 from ksharp.runtime.records import Batch, Now, Record
@@ -44,11 +44,11 @@ class Waiting:
                 extra={"partitions": sorted(overdue)},
             )
 
-    def set_aside(self, batch: Batch, decoded: Decoded, now: Now) -> Batch:
+    def set_aside(self, batch: Batch, admitted: Admitted, now: Now) -> Batch:
         """The batch up to each partition's first record that must wait. Itself, if none must."""
         records = batch.records
         begun: dict[int, Wait] = {}
-        for index, model in self._unknown(decoded):
+        for index, model in self._unknown(admitted):
             partition, offset = records[index].partition(), records[index].offset()
             if partition not in begun and self._awaits(model, partition, offset):
                 begun[partition] = Wait(offset, model, now.steady_s)
@@ -58,13 +58,13 @@ class Waiting:
         ends = {partition: wait.offset for partition, wait in begun.items()}
         return Batch(_before(records, ends), {**batch.positions, **ends})
 
-    def _unknown(self, decoded: Decoded) -> list[tuple[int, str]]:
+    def _unknown(self, admitted: Admitted) -> list[tuple[int, str]]:
         """The record and model of each vector that has no centers, in the batch's order."""
         return sorted(
             (index, model)
-            for model, members in members_by_model(decoded.points).items()
+            for model, members in members_by_model(admitted.points).items()
             if model not in self._models.centers
-            for index in decoded.indices[members].tolist()
+            for index in admitted.indices[members].tolist()
         )
 
     def _awaits(self, model: str, partition: int, offset: int) -> bool:

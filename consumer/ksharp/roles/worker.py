@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ksharp.core.admit import Admitted
 from ksharp.core.params import Params
 from ksharp.core.reduce.chunker import PointBuffer
 from ksharp.core.reduce.pieces import summarize
+from ksharp.core.rejects import Reject
 from ksharp.core.spec import Spec
-from ksharp.decode.outcomes import Decoded, Decoder, Reject
+from ksharp.decode.ports import Decoder
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError
 from ksharp.roles.batches import BATCH_VALUES, BatchSizer, newest_records, positions_after
@@ -55,7 +57,7 @@ class Worker:
         self._pending = Pending()
         self._rejected_rows = 0
         self._vectors_done = 0
-        self._left_over: tuple[Batch, Decoded, int] | None = None  # for the next chunk
+        self._left_over: tuple[Batch, Admitted, int] | None = None  # for the next chunk
 
     def room(self) -> int:
         return self._sizer.records
@@ -64,9 +66,9 @@ class Worker:
         if not batch.records:
             self._cursor.advance(batch.positions, now)
             return
-        decoded = self._decoder.decode(batch.records, now.wall_ms)
-        self._sizer.saw(decoded)
-        self._fill(batch, decoded, 0, now)
+        admitted = self._decoder.decode(batch.records, now.wall_ms)
+        self._sizer.saw(admitted)
+        self._fill(batch, admitted, 0, now)
 
     def due(self, now: Now, closing: bool) -> bool:
         return self._full() or self._cursor.due(now, self._plan.flush_interval_s, closing)
@@ -91,26 +93,26 @@ class Worker:
         outputs = [*summary, *pending.outputs, *cut.outputs]
         return Checkpoint(outputs, cut.offsets, pending.report())
 
-    def _fill(self, batch: Batch, decoded: Decoded, first: int, now: Now) -> None:
+    def _fill(self, batch: Batch, admitted: Admitted, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
-        records, indices = batch.records, decoded.indices
+        records, indices = batch.records, admitted.indices
         low = int(np.searchsorted(indices, first))
         filling = low + self._plan.params.chunk_size - self._chunk.rows - 1
         end = int(indices[filling]) + 1 if filling < len(indices) else len(records)
-        for reject in decoded.rejects:
+        for reject in admitted.rejects:
             if first <= reject.index < end:
                 self._add_reject(records[reject.index], reject)
                 if self._full():
                     end = reject.index + 1
         if (high := int(np.searchsorted(indices, end))) > low:
-            self._chunk.append(decoded.points[low:high])
-        skipped = sum(first <= index < end for index in decoded.skipped)
-        rejected = sum(first <= reject.index < end for reject in decoded.rejects)
+            self._chunk.append(admitted.points[low:high])
+        skipped = sum(first <= index < end for index in admitted.skipped)
+        rejected = sum(first <= reject.index < end for reject in admitted.rejects)
         accepted = end - first - skipped - rejected
         self._pending.records.update(accepted=accepted, rejected=rejected, skipped=skipped)
 
         whole = end == len(records)
-        self._left_over = None if whole else (batch, decoded, end)
+        self._left_over = None if whole else (batch, admitted, end)
         self._cursor.advance(batch.positions if whole else positions_after(records[first:end]), now)
 
     def _add_reject(self, record: Record, reject: Reject) -> None:
@@ -163,15 +165,15 @@ class WorkerJob:
         """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
         store, names = self._reading.store, self._reading.names
         sample = newest_records(store, names.vectors, starts)
-        decoded = self._decoder.decode(sample, time.time_ns() // 1_000_000)
-        count = max(len(decoded.rejects), report.records["rejected"])
-        if len(decoded.points) or count < EARLY_REJECTS_LIMIT:
-            return len(decoded.points) > 0
+        admitted = self._decoder.decode(sample, time.time_ns() // 1_000_000)
+        count = max(len(admitted.rejects), report.records["rejected"])
+        if len(admitted.points) or count < EARLY_REJECTS_LIMIT:
+            return len(admitted.points) > 0
         release_settings(store, names, progress.claims)
         guess = suggest(sample)
         likely = f" The records look like {guess.flags}." if guess and guess.flags else ""
         raise KsharpError(
             f"None of {count} records tried in {names.vectors}, the newest among them, holds a "
             f"vector, so the topic is left for the next run.{likely} "
-            f"{self._decoder.hint(decoded.rejects)}"
+            f"{self._decoder.hint(admitted.rejects)}"
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from ksharp.decode.outcomes import Reject
+from ksharp.core.rejects import Reject
 from ksharp.runtime.records import Headers, Output, Record, headers_of
 
 SCHEMA = 1

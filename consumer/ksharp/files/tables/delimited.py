@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import RejectReason
 from ksharp.errors import KsharpError
 from ksharp.files.blocks import Reader
 from ksharp.files.streams import Stream
@@ -110,7 +110,7 @@ class _Splitter:
     reject_bad_rows: bool
 
     def split(self, records: list[Line]) -> TableRows:
-        faults: dict[int, Reason] = {}
+        faults: dict[int, RejectReason] = {}
         table = self._read(records)
         if table is None:
             records, faults = self._even_out(records)
@@ -137,10 +137,10 @@ class _Splitter:
                 return table
         return None
 
-    def _even_out(self, records: list[Line]) -> tuple[list[Line], dict[int, Reason]]:
+    def _even_out(self, records: list[Line]) -> tuple[list[Line], dict[int, RejectReason]]:
         """Rows may differ in empty cells at their end, and in nothing else."""
         needed = max(set(range(self.width)) - self.blank, default=0) + 1
-        even, faults = [], dict[int, Reason]()
+        even, faults = [], dict[int, RejectReason]()
         for row, (number, text) in enumerate(records):
             found = self.dialect.split(text)
             if len(found) < needed or any(map(str.strip, found[self.width :])):

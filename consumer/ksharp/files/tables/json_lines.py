@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import RejectReason
 from ksharp.errors import KsharpError
 from ksharp.files.blocks import Reader
 from ksharp.files.streams import Stream
@@ -76,7 +76,7 @@ class _Extractor:
         if broken and not self.reject_bad_rows:
             raise _not_json(self.file, lines[broken[0]])
         columns = {index: pc.list_element(rows, at) for at, index in enumerate(wanted)}
-        faults: dict[int, Reason] = dict.fromkeys(broken, "malformed")
+        faults: dict[int, RejectReason] = dict.fromkeys(broken, "malformed")
         return TableRows(np.array([number for number, _ in lines]), columns, faults)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ksharp.core.arrays import Ints
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import RejectReason
 from ksharp.files.tables.cells import Column
 
 SAMPLE_ROWS = 200
@@ -17,7 +17,7 @@ class TableRows:
 
     places: Ints  # each row's line or row in the file, from 1
     columns: dict[int, Column]  # by index in the table
-    faults: dict[int, Reason] = field(default_factory=dict)  # rows that could not be split up
+    faults: dict[int, RejectReason] = field(default_factory=dict)  # rows that could not be split up
 
 
 @dataclass(frozen=True)

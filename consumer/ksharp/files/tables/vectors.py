@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.admit import Rows
 from ksharp.core.arrays import Floats
-from ksharp.decode.outcomes import Reason
+from ksharp.core.rejects import Reject, RejectReason
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import ColumnUse, FileRows, Reader, block_rows, ms_per_time_unit
+from ksharp.files.blocks import ColumnUse, Reader, block_rows, ms_per_time_unit, numbered_rows
 from ksharp.files.columns import Choice, choose_columns, wanted_extras
 from ksharp.files.tables.ambiguity import bad_cell, refuse_ids
 from ksharp.files.tables.cells import Cells, Column, holds_lists
 from ksharp.files.tables.table import Table, TableRows
 from ksharp.settings.files import FileSettings
 
-Faults = dict[int, Reason]
+Faults = dict[int, RejectReason]
 
 
 def read_table(table: Table, cells: Cells, settings: FileSettings) -> Reader:
@@ -36,7 +37,7 @@ def read_table(table: Table, cells: Cells, settings: FileSettings) -> Reader:
             refuse_ids(table, choice.vector, np.delete(sample, list(faults), axis=0))
     rows.require_times()
     names = tuple(table.names[index] for index in choice.vector)
-    return Reader(dim, names, rows.blocks(), table.total_rows, table.notes)
+    return Reader(dim, names, rows.blocks(), table.unit, table.total_rows, table.notes)
 
 
 def _list_length(table: Table, cells: Cells, column: int) -> int:
@@ -60,7 +61,7 @@ class _Rows:
     unused: list[int]  # blank in the sample
     dim: int
 
-    def blocks(self) -> Iterator[FileRows]:
+    def blocks(self) -> Iterator[Rows]:
         choice, table = self.choice, self.table
         for whole in table.read(sorted({*choice.vector, *choice.extras.values(), *self.unused})):
             self._require_blank(whole)
@@ -71,7 +72,8 @@ class _Rows:
                     use: self._extra(use, part.columns[index])
                     for use, index in choice.extras.items()
                 }
-                yield FileRows(table.file, table.unit, part.places, vectors, extras, faults)
+                bad = {row: Reject(reason, "") for row, reason in faults.items()}
+                yield numbered_rows(vectors, part.places, extras, bad)
 
     def from_cells(self, part: TableRows) -> tuple[Floats, Faults]:
         vectors, bad = self.cells.matrix([part.columns[index] for index in self.choice.vector])

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.rejects import Reject
 from ksharp.core.spec import Spec
-from ksharp.decode.outcomes import Reject
 from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.roles.outlet import Outlet
 from ksharp.runtime.records import Headers, Output, Record
@@ -19,7 +19,7 @@ def excess_outputs(
         f"{piece.count} vectors of model {piece.model!r}, past the "
         f"{models} models that --max-models allows"
     )
-    reject = Reject(0, "too_many_models", detail)
+    reject = Reject("too_many_models", detail)
     for value in encode_summary(SummaryMessage([piece]), spec, 2 * MAX_RECORD_BYTES):
         excess = _Excess(source, piece.model.encode(), value)
         yield reject_output(rejects.topic, excess, reject, rejects.limit_bytes)

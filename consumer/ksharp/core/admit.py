@@ -1,0 +1,202 @@
+"""The one check of a vector, weight, time and model: for topics, files and Python alike."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.points import Points
+from ksharp.core.rejects import Reject, RejectReason, describe
+from ksharp.core.space import Space
+from ksharp.limits import EARLIEST_TIME_MS, MAX_MODEL_NAME_BYTES, MAX_WEIGHT, MIN_WEIGHT
+
+MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+NUMBERS = frozenset({float, int, Decimal})
+# Stricter than float(), which would read the id '2024_01' as 202401.
+NUMBER_TEXT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
+_NUMBER_TEXT = re.compile(rf"\s*{NUMBER_TEXT}\s*", re.ASCII)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch as it was read. A record is a topic's record, or a file's line or row.
+
+    `values` has one for each vector, as written, or the Reject of a field that is missing.
+    "weight", "time" and "model" are checked; any other is carried along.
+    """
+
+    vectors: NDArray[Any]  # (n, dim), of any numeric type
+    indices: Ints  # (n,), each vector's record, ascending
+    rows: Ints  # (n,), each vector's row in its record
+    values: dict[str, NDArray[Any]] = field(default_factory=dict)
+    rejects: list[Reject] = field(default_factory=list)  # what yielded no vector
+    skipped: list[int] = field(default_factory=list)  # tombstones and deletes
+    keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
+
+    @classmethod
+    def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":
+        """Records that hold the same number of vectors each. By default one, from record 0."""
+        records = np.arange(len(vectors)) if records is None else records
+        each = len(vectors) // max(len(records), 1)
+        return cls(vectors, records.repeat(each), np.tile(np.arange(each), len(records)), values)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A batch after the check. Each record is in `indices`, `rejects` or `skipped`, ascending."""
+
+    points: Points
+    indices: Ints  # (n,), each point's record
+    rows: Ints  # (n,), each point's row in its record
+    values: dict[str, NDArray[Any]]  # those that were carried along, one for each point
+    rejects: list[Reject]
+    skipped: list[int]
+
+
+class EventClock(NamedTuple):
+    """How event times are read. One from the far future would age all that a model knows."""
+
+    now_ms: int = 0
+    skew_ms: int = 0  # how far ahead of now a time may be
+    unit: str = "ms"  # of the times that are numbers
+
+
+class _Check(NamedTuple):
+    reason: RejectReason
+    expected: str
+    converted: NDArray[Any]
+    good: Mask
+
+
+def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitted:  # noqa: B008
+    """Never raises for a bad row, and never modifies the batch."""
+    vectors, refused = space.admit(batch.vectors)
+    in_space = np.ones(len(batch.vectors), np.bool_)
+    in_space[list(refused)] = False
+    good, values = in_space.copy(), dict(batch.values)
+    for name, check in _checks(batch.values, clock):
+        for place in np.flatnonzero(good & ~check.good).tolist():
+            refused[place] = _reject(check, values[name][place])
+        good &= check.good
+        values[name] = check.converted
+    indices, rows = batch.indices, batch.rows
+    if refused:
+        vectors = vectors if good[in_space].all() else vectors[good[in_space]]
+        indices, rows = indices[good], rows[good]
+        values = {name: column[good] for name, column in values.items()}
+    times_ms = values.pop("time").round().astype(np.int64) if "time" in values else None
+    points = Points(vectors, values.pop("weight", None), times_ms, values.pop("model", None))
+    rejects = _by_record(batch, refused, indices) if refused else batch.rejects
+    return Admitted(points, indices, rows, values, rejects, batch.skipped)
+
+
+def _checks(values: dict[str, NDArray[Any]], clock: EventClock) -> Iterator[tuple[str, _Check]]:
+    if "weight" in values:
+        weights = as_numbers(values["weight"])
+        good = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
+        expected = f"a weight from {MIN_WEIGHT:g} to {MAX_WEIGHT:g}"
+        yield "weight", _Check("bad_weight", expected, weights, good)
+    if "time" in values:
+        times_ms = as_times_ms(values["time"], clock.unit)
+        good = (times_ms >= EARLIEST_TIME_MS) & (times_ms <= clock.now_ms + clock.skew_ms)
+        expected = (
+            f"a time from 1971 to {clock.skew_ms / 1000:g} s ahead of this machine's clock, "
+            f"as a date or as {clock.unit} since 1970"
+        )
+        yield "time", _Check("bad_time", expected, times_ms, good)
+    if "model" in values:
+        names = _each(_model_name, values["model"], object)
+        expected = f"a model name of 1 to {MAX_MODEL_NAME_BYTES} bytes of UTF-8"
+        yield "model", _Check("bad_model", expected, names, names != "")
+
+
+def _reject(check: _Check, value: Any) -> Reject:
+    if isinstance(value, Reject):
+        return Reject(check.reason, value.detail)
+    found = value if isinstance(value, np.generic | date) else describe(value)
+    return Reject(check.reason, f"expected {check.expected}, found {found}")
+
+
+def _by_record(batch: Rows, refused: dict[int, Reject], kept: Ints) -> list[Reject]:
+    """One reject a record: that of its first bad row, with all its bad rows unless none is left."""
+    rejects = {reject.index: reject for reject in batch.rejects}
+    by_record: defaultdict[int, dict[int, Reject]] = defaultdict(dict)
+    for place, reject in refused.items():
+        by_record[int(batch.indices[place])][int(batch.rows[place])] = reject
+    has_rows_left = np.isin(list(by_record), kept)
+    for (index, by_row), in_part in zip(by_record.items(), has_rows_left, strict=True):
+        earlier = rejects.get(index)
+        rows = tuple(sorted([*by_row, *(earlier.rows if earlier else ())]))
+        first = by_row.get(rows[0])
+        if first and (in_part or len(rows) > 1):
+            first = Reject(first.reason, f"row {rows[0]}: {first.detail}")
+        rejects[index] = (first or rejects[index]).at(index, rows if in_part else ())
+    return [rejects[index] for index in sorted(rejects)]
+
+
+def as_number(value: Any) -> float | None:
+    """A number, or one written as text. A boolean is none."""
+    if type(value) in NUMBERS or isinstance(value, np.integer | np.floating):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.copysign(np.finfo(float).max, -(value < 0))
+    return float(value) if isinstance(value, str) and _NUMBER_TEXT.fullmatch(value) else None
+
+
+def as_numbers(values: NDArray[Any]) -> Float64s:
+    """NaN where there is none."""
+    numeric = values.dtype.kind in "iuf"
+    return values.astype(np.float64) if numeric else _each(as_number, values, np.float64)
+
+
+def as_times_ms(values: NDArray[Any], unit: str) -> Float64s:
+    """Numbers in this unit, ISO 8601 and datetimes, in UTC unless they name a zone. Else NaN."""
+    if values.dtype.kind == "M":
+        return as_numbers((values - np.datetime64(0, "ms")) / np.timedelta64(1, "ms"))
+    if values.dtype.kind in "iuf":
+        return as_numbers(values) * MILLISECONDS[unit]
+    return _each(lambda value: _time_ms(value, unit), values, np.float64)
+
+
+def _time_ms(value: Any, unit: str) -> float | None:
+    if (number := as_number(value)) is not None:
+        return number * MILLISECONDS[unit]
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.strip().replace(" UTC", "Z"))
+        elif hasattr(value, "to_unix_nano"):  # msgpack's timestamp
+            value = value.to_datetime()
+        elif type(value) is date:
+            value = datetime.combine(value, time())
+        if isinstance(value, datetime):
+            return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) / timedelta(milliseconds=1)
+    return None
+
+
+def _model_name(value: Any) -> str:
+    """Empty if there is none."""
+    with suppress(UnicodeError):
+        name = str(value).encode() if type(value) in (str, int) else value
+        if type(name) is bytes and len(name) <= MAX_MODEL_NAME_BYTES:
+            return name.decode()
+    return ""
+
+
+def _each(convert: Callable[[Any], Any], values: NDArray[Any], dtype: type) -> NDArray[Any]:
+    """The rows of a record often share one value, which is converted once."""
+    objects = values.tolist()
+    identities = np.fromiter(map(id, objects), np.int64, len(objects))
+    starts = np.flatnonzero(np.diff(identities, prepend=0))
+    converted: NDArray[Any] = np.array([convert(objects[at]) for at in starts.tolist()], dtype)
+    return converted.repeat(np.diff(starts, append=len(objects)))
