@@ -1,5 +1,7 @@
 """The compiled loops. They are optional: where they cannot be built, numpy does their work."""
 
+from pathlib import Path
+
 from setuptools import Extension, setup
 
 SOURCES = "consumer/ksharp/core/kernels/native"
@@ -7,9 +9,9 @@ SOURCES = "consumer/ksharp/core/kernels/native"
 native = Extension(
     "ksharp.core._native",
     sources=[f"{SOURCES}/module.c"],
-    depends=[f"{SOURCES}/{name}.h" for name in ("jobs", "loops", "panel", "pool", "search")],
+    depends=sorted(map(str, Path(SOURCES).glob("*.h"))),
     # -fopenmp-simd lets the marked sums be reordered; it links no OpenMP and starts no threads.
-    extra_compile_args=["-O3", "-fopenmp-simd", "-ffp-contract=fast"],
+    extra_compile_args=["-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno"],
     py_limited_api=True,
     optional=True,
 )

@@ -3,35 +3,12 @@
 import numpy as np
 import pytest
 
-from ksharp.core.kernels import loops, numpy_loops
 from ksharp.core.kernels.loops import Nearest, Shortlists, measure, pool, reassign
-from ksharp.core.kernels.nearest import nearest, neighbours
+from tests.core.clouds import PLACES, cloud, squared_distances
 
 DIMS = [1, 3, 16, 37, 144]
-PLACES = [(0, 1), (1e4, 1), (0, 1e-12), (0, 1e14)]
 
-
-def squared_distances(points, centers):
-    return ((points.astype(np.float64)[:, None] - centers) ** 2).sum(axis=2)
-
-
-def cloud(rng, count, dim, dtype=np.float64, offset=0, scale=1):
-    return (offset + scale * rng.normal(size=(count, dim))).astype(dtype)
-
-
-@pytest.fixture(params=["numpy", 4, 8, 16], autouse=True)
-def _loops(request, monkeypatch):
-    if request.param == "numpy":
-        monkeypatch.setattr(loops, "backend", numpy_loops)
-        yield
-        return
-    native = pytest.importorskip("ksharp.core._native", reason="install with a C compiler")
-    try:
-        if native.limit_lanes(request.param) != request.param:
-            pytest.skip(f"this CPU has no registers of {request.param} floats")
-        yield
-    finally:
-        native.limit_lanes(16)
+pytestmark = pytest.mark.usefixtures("each_build")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -95,30 +72,3 @@ def test_measure_takes_the_pairs_given():
     rows, labels = rng.integers(50, size=80), rng.integers(9, size=80)
     expected = squared_distances(points, centers)[rows, labels]
     assert np.allclose(measure(points, rows, centers, labels), expected, rtol=1e-13)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_nearest_is_exact_at_any_offset_and_scale(dtype):
-    rng = np.random.default_rng(4)
-    for offset, scale in [*PLACES, (1e8, 1), (0, 1e-25)]:
-        # Two clouds, so that no one origin serves both.
-        points = np.vstack([cloud(rng, 200, 9, dtype, at, scale) for at in (0, offset)])
-        centers = np.vstack([cloud(rng, 20, 9, np.float64, at, scale) for at in (0, offset)])
-        exact = squared_distances(points, centers)
-        labels, distances = nearest(points, centers)
-        assert (labels == exact.argmin(axis=1)).all()
-        assert np.allclose(distances, exact.min(axis=1), rtol=1e-12, atol=0)
-
-
-def test_nearest_takes_any_layout_and_gives_ties_to_the_first():
-    points = np.asfortranarray(np.arange(40, dtype=np.int16).reshape(10, 4))[::-1]
-    labels, distances = nearest(points, points[[3, 3, 9]])
-    assert labels.tolist() == [0] * 7 + [2] * 3
-    assert distances[3] == 0
-    assert nearest(points[:0], points)[0].shape == (0,)
-
-
-def test_neighbours_are_the_center_and_those_nearest():
-    centers = cloud(np.random.default_rng(5), 300, 6, offset=1e6)
-    expected = np.argsort(squared_distances(centers, centers), axis=1)[:, :5]
-    assert (np.sort(neighbours(centers, 5)) == np.sort(expected)).all()

@@ -1,5 +1,8 @@
 from ksharp.core.kernels.numpy_loops import measure as measure
+from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool
+from ksharp.core.kernels.numpy_loops import rank as rank
 from ksharp.core.kernels.numpy_loops import search as search
 
-def limit_lanes(most: int) -> int: ...
+def has_bytes() -> bool: ...
+def use_build(name: str | None) -> str: ...

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
 
+PANEL = 16  # centers that are packed side by side
 _BLOCK_VALUES = 2**16
+_LEAST_PRODUCT_ROWS = 256  # fewer would slow a matrix product
+_FLOAT32 = np.finfo(np.float32)
 
 
 def search(
@@ -76,6 +79,117 @@ def measure(
         offsets = centers[labels[block]]
         offsets -= points[rows[block]]
         distances[block] = _squared_norms(offsets)
+
+
+def has_bytes() -> bool:
+    """Whether centers may be packed as bytes. numpy multiplies those slower than float32."""
+    return False
+
+
+def pack(
+    centers: Float64s,
+    origin: Float64s,
+    scale: np.float64,
+    members: Ints,
+    panels: Float32s,
+    terms: Float32s,
+) -> None:
+    """Write each member's scaled offset from the origin. A member of len(centers) is a gap.
+
+    A panel holds its members' first dimension, then their second, and so on. The terms are each
+    offset's squared length, its unit, its length, and the length of what bytes round off.
+    """
+    offsets = np.zeros((len(centers) + 1, len(origin)), np.float32)
+    offsets[:-1] = (centers - origin) * scale
+    norms = np.vecdot(offsets, offsets)[members]
+    panels[:] = offsets[members].reshape(len(panels), PANEL, -1).mT.reshape(panels.shape)
+    terms[0] = np.where(members < len(centers), norms, np.inf)
+    terms[1], terms[2], terms[3] = 1, np.sqrt(norms), 0
+
+
+def rank(
+    centers: Float64s,
+    origin: Float64s,
+    scale: np.float64,
+    members: Ints,
+    panels: Float32s,
+    terms: Float32s,
+    starts: Ints,
+    points: Floats,
+    probes: Ints,
+    tolerance: np.float64,
+    labels: Ints,
+    distances: Float64s,
+    measured: Ints,
+) -> None:
+    """Write each point's nearest centers, in order and with ties to the first, as many as fit.
+
+    List g is `members[starts[g]:starts[g + 1]]`. A point searches the lists in its row of
+    `probes`, or the first list if there are no probes. The C loops let an estimate stand for a
+    distance where it is good to `tolerance`. `measured` counts the others.
+    """
+    labels[:], distances[:], measured[:] = 0, np.inf, 0
+    visits = probes if probes.size else np.zeros((len(points), 1), np.int64)
+    # Taking this share off both norms makes an estimate a lower bound.
+    shrink = 1 - (len(origin) + 32) * _FLOAT32.eps
+    for group, visitors in _groups(np.arange(visits.size), visits.ravel()):
+        span = slice(starts[group], starts[group + 1])
+        used = members[span] < len(centers)
+        lines = panels[span.start // PANEL : span.stop // PANEL].reshape(-1, len(origin), PANEL)
+        columns = -2 * np.hstack(list(lines))[:, used]
+        choices, norms = members[span][used], terms[0, span][used] * shrink
+        step = max(_LEAST_PRODUCT_ROWS, _BLOCK_VALUES // max(columns.shape))
+        for start in range(0, len(visitors), step):
+            rows = visitors[start : start + step] // visits.shape[1]
+            with np.errstate(over="ignore", invalid="ignore"):
+                offsets = ((points[rows] - origin) * scale).astype(np.float32)
+                scores = offsets @ columns
+                scores += norms
+                floors = np.vecdot(offsets, offsets) * shrink - len(origin) * _FLOAT32.tiny
+                floors[np.isinf(floors)] = -np.inf
+                found = _contenders(points, rows, centers, choices, scores, floors, scale, labels)
+            measured += len(found[0])
+            _keep_nearest(rows, *found, labels, distances)
+
+
+def _contenders(
+    points: Floats,
+    rows: Ints,
+    centers: Float64s,
+    choices: Ints,
+    scores: Float32s,
+    floors: Float32s,
+    scale: np.float64,
+    labels: Ints,
+) -> tuple[Ints, Ints, Float64s]:
+    """The pairs that may be among the nearest: their places in `rows`, centers and distances."""
+
+    def pairs(places: Ints, columns: Ints) -> tuple[Ints, Ints, Float64s]:
+        distances = np.empty(len(places))
+        measure(points, rows[places], centers, choices[columns], distances)
+        return places, choices[columns], distances
+
+    count = min(labels.shape[1], len(choices))
+    best = scores.argmin(axis=1) if count == 1 else scores.argpartition(count - 1)[:, :count]
+    first = pairs(np.arange(len(rows)).repeat(count), best.ravel())
+    bars = first[2].reshape(-1, count).max(axis=1) * scale**2 - floors
+    beaten = scores > np.nextafter(bars.astype(np.float32), np.inf)[:, None]
+    beaten[first[0], best.ravel()] = True
+    others = pairs(*np.divmod(np.flatnonzero(~beaten), len(choices)))
+    places, found = np.append(first[0], others[0]), np.append(first[1], others[1])
+    return places, found, np.append(first[2], others[2])
+
+
+def _keep_nearest(
+    rows: Ints, places: Ints, found: Ints, measured: Float64s, labels: Ints, distances: Float64s
+) -> None:
+    count = labels.shape[1]
+    places = np.append(places, np.arange(len(rows)).repeat(count))
+    found, measured = np.append(found, labels[rows]), np.append(measured, distances[rows])
+    order = np.lexsort((found, measured, places))
+    firsts = np.searchsorted(places[order], np.arange(len(rows)))
+    kept = order[firsts[:, None] + np.arange(count)]
+    labels[rows], distances[rows] = found[kept], measured[kept]
 
 
 def _groups(rows: Ints, labels: Ints) -> Iterator[tuple[int, Ints]]:

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -42,12 +43,6 @@ typedef struct {
     const double *centers;
     double *distances;
 } Measure;
-
-typedef struct {
-    void (*search)(const Search *);
-    void (*pool)(const Pool *);
-    void (*measure)(const Measure *);
-} Loops;
 
 enum {
     MAX_LANES = 16,

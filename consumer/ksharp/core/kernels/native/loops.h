@@ -1,32 +1,50 @@
 /* The loops, compiled once for each instruction set. The includer defines NAMED (a suffix for
- * names), TARGET (an attribute), LANES (floats in a register) and TILE (rows searched at once). */
+ * names), TARGET (an attribute), LANES (floats in a register), TILE (rows searched at once),
+ * BITS (a comparison's lanes as bits) and LESSER (the lesser of two registers, lane by lane). */
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define Lanes NAMED(Lanes)
 #define Keys NAMED(Keys)
 #define Panel NAMED(Panel)
+#define AT(floats, i) (*(Lanes *)((floats) + (i)))
 
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t Keys __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
-INLINE float NAMED(total)(Lanes lanes) {
+INLINE Quad NAMED(fold)(Lanes lanes) {
     Quad quads[LANES / 4], sum = {0};
     memcpy(quads, &lanes, sizeof quads);
     for (int i = 0; i < LANES / 4; i++) sum += quads[i];
+    return sum;
+}
+
+INLINE float NAMED(total)(Lanes lanes) {
+    Quad sum = NAMED(fold)(lanes);
     return (sum[0] + sum[2]) + (sum[1] + sum[3]);
 }
 
+/* Several sums, in a fixed order: none waits for another, and every caller gets the same bits. */
 INLINE double NAMED(squares)(const char *values, int wide, const double *center, int64_t dim) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t j = 0; j < dim; j++) {
+    double sums[STRIDE] = {0}, sum = 0;
+    int64_t j = 0;
+    for (; j + STRIDE <= dim; j += STRIDE)
+#pragma omp simd
+        for (int i = 0; i < STRIDE; i++) {
+            double offset = value_at(values, wide, j + i) - center[j + i];
+            sums[i] += offset * offset;
+        }
+    if (j) {
+        for (int i = 0; i < 4; i++) sums[i] += sums[i + 4] + (sums[i + 8] + sums[i + 12]);
+        sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    }
+    for (; j < dim; j++) {
         double offset = value_at(values, wide, j) - center[j];
         sum += offset * offset;
     }
     return sum;
 }
 
-INLINE double NAMED(distance)(Points points, int64_t row, const double *center) {
+TARGET static double NAMED(distance)(Points points, int64_t row, const double *center) {
     const char *values = row_at(points, row);
     return points.wide ? NAMED(squares)(values, 1, center, points.dim)
                        : NAMED(squares)(values, 0, center, points.dim);
@@ -39,16 +57,22 @@ TARGET static void NAMED(measure)(const Measure *job) {
     }
 }
 
+#include "pack.h"
 #include "panel.h"
 #include "pool.h"
+#include "rank.h"
 #include "search.h"
 
-static const Loops NAMED(loops) = {NAMED(search), NAMED(pool), NAMED(measure)};
+static const Loops NAMED(loops) = {NAMED(search), NAMED(pool), NAMED(measure), NAMED(pack),
+                                   NAMED(rank)};
 
 #undef INLINE
 #undef Lanes
 #undef Keys
 #undef Panel
+#undef AT
+#undef BITS
+#undef LESSER
 #undef NAMED
 #undef TARGET
 #undef LANES

@@ -1,104 +1,12 @@
-/* ksharp.core._native: checks its arrays, then runs the widest loops that the CPU has. */
+/* ksharp.core._native: checks its arrays, then runs the fastest loops that the CPU has. */
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
-#include <stdlib.h>
 
-#include "jobs.h"
+#include "builds.h"
+#include "arrays.h"
 
-#define NAMED(name) name##_baseline
-#define TARGET
-#define LANES 4
-#define TILE 6
-#include "loops.h"
-
-#ifdef __x86_64__
-#define NAMED(name) name##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
-#define LANES 8
-#define TILE 6
-#include "loops.h"
-
-#define NAMED(name) name##_avx512
-#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw,fma")))
-#define LANES 16
-#define TILE 8
-#include "loops.h"
-#endif
-
-static const Loops *loops = &loops_baseline;
-
-static int choose_loops(long most_lanes) {
-#ifdef __x86_64__
-    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    int avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                 __builtin_cpu_supports("avx512bw");
-    if (most_lanes >= 16 && avx512) return loops = &loops_avx512, 16;
-    if (most_lanes >= 8 && avx2) return loops = &loops_avx2, 8;
-#endif
-    return loops = &loops_baseline, 4;
-}
-
-/* A call's arguments, all of them contiguous arrays. The first is the points. */
-typedef struct {
-    Py_buffer views[9];
-    int held;
-} Arrays;
-
-static int64_t length(const Py_buffer *view) { return view->shape[0]; }
-
-static int has_kind(const Py_buffer *view, char kind, const Py_buffer *points) {
-    int floats = !strcmp(view->format, "f"), doubles = !strcmp(view->format, "d");
-    int ints = view->itemsize == 8 && (!strcmp(view->format, "l") || !strcmp(view->format, "q"));
-    switch (kind) {
-    case 'p': return view->ndim == 2 && (floats || doubles);
-    case 'm': return view->ndim == 2 && doubles && view->shape[1] == points->shape[1];
-    case 'd': return view->ndim == 1 && doubles;
-    default: return view->ndim == 1 && ints;
-    }
-}
-
-/* Kinds are p (points), m (float64 rows), d (float64) and i (int64); capitals are written to. */
-static int acquire(Arrays *arrays, PyObject *args, const char *kinds) {
-    arrays->held = 0;
-    if (PyTuple_Size(args) != (Py_ssize_t)strlen(kinds)) return 0;
-    for (int i = 0; kinds[i]; i++) {
-        int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (kinds[i] < 'a' ? PyBUF_WRITABLE : 0);
-        if (PyObject_GetBuffer(PyTuple_GetItem(args, i), &arrays->views[i], flags)) return 0;
-        arrays->held++;
-        if (!has_kind(&arrays->views[i], kinds[i] | ('a' - 'A'), arrays->views)) return 0;
-    }
-    return 1;
-}
-
-typedef enum { DONE, MISFIT, NO_MEMORY } Outcome;
-
-static PyObject *call(Outcome (*run)(const Py_buffer *), const char *kinds, PyObject *args) {
-    Arrays arrays;
-    Outcome outcome = MISFIT;
-    if (acquire(&arrays, args, kinds)) {
-        Py_BEGIN_ALLOW_THREADS
-        outcome = run(arrays.views);
-        Py_END_ALLOW_THREADS
-    }
-    while (arrays.held) PyBuffer_Release(&arrays.views[--arrays.held]);
-    if (outcome == DONE) Py_RETURN_NONE;
-    if (outcome == NO_MEMORY) return PyErr_NoMemory();
-    if (!PyErr_Occurred())
-        PyErr_SetString(PyExc_ValueError, "an array has the wrong type, shape or indices");
-    return NULL;
-}
-
-static Points points_of(const Py_buffer *view) {
-    return (Points){view->buf, view->shape[1], view->itemsize == 8};
-}
-
-static int all_below(const Py_buffer *view, int64_t limit) {
-    const uint64_t *indices = view->buf;
-    for (int64_t i = 0; i < length(view); i++)
-        if (indices[i] >= (uint64_t)limit) return 0;
-    return 1;
-}
+static Build build;
 
 /* Sort rows by their labels, stably. The caller frees groups->starts. */
 static Outcome sort_rows(Groups *groups, int64_t count, const Py_buffer *rows_view,
@@ -143,9 +51,9 @@ static Outcome run_search(const Py_buffer *views) {
     Search job = {points_of(points), {0}, centers->buf, starts->buf, candidates->buf, labels->buf,
                   length(rivals) ? rivals->buf : NULL, distances->buf, rival_distances->buf};
     int64_t bytes = scratch_floats(job.points.dim, longest) * sizeof(float);
-    job.scratch = aligned_alloc(CACHE_LINE, round_up(bytes + 1, CACHE_LINE));
+    job.scratch = lines(bytes);
     Outcome outcome = job.scratch ? sort_rows(&job.groups, count, rows, labels) : NO_MEMORY;
-    if (outcome == DONE) loops->search(&job);
+    if (outcome == DONE) build.loops->search(&job);
     free(job.scratch);
     free(job.groups.starts);
     return outcome;
@@ -159,9 +67,9 @@ static Outcome run_pool(const Py_buffer *views) {
         length(errors) != count)
         return MISFIT;
     Pool job = {points_of(points), {0}, weights->buf, totals->buf, means->buf, errors->buf};
-    job.anchor = aligned_alloc(CACHE_LINE, round_up(8 * job.points.dim + 1, CACHE_LINE));
+    job.anchor = lines(job.points.dim * sizeof(double));
     Outcome outcome = job.anchor ? sort_rows(&job.groups, count, rows, labels) : NO_MEMORY;
-    if (outcome == DONE) loops->pool(&job);
+    if (outcome == DONE) build.loops->pool(&job);
     free(job.anchor);
     free(job.groups.starts);
     return outcome;
@@ -173,9 +81,66 @@ static Outcome run_measure(const Py_buffer *views) {
     if (length(labels) != length(rows) || length(distances) != length(rows) ||
         !all_below(rows, length(points)) || !all_below(labels, length(centers)))
         return MISFIT;
-    loops->measure(&(Measure){points_of(points), length(rows), rows->buf, labels->buf,
+    build.loops->measure(&(Measure){points_of(points), length(rows), rows->buf, labels->buf,
                               centers->buf, distances->buf});
     return DONE;
+}
+
+/* The first six arguments of `pack` and `rank`. Returns whether they fit one another. */
+static int read_packed(const Py_buffer *views, Packed *packed) {
+    const Py_buffer *centers = views, *origin = views + 1, *members = views + 3,
+                    *panels = views + 4, *terms = views + 5;
+    int64_t dim = centers->shape[1], slots = length(members), words = panels->shape[1] / PANEL;
+    float *norms = terms->buf;
+    *packed = (Packed){points_of(centers), length(centers), slots, words, members->buf, panels->buf,
+                       norms, norms + slots, norms + 2 * slots, norms + 3 * slots};
+    return length(origin) == dim && all_below(members, length(centers) + 1) &&
+           length(panels) * PANEL == slots && panels->shape[1] == words * PANEL &&
+           (words == dim || (words == (dim + 3) / 4 && build.byte_dots)) && length(terms) == 4 &&
+           terms->shape[1] == slots;
+}
+
+static Frame frame_of(const Py_buffer *views) {
+    return make_frame(views[1].buf, *(const double *)views[2].buf, length(views + 1));
+}
+
+static Outcome run_pack(const Py_buffer *views) {
+    Packed packed;
+    if (!read_packed(views, &packed)) return MISFIT;
+    Frame frame = frame_of(views);
+    if (!frame.high) return NO_MEMORY;
+    build.loops->pack(&packed, &frame);
+    free(frame.high);
+    return DONE;
+}
+
+static int in_whole_panels(const Py_buffer *starts) {
+    for (int64_t i = 0; i < length(starts); i++)
+        if (((const int64_t *)starts->buf)[i] % PANEL) return 0;
+    return 1;
+}
+
+static Outcome run_rank(const Py_buffer *views) {
+    const Py_buffer *starts = views + 6, *points = views + 7, *probes = views + 8,
+                    *labels = views + 10, *distances = views + 11, *measured = views + 12;
+    double scale = *(const double *)views[2].buf, tolerance = *(const double *)views[9].buf;
+    Rank job = {points_of(points), {{0}}, length(points), labels->shape[1], length(starts) - 1,
+                probes->shape[1], starts->buf, probes->buf, (float)tolerance, 1 / (scale * scale),
+                labels->buf, 0, distances->buf, build.byte_dots};
+    int64_t widest = longest_list(job.starts, job.lists);
+    if (!read_packed(views, &job.packed) || job.points.dim != job.packed.centers.dim ||
+        job.lists < 1 || widest < 0 || !all_below(starts, job.packed.slots + 1) ||
+        !in_whole_panels(starts) || !all_below(probes, job.lists) || length(probes) != job.size ||
+        length(labels) != job.size || length(distances) != job.size || job.places < 1 ||
+        distances->shape[1] != job.places || length(measured) != 1)
+        return MISFIT;
+    Frame frame = frame_of(views);
+    Outcome outcome = make_room(&job, widest) && frame.high ? DONE : NO_MEMORY;
+    if (outcome == DONE) build.loops->rank(&job, &frame);
+    *(int64_t *)measured->buf = job.measured;
+    free_room(&job);
+    free(frame.high);
+    return outcome;
 }
 
 static PyObject *search(PyObject *self, PyObject *args) {
@@ -188,23 +153,39 @@ static PyObject *measure(PyObject *self, PyObject *args) {
     return call(run_measure, "pimiD", args);
 }
 
-static PyObject *limit_lanes(PyObject *self, PyObject *args) {
-    long most;
-    return PyArg_ParseTuple(args, "l", &most) ? PyLong_FromLong(choose_loops(most)) : NULL;
+static PyObject *pack(PyObject *self, PyObject *args) { return call(run_pack, "mdsiFF", args); }
+
+static PyObject *rank(PyObject *self, PyObject *args) {
+    return call(run_rank, "mdsiffipjsJEI", args);
+}
+
+static PyObject *has_bytes(PyObject *self, PyObject *args) {
+    return PyBool_FromLong(build.byte_dots != NULL);
+}
+
+static PyObject *use_build(PyObject *self, PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "z", &name)) return NULL;
+    Build found = find_build(name);
+    if (found.name) build = found;
+    return PyUnicode_FromString(build.name);
 }
 
 static PyMethodDef methods[] = {
     {"search", search, METH_VARARGS, "See numpy_loops.search."},
     {"pool", pool, METH_VARARGS, "See numpy_loops.pool."},
     {"measure", measure, METH_VARARGS, "See numpy_loops.measure."},
-    {"limit_lanes", limit_lanes, METH_VARARGS,
-     "Use registers of at most this many floats, and return how many. Tests reach all loops so."},
+    {"pack", pack, METH_VARARGS, "See numpy_loops.pack."},
+    {"rank", rank, METH_VARARGS, "See numpy_loops.rank."},
+    {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
+    {"use_build", use_build, METH_VARARGS,
+     "Use the named loops if this CPU can, or the fastest for None. Returns the name in use."},
     {0},
 };
 
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_native", NULL, 0, methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    choose_loops(MAX_LANES);
+    build = find_build(NULL);
     return PyModule_Create(&module);
 }

@@ -1,0 +1,45 @@
+/* Dot products of bytes. Every instruction set gives the same integers.
+ *
+ * A word is four dimensions of one vector. A panel is PANEL centers, word by word, so that one
+ * cache line holds the same word of them all. Rows are signed. Centers are stored with BYTE_ZERO
+ * added, which makes them valid both as signed bytes (for ARM) and as unsigned ones (for x86). */
+
+enum {
+    PANEL = 16,
+    TILE_ROWS = 6, /* with two registers of centers, they fill AVX2's sixteen */
+    BYTE_ZERO = 64,
+    MOST_CENTER_BYTE = 63,
+    MOST_ROW_BYTE = 127,
+    /* AVX2 is twice as fast if it sums in 16 bits, which it does over a run of words: the first
+     * halves of the words in one sum, and the second halves in another. Vectors are scaled so that
+     * neither half of a run is longer than this. Rounding adds at most 4, and 181² < 2¹⁵. */
+    RUN_WORDS = 32,
+    MOST_HALF_LENGTH = 176,
+    ROW_UNIT = 32,   /* rows are padded with zeros to a multiple of so many dimensions */
+    FETCH_LINES = 8, /* prefetched in each run: more would stall on memory */
+};
+
+/* Memory that will be read next, to be fetched a little at a time. */
+typedef struct {
+    const char *next, *end;
+} Ahead;
+
+/* dots[r * stride + c] is to be the product of rows[r] and center c of the panels. */
+typedef struct {
+    const int32_t *rows[TILE_ROWS], *panels;
+    int64_t words, width, stride; /* width is the number of centers, in whole panels */
+    void *dots;
+    Ahead ahead;
+} Tile;
+
+static inline void fetch_some(Ahead *ahead) {
+    for (int i = 0; i < FETCH_LINES && ahead->next < ahead->end; i++, ahead->next += CACHE_LINE)
+        __builtin_prefetch(ahead->next, 0, 2);
+}
+
+/* What BYTE_ZERO adds to each product with this row. */
+static inline __attribute__((always_inline)) int32_t excess(const int32_t *row, int64_t words) {
+    int32_t sum = 0;
+    for (int64_t j = 0; j < 4 * words; j++) sum += ((const int8_t *)row)[j];
+    return BYTE_ZERO * sum;
+}

@@ -1,0 +1,34 @@
+/* Dot products of bytes for AVX-512 VNNI. The includer defines TARGET. */
+
+enum { VNNI_PANELS = 4 }; /* at once: 24 sums, of 32 registers */
+
+TARGET static inline __attribute__((always_inline)) void
+panels_vnni(Tile *tile, int64_t center, const int count, const int32_t *starts) {
+    const int32_t *line = tile->panels + center * tile->words;
+    __m512i sums[TILE_ROWS][VNNI_PANELS], centers[VNNI_PANELS];
+    for (int r = 0; r < TILE_ROWS; r++)
+        for (int p = 0; p < count; p++) sums[r][p] = _mm512_set1_epi32(starts[r]);
+    for (int64_t word = 0; word < tile->words; word++, line += PANEL) {
+        if (word % (RUN_WORDS / 2) == 0) fetch_some(&tile->ahead);
+        for (int p = 0; p < count; p++)
+            centers[p] = _mm512_loadu_si512(line + p * PANEL * tile->words);
+        for (int r = 0; r < TILE_ROWS; r++) {
+            __m512i values = _mm512_set1_epi32(tile->rows[r][word]);
+            for (int p = 0; p < count; p++)
+                sums[r][p] = _mm512_dpbusd_epi32(sums[r][p], centers[p], values);
+        }
+    }
+    for (int r = 0; r < TILE_ROWS; r++)
+        for (int p = 0; p < count; p++)
+            _mm512_storeu_si512((int32_t *)tile->dots + r * tile->stride + center + p * PANEL,
+                                sums[r][p]);
+}
+
+TARGET static void byte_dots_vnni(Tile *tile) {
+    int32_t starts[TILE_ROWS];
+    for (int r = 0; r < TILE_ROWS; r++) starts[r] = -excess(tile->rows[r], tile->words);
+    int64_t center = 0;
+    for (; center + VNNI_PANELS * PANEL <= tile->width; center += VNNI_PANELS * PANEL)
+        panels_vnni(tile, center, VNNI_PANELS, starts);
+    for (; center < tile->width; center += PANEL) panels_vnni(tile, center, 1, starts);
+}

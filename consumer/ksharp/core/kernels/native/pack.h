@@ -1,0 +1,102 @@
+/* Centers and rows as words: scaled offsets from the origin, in bytes or float32. Part of loops.h. */
+
+INLINE Lanes NAMED(choose)(Keys where, Lanes yes, Lanes no) {
+    return (Lanes)(((Keys)yes & where) | ((Keys)no & ~where));
+}
+
+/* Write a vector's scaled offsets from the origin. The padding after them is left at zero. */
+INLINE void NAMED(shift)(const Frame *frame, Points points, int64_t row) {
+    const char *values = row_at(points, row);
+    float *restrict offsets = frame->offsets;
+    if (points.wide) {
+        const double *origin = frame->origin, scale = frame->scale;
+        for (int64_t j = 0; j < points.dim; j++)
+            offsets[j] = (float)((((const double *)values)[j] - origin[j]) * scale);
+    } else {
+        const float *high = frame->high, *low = frame->low, scale = (float)frame->scale;
+        for (int64_t j = 0; j < points.dim; j++)
+            offsets[j] = (((const float *)values)[j] - high[j]) * scale - low[j];
+    }
+}
+
+/* The offsets' squared length, and the least step at which they fit bytes of at most `most`. */
+INLINE Terms NAMED(size_up)(const float *offsets, int64_t padded, float most) {
+    float norm = 0, half_norm = 0, largest = 0;
+    for (int64_t first = 0; first < padded; first += 4 * RUN_WORDS) {
+        int64_t end = first + 4 * RUN_WORDS < padded ? first + 4 * RUN_WORDS : padded;
+        Lanes squares[ROW_UNIT / LANES] = {0};
+        for (int64_t j = first; j < end; j += ROW_UNIT)
+            for (int v = 0; v < ROW_UNIT / LANES; v++) {
+                Lanes values = ((const Lanes *)(offsets + j))[v];
+                squares[v] += values * values;
+            }
+        for (int v = 1; v < ROW_UNIT / LANES; v++) squares[0] += squares[v];
+        Quad sums = NAMED(fold)(squares[0]);
+        float front = sums[0] + sums[1], back = sums[2] + sums[3];
+        norm += front + back;
+        half_norm = larger(half_norm, larger(front, back));
+    }
+    int32_t bits = 0; /* of a positive float, which order as integers do */
+    for (int64_t j = 0; j < padded; j++) {
+        int32_t value;
+        memcpy(&value, offsets + j, sizeof value);
+        bits = (value & INT32_MAX) > bits ? value & INT32_MAX : bits;
+    }
+    memcpy(&largest, &bits, sizeof largest);
+    float step = larger(largest / most, sqrtf(half_norm) / MOST_HALF_LENGTH);
+    return (Terms){norm, larger(step, LEAST_STEP), sqrtf(norm), 0};
+}
+
+/* Write the offsets as multiples of the step, and return the length of what rounding took off. */
+INLINE float NAMED(narrow)(const float *restrict offsets, int64_t padded, float step,
+                           int8_t *restrict bytes) {
+    /* Adding this to a small float leaves its nearest integer in the lowest bits. */
+    const float rounder = 0x1.8p23f, inverse = 1 / step;
+    Lanes squares[ROW_UNIT / LANES] = {0};
+    for (int64_t j = 0; j < padded; j += ROW_UNIT) {
+        Keys rounded[ROW_UNIT / LANES];
+        for (int v = 0; v < ROW_UNIT / LANES; v++) {
+            Lanes values = ((const Lanes *)(offsets + j))[v], shifted = values * inverse + rounder;
+            Lanes rest = values - (shifted - rounder) * step;
+            squares[v] += rest * rest;
+            rounded[v] = (Keys)shifted;
+        }
+#pragma omp simd
+        for (int i = 0; i < ROW_UNIT; i++) bytes[j + i] = (int8_t)((const int32_t *)rounded)[i];
+    }
+    for (int v = 1; v < ROW_UNIT / LANES; v++) squares[0] += squares[v];
+    return sqrtf(NAMED(total)(squares[0]));
+}
+
+INLINE Terms NAMED(to_words)(const Frame *frame, Points points, int64_t row, int narrow, float most,
+                             int32_t *words) {
+    int64_t padded = round_up(points.dim, ROW_UNIT);
+    NAMED(shift)(frame, points, row);
+    Terms terms = NAMED(size_up)(frame->offsets, padded, most);
+    if (narrow) {
+        terms.error = NAMED(narrow)(frame->offsets, padded, terms.step, (int8_t *)words);
+    } else {
+        terms.step = 1;
+        memcpy(words, frame->offsets, padded * sizeof(float));
+    }
+    return terms;
+}
+
+TARGET static void NAMED(pack)(const Packed *packed, const Frame *frame) {
+    int narrow = is_narrow(packed);
+    int32_t *words = frame->words;
+    for (int64_t slot = 0; slot < packed->slots; slot++) {
+        Terms terms = {INFINITY, 0, 0, 0};
+        if (packed->members[slot] < packed->count)
+            terms = NAMED(to_words)(frame, packed->centers, packed->members[slot], narrow,
+                                    MOST_CENTER_BYTE, words);
+        else memset(words, 0, packed->words * sizeof *words);
+        for (int64_t j = 0; narrow && j < 4 * packed->words; j++) ((int8_t *)words)[j] += BYTE_ZERO;
+        int32_t *column = packed->panels + slot / PANEL * PANEL * packed->words + slot % PANEL;
+        for (int64_t word = 0; word < packed->words; word++) column[word * PANEL] = words[word];
+        packed->norms[slot] = terms.norm;
+        packed->steps[slot] = terms.step;
+        packed->lengths[slot] = terms.length;
+        packed->errors[slot] = terms.error;
+    }
+}

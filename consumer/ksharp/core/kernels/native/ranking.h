@@ -1,0 +1,158 @@
+/* What the search of packed centers works on, and its steps that need no vector instructions.
+ * ../numpy_loops.py states what it computes. */
+
+/* Scaled offsets below these are lost to underflow, and squares above the last may overflow. */
+#define LEAST_STEP 1e-17f
+#define LEAST_DOUBT 1e-30f
+#define MOST_NORM 1e30f
+/* Rounding errors mostly cancel. A search that need not be exact allows for so many standard
+ * deviations of their sum, in place of the worst case. */
+#define DEVIATIONS 4
+enum { PROBING_ROWS = 2040 }; /* sorted by list at once: more fill the tiles, and leave the cache */
+
+typedef float Word __attribute__((may_alias));
+
+/* A vector's squared length, the value of one unit of its words, its length, and the length of
+ * its rounding error. */
+typedef struct {
+    float norm, step, length, error;
+} Terms;
+
+/* Slot s holds center members[s], or none if that is `count`. */
+typedef struct {
+    Points centers;
+    int64_t count, slots, words;
+    const int64_t *members;
+    int32_t *panels;
+    float *norms, *steps, *lengths, *errors; /* each slot's Terms */
+} Packed;
+
+/* Where offsets are taken from, and room for one vector's. */
+typedef struct {
+    const double *origin;
+    double scale;
+    float *high, *low; /* the origin rounded to float32, and the rest of it, scaled */
+    float *offsets;
+    int32_t *words;
+} Frame;
+
+typedef struct {
+    int64_t first, width; /* slots */
+} Span;
+
+/* One row's search. */
+typedef struct {
+    int64_t row;
+    Terms terms;
+    float base, per_norm, per_length, per_error; /* see DOUBT */
+    float bar;     /* the scaled distance that a center must beat, rounded up */
+    int doubtful;  /* estimates above the bar must be looked at too */
+    int overflows; /* float32 cannot hold the row, so every center is measured */
+} Query;
+
+/* How far an estimate may be out, given a center's Terms. For one center, or a register of them. */
+#define DOUBT(query, norm, length, error)                                                          \
+    ((query)->base + (query)->per_norm * (norm) + (query)->per_length * (length) +                 \
+     (query)->per_error * (error))
+
+typedef struct {
+    Points points;
+    Packed packed;
+    int64_t size, places; /* rows, and centers wanted for each */
+    int64_t lists, probes_each;
+    const int64_t *starts, *probes;
+    float tolerance;
+    double unit; /* the squared distance that is 1 when scaled */
+    int64_t *labels, measured;
+    double *distances;
+    void (*byte_dots)(Tile *);
+    /* Room for a block of rows, which is searched together. */
+    int64_t block, *visits;
+    Query *queries;
+    int32_t *words;
+    float *dots;
+} Rank;
+
+static inline float larger(float one, float other) { return one > other ? one : other; }
+
+static inline int is_narrow(const Packed *packed) { return packed->words < packed->centers.dim; }
+
+static inline int64_t row_words(const Packed *packed) {
+    return round_up(packed->centers.dim, ROW_UNIT) / (is_narrow(packed) ? 4 : 1);
+}
+
+static inline void *lines(int64_t bytes) {
+    return aligned_alloc(CACHE_LINE, round_up(bytes + 1, CACHE_LINE));
+}
+
+/* The caller frees frame.high, which is NULL if memory ran out. */
+static Frame make_frame(const double *origin, double scale, int64_t dim) {
+    int64_t padded = round_up(dim, ROW_UNIT);
+    float *room = lines(4 * padded * sizeof *room);
+    if (!room) return (Frame){0};
+    memset(room, 0, 4 * padded * sizeof *room);
+    Frame frame = {origin, scale, room, room + padded, room + 2 * padded,
+                   (int32_t *)(room + 3 * padded)};
+    for (int64_t j = 0; j < dim; j++) {
+        frame.high[j] = (float)origin[j];
+        frame.low[j] = (float)((origin[j] - frame.high[j]) * scale);
+    }
+    return frame;
+}
+
+/* Whether there was memory. Either way, the caller calls free_room. */
+static int make_room(Rank *job, int64_t widest) {
+    job->block = job->probes_each ? PROBING_ROWS : TILE_ROWS;
+    job->visits = lines((job->lists + 2 + job->block * (job->probes_each + 1)) * sizeof(int64_t));
+    job->queries = lines(job->block * sizeof(Query));
+    job->words = lines(job->block * row_words(&job->packed) * sizeof(int32_t));
+    job->dots = lines(TILE_ROWS * widest * sizeof(float));
+    return job->visits && job->queries && job->words && job->dots;
+}
+
+static void free_room(Rank *job) {
+    free(job->visits), free(job->queries), free(job->words), free(job->dots);
+}
+
+/* For each list, the rows of the block that probe it. With no probes, all search the first. */
+static inline Groups plan_visits(const Rank *job, int64_t first, int64_t size) {
+    Groups visits = {job->probes_each ? job->lists : 1, job->visits, job->visits + job->lists + 2};
+    const int64_t *probes = job->probes + first * job->probes_each;
+    int64_t *starts = memset(visits.starts, 0, (job->lists + 2) * sizeof(int64_t));
+    if (!job->probes_each) {
+        for (; starts[1] < size; starts[1]++) visits.rows[starts[1]] = starts[1];
+        return visits;
+    }
+    for (int64_t i = 0; i < size * job->probes_each; i++) starts[probes[i] + 2]++;
+    for (int64_t list = 0; list < job->lists; list++) starts[list + 2] += starts[list + 1];
+    for (int64_t row = 0; row < size; row++)
+        for (int64_t i = 0; i < job->probes_each; i++) visits.rows[starts[*probes++ + 1]++] = row;
+    return visits;
+}
+
+/* With x and c rounded by e and f, x·c is out by at most |e||c| + (|x| + |e|)|f|. */
+static inline Query begin_query(const Rank *job, int64_t row, Terms terms) {
+    float dim = (float)job->points.dim, rounding = (dim + 32) * FLT_EPSILON;
+    float share = job->tolerance > 0 ? DEVIATIONS / sqrtf(2 * dim) : 1;
+    float twice = 2 * (1 + rounding) * (share < 1 ? share : 1);
+    for (int64_t i = row * job->places; i < (row + 1) * job->places; i++)
+        job->labels[i] = 0, job->distances[i] = INFINITY;
+    return (Query){row, terms, rounding * terms.norm + LEAST_DOUBT * dim, rounding,
+                   twice * terms.error, twice * (terms.length + terms.error), FLT_MAX,
+                   !(job->tolerance > 0), !(terms.norm < MOST_NORM)};
+}
+
+/* Keep the row's nearest in order, with ties to the lower label. */
+static inline void place(const Rank *job, Query *query, int64_t label, double distance) {
+    int64_t *labels = job->labels + query->row * job->places, at = job->places;
+    double *distances = job->distances + query->row * job->places;
+    for (; at > 0; at--) {
+        double other = distances[at - 1];
+        if (!(distance < other || (distance == other && label < labels[at - 1]))) break;
+        if (at < job->places) labels[at] = labels[at - 1], distances[at] = other;
+    }
+    if (at == job->places) return;
+    labels[at] = label, distances[at] = distance;
+    double bar = distances[job->places - 1] / job->unit * (1 + FLT_EPSILON);
+    query->bar = bar < FLT_MAX ? (float)bar : FLT_MAX;
+}

@@ -1,0 +1,105 @@
+"""Centers laid out for the search: as bytes where those tell them apart, or else as float32."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
+from ksharp.core.kernels import loops
+from ksharp.core.kernels.numpy_loops import PANEL
+
+_CACHE_LINE = 64
+# With fewer dimensions or centers, rounding a row to bytes takes longer than it saves.
+_LEAST_BYTE_DIM, _LEAST_BYTE_CENTERS = 24, 48
+# Measuring one distance costs about as much as bytes save on so many centers.
+_CENTERS_PER_MEASURE = 10
+_TRIAL_ROWS = 12
+_MOST_EXPONENT = 100  # of the scale, which float32 must hold
+
+
+class Ranking(NamedTuple):
+    labels: Ints  # (n, count), nearest first
+    distances: Float64s  # (n, count), squared
+    measured: int  # distances for which an estimate would not do
+
+
+class PackedCenters:
+    """Centers (k, dim) in lists, where `owners` gives each one's list. By default there is one."""
+
+    def __init__(self, centers: Float64s, owners: Ints | None = None) -> None:
+        count, dim = centers.shape
+        self.count = count
+        self._centers, self._origin = centers, _origin(centers)
+        reach = max(
+            (centers.max(axis=0) - self._origin).max(), (self._origin - centers.min(axis=0)).max()
+        )
+        exponent = max(-_MOST_EXPONENT, min(_MOST_EXPONENT, math.frexp(reach)[1]))
+        self._scale = np.float64(2.0**-exponent)
+        self._starts, self._members = _slots(
+            np.zeros(count, np.int64) if owners is None else owners
+        )
+        self.in_bytes = (
+            dim >= _LEAST_BYTE_DIM and count >= _LEAST_BYTE_CENTERS and loops.backend.has_bytes()
+        )
+        self._pack()
+        if self.in_bytes and self._too_coarse():
+            self.in_bytes = False
+            self._pack()
+
+    def rank(
+        self, points: Floats, count: int, tolerance: float, probes: Ints | None = None
+    ) -> Ranking:
+        """Each point's `count` nearest centers, in the lists of its row of `probes` or in all.
+
+        A distance may be out by about `tolerance` of itself. At 0 the answer is exact.
+        """
+        size = len(points)
+        labels, distances = np.empty((size, count), np.int64), np.empty((size, count))
+        starts, measured = self._starts, np.zeros(1, np.int64)
+        if probes is None:
+            starts, probes = starts[[0, -1]], np.empty((size, 0), np.int64)
+        query = loops.as_points(points), probes, np.float64(tolerance)
+        loops.backend.rank(*self._arrays(), starts, *query, labels, distances, measured)
+        return Ranking(labels, distances, int(measured[0]))
+
+    def _arrays(self) -> tuple[Float64s, Float64s, np.float64, Ints, Float32s, Float32s]:
+        return self._centers, self._origin, self._scale, self._members, self._panels, self._terms
+
+    def _pack(self) -> None:
+        slots, dim = len(self._members), len(self._origin)
+        words = math.ceil(dim / 4) if self.in_bytes else dim
+        self._panels = _aligned(slots // PANEL, words * PANEL)
+        self._terms = _aligned(4, slots)
+        loops.backend.pack(*self._arrays())
+
+    def _too_coarse(self) -> bool:
+        """Whether finding a few centers' neighbours leaves too many distances in doubt."""
+        trial = self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
+        doubts = self.rank(trial, 2, 0).measured / len(trial) - 2
+        return doubts * _CENTERS_PER_MEASURE > len(self._centers)
+
+
+def _origin(centers: Float64s) -> Float64s:
+    """The middle of a few centers: near most of them, whatever outliers there are."""
+    few = np.sort(centers[:: len(centers) // 17 + 1], axis=0)
+    quarter = len(few) // 4
+    middle: Float64s = few[quarter : len(few) - quarter].mean(axis=0)
+    return middle
+
+
+def _slots(owners: Ints) -> tuple[Ints, Ints]:
+    """Where each list starts, and each slot's center. Gaps fill each list's last panel."""
+    sizes = np.bincount(owners)
+    gaps = -sizes % PANEL
+    starts = np.append(0, np.cumsum(sizes + gaps))
+    order = np.argsort(owners, kind="stable")
+    members = np.full(starts[-1], len(owners))
+    members[np.arange(len(owners)) + (np.cumsum(gaps) - gaps)[owners[order]]] = order
+    return starts, members
+
+
+def _aligned(rows: int, columns: int) -> Float32s:
+    room = np.empty(rows * columns + _CACHE_LINE // 4, np.float32)
+    skip = -room.ctypes.data % _CACHE_LINE // 4
+    return room[skip : skip + rows * columns].reshape(rows, columns)
