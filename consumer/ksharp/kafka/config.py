@@ -63,7 +63,6 @@ def reader_config(base: Config, group: str) -> Config:
         "fetch.max.bytes": FETCH_BYTES,
         "max.partition.fetch.bytes": FETCH_BYTES,
         "fetch.queue.backoff.ms": 5,
-        "fetch.wait.max.ms": 100,
         "fetch.error.backoff.ms": 100,
         **base,
         "group.id": group,

@@ -1,6 +1,10 @@
 """A group member on the input topic."""
 
+import math
 import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
@@ -8,6 +12,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from ksharp.errors import KsharpError
 from ksharp.kafka.config import Config
 from ksharp.kafka.failures import attempt, failure, new_client
+from ksharp.kafka.unreadable import Detour, is_unreadable, stand_in
 from ksharp.runtime.ports import Assignment
 from ksharp.runtime.records import Batch, Offsets
 
@@ -16,18 +21,26 @@ _METADATA_HEAD = struct.Struct("=7si")
 
 
 class KafkaSource:
-    def __init__(self, config: Config, topic: str) -> None:
+    def __init__(self, config: Config, topic: str, batch_bytes: float = math.inf) -> None:
+        """A batch's values add up to at most `batch_bytes`, unless it is a single record."""
         self.assignment = Assignment(frozenset(), 0)
         self._topic = topic
         self._consumer = new_client(Consumer, config)
+        self._detour = Detour(self._consumer, config)
+        self._batch_bytes = batch_bytes
         self._paused = True
+        self._starts: Offsets = {}
+        # Fetched and not yet delivered, in this order.
+        self._rest = Batch()
+        self._stand_ins: Iterator[Message] = iter(())
         self._join()
 
     def poll(self, max_records: int, timeout_s: float) -> Batch:
-        with attempt(f"read {self._topic}"):
-            messages = consume_queued(self._consumer, max_records, timeout_s)
-        batch = self._sift(messages) if any(map(Message.error, messages)) else _plain(messages)
-        return Batch() if self._paused else batch
+        fetched = self._rest if self._rest.records else self._fetch(max_records, timeout_s)
+        if self._paused:
+            return Batch()
+        batch, self._rest = _split(fetched, max_records, self._batch_bytes)
+        return batch
 
     def resume(self, offsets: Offsets) -> None:
         partitions = [TopicPartition(self._topic, p, offset) for p, offset in offsets.items()]
@@ -36,10 +49,12 @@ class KafkaSource:
             self._consumer.incremental_unassign(partitions)
             self._consumer.resume(partitions)
             self._consumer.incremental_assign(partitions)
-        self._paused = False
+        self._paused, self._starts = False, dict(offsets)
+        self._rest, self._stand_ins = Batch(), iter(())
 
     def pause(self) -> None:
         self._paused = True
+        self._rest, self._stand_ins = Batch(), iter(())
         with attempt(f"pause {self._topic}"):
             self._consumer.pause(self._consumer.assignment())
 
@@ -81,9 +96,17 @@ class KafkaSource:
             self.assignment = Assignment(partitions, self.assignment.epoch + 1)
             self.pause()
 
+    def _fetch(self, max_records: int, timeout_s: float) -> Batch:
+        if stand_ins := list(islice(self._stand_ins, max_records)):
+            return _plain(stand_ins)
+        with attempt(f"read {self._topic}"):
+            messages = consume_queued(self._consumer, max_records, timeout_s)
+        return self._sift(messages) if any(map(Message.error, messages)) else _plain(messages)
+
     def _sift(self, messages: list[Any]) -> Batch:
         records = []
         positions = {}
+        unreadable = {}  # by partition, since the error repeats
         for message in messages:
             error = message.error()
             if error is None:
@@ -92,19 +115,38 @@ class KafkaSource:
             elif error.code() == KafkaError._PARTITION_EOF:
                 # This steps past a last transaction marker, so that lag can reach 0.
                 positions[message.partition()] = message.offset()
+            elif is_unreadable(message) and not self._paused:
+                unreadable[message.partition()] = message
             else:
                 problem = failure(error, f"read {self._topic}")
                 if error.code() == KafkaError._FATAL:
                     raise KsharpError(str(problem))
                 if isinstance(problem, KsharpError) or not self._paused:
                     raise problem
+        self._stand_ins = chain(*map(self._step_over, unreadable.values()))
         return Batch(records, positions)
+
+    def _step_over(self, failure: Any) -> Iterator[Message]:
+        batch = self._detour.step_over(failure)
+        first = max(batch.start, self._starts[failure.partition()])
+        return (stand_in(failure, offset, batch) for offset in range(first, batch.stop))
 
 
 def consume_queued(consumer: Consumer, max_records: int, timeout_s: float) -> list[Message]:
     """Taking only what is queued bounds a batch in bytes, whatever the records' size."""
     messages = consumer.consume(max_records, 0)
     return consumer.consume(1, timeout_s) if timeout_s and not messages else messages
+
+
+def _split(batch: Batch, max_records: int, max_bytes: float) -> tuple[Batch, Batch]:
+    """As much as is within both limits, or the first record; and the rest."""
+    records: Any = batch.records
+    if len(records) <= max_records and sum(map(len, records)) <= max_bytes:
+        return batch, Batch()
+    count = max(1, bisect_right(list(accumulate(map(len, records[:max_records]))), max_bytes))
+    if count == len(records):
+        return batch, Batch()
+    return _plain(records[:count]), Batch(records[count:], batch.positions)
 
 
 def _plain(messages: list[Any]) -> Batch:

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 from confluent_kafka import (
     Consumer,
@@ -32,6 +34,9 @@ from ksharp.settings.connection import ConnectionSettings
 TIMEOUT_S = 8.0
 _PENDING_S = 15.0
 _FRAMING_BYTES = 512
+# A read learns of a topic's end from an empty fetch, so a short wait makes restores quick. It is
+# not for the input: Kafka 3.6 and 3.7 give up a read from tiered storage after the same time.
+_PROMPT: Config = {"fetch.wait.max.ms": 20}
 
 
 class MissingTopicError(KsharpError):
@@ -39,10 +44,21 @@ class MissingTopicError(KsharpError):
 
 
 class KafkaStore:
+    _isolation = IsolationLevel.READ_UNCOMMITTED
+
     def __init__(self, config: Config, admin: AdminClient) -> None:
         self.config = config
         self.forgone: set[str] = set()  # optional topics that this process goes without
         self._admin: AdminClient | None = admin
+
+    def stable(self) -> Self:
+        """A view whose topics end at the oldest open transaction, so that no read waits for one.
+
+        It is for commands that only look: a killed service's transaction can stay for a minute.
+        """
+        view = copy(self)
+        view._isolation = IsolationLevel.READ_COMMITTED
+        return view
 
     @contextmanager
     def admin(self, action: str) -> Iterator[AdminClient]:
@@ -121,17 +137,14 @@ class KafkaStore:
         return {p.partition: p.offset for p in found if p.offset >= 0}
 
     def read(self, topic: str) -> Iterator[Record]:
-        return self.read_between(topic, self.extents(topic))
+        return _read(_PROMPT | self.config, topic, self.extents(topic))
 
     def read_between(self, topic: str, extents: Mapping[int, Extent]) -> Iterator[Record]:
-        if filled := {p: at for p, at in extents.items() if at.end > at.first}:
-            starts = {(topic, partition): at.first for partition, at in filled.items()}
-            with closing(KafkaTail(self.config, starts)) as tail:
-                yield from tail.read_to({partition: at.end for partition, at in filled.items()})
+        return _read(self.config, topic, extents)
 
     def tail(self, topics: Sequence[str]) -> KafkaTail:
         starts = {(topic, p): at.first for topic in topics for p, at in self.extents(topic).items()}
-        return KafkaTail(self.config, starts)
+        return KafkaTail(_PROMPT | self.config, starts)
 
     def write(self, outputs: Sequence[Output]) -> None:
         try:
@@ -148,7 +161,7 @@ class KafkaStore:
         with self.admin(f"read the offsets of topic {topic}") as admin:
             futures = admin.list_offsets(
                 {TopicPartition(topic, partition): spec for partition in partitions},
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                isolation_level=self._isolation,
                 request_timeout=TIMEOUT_S,
             )
             found = {at.partition: future.result().offset for at, future in futures.items()}
@@ -159,6 +172,13 @@ class KafkaStore:
                     f"Cannot read the offsets of topic {topic}: no answer for partitions {unknown}."
                 )
         return found
+
+
+def _read(config: Config, topic: str, extents: Mapping[int, Extent]) -> Iterator[Record]:
+    if filled := {p: at for p, at in extents.items() if at.end > at.first}:
+        starts = {(topic, partition): at.first for partition, at in filled.items()}
+        with closing(KafkaTail(config, starts)) as tail:
+            yield from tail.read_to({partition: at.end for partition, at in filled.items()})
 
 
 def open_store(connection: ConnectionSettings) -> KafkaStore:

@@ -10,6 +10,7 @@ from ksharp.errors import TransientError
 from ksharp.kafka.config import Config, reader_config
 from ksharp.kafka.failures import attempt, failure, new_client
 from ksharp.kafka.source import consume_queued
+from ksharp.kafka.unreadable import Detour, is_unreadable, stand_in
 from ksharp.runtime.records import Record
 
 _BATCH_RECORDS = 5000
@@ -22,8 +23,9 @@ class KafkaTail:
     def __init__(self, base: Config, starts: Mapping[tuple[str, int], int]) -> None:
         """`starts` holds the first offset to read, by topic and partition."""
         # The client wants a group's name. The group is never joined, and needs no ACL.
-        config = reader_config({"fetch.wait.max.ms": 20, **base}, "ksharp-reader")
+        config = reader_config(base, "ksharp-reader")
         self._consumer = new_client(Consumer, config)
+        self._detour = Detour(self._consumer, config)
         self._consumer.assign([TopicPartition(*at, offset) for at, offset in starts.items()])
 
     def poll(self, timeout_s: float = 0.0) -> Sequence[Record]:
@@ -61,6 +63,9 @@ class KafkaTail:
             error = message.error()
             if error is None or error.code() == KafkaError._PARTITION_EOF:
                 taken.append(message)
+            elif is_unreadable(message):
+                batch = self._detour.step_over(message)
+                taken.append(stand_in(message, batch[-1], batch))
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise failure(error, f"read {message.topic()}")
         return taken

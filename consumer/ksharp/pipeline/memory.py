@@ -2,6 +2,7 @@
 
 from ksharp.core.params import Params
 from ksharp.core.spec import Spec
+from ksharp.decode.outcomes import MAX_RECORD_ROWS, MAX_RECORD_VALUES
 
 MIB = 2**20
 # Python and its libraries, the Kafka client's queues, one batch, and rejects or labels in waiting.
@@ -25,6 +26,13 @@ def peak_bytes(role: str, spec: Spec, params: Params, max_models: int, tier: int
         split = bool(spec.model_by or spec.forgetting.window_ms)
         rows = copies * ((4 if split else 2) * params.chunk_size + 4 * params.cells)
     return BASE_BYTES + rows * (params.dim + _BOOKKEEPING_NUMBERS) * _NUMBER_BYTES
+
+
+def batch_bytes(dim: int) -> int:
+    """The most input to decode at once. A number takes a byte or more, so a batch this small holds
+    no more than the largest record does, however its records differ from those before.
+    """
+    return min(MAX_RECORD_ROWS * dim, MAX_RECORD_VALUES)
 
 
 def most_cells(spec: Spec, params: Params, max_models: int) -> int:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import signal
 import sys
 import time
@@ -20,6 +21,7 @@ from ksharp.ops.metrics import Metrics, RoleName, RoleObserver
 from ksharp.ops.server import serve
 from ksharp.pipeline.jobs import SET_UP, JobSetup
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
+from ksharp.pipeline.memory import batch_bytes
 from ksharp.runtime.loop import Loop
 from ksharp.runtime.records import system_clock
 from ksharp.runtime.threads import HelperThread, running
@@ -73,7 +75,12 @@ def _loop(
     store: KafkaStore, settings: PipelineSettings, setup: JobSetup, observer: RoleObserver
 ) -> Loop:
     protocol = settings.service.group_protocol
-    source = KafkaSource(member_config(store.config, setup.group, protocol), setup.topic)
+    reads_vectors = setup.topic == settings.connection.names.vectors
+    source = KafkaSource(
+        member_config(store.config, setup.group, protocol),
+        setup.topic,
+        batch_bytes(settings.model.spec().space.dim) if reads_vectors else math.inf,
+    )
     config = transaction_config(store.config, setup.transactional_id, setup.transaction_timeout_ms)
     sink = KafkaSink(config, setup.topic)
     return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)

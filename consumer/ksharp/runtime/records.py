@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 # The next offset to read, by partition of the input topic.
 Offsets = Mapping[int, int]
 Headers = Sequence[tuple[str, bytes | None]]
+# Marks an empty record that stands in for one that the client could not unpack, and says why.
+UNREADABLE_HEADER = "ksharp.unreadable"
 
 
 class Record(Protocol):
