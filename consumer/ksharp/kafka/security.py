@@ -1,11 +1,18 @@
 """TLS and SASL settings, as librdkafka wants them."""
 
+import logging
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.settings.connection import ConnectionSettings
+
+log = logging.getLogger(__name__)
+
+# The client asks for a new token shortly before the expiry that it was told.
+_SIGN_AGAIN_S = 10.0
 
 
 def security_config(connection: ConnectionSettings) -> dict[str, Any]:
@@ -65,15 +72,22 @@ def _msk_signer(region: str) -> Callable[[str], tuple[str, float]]:
     with needs_extra("msk", "AWS_MSK_IAM"):
         from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 
-    def sign(_: str) -> tuple[str, float]:
-        token, expiry_ms = MSKAuthTokenProvider.generate_auth_token(region)
-        return token, expiry_ms / 1000
-
     # The client would hide the signer's complaint behind a timeout of its own.
     try:
-        sign("")
+        token, _ = MSKAuthTokenProvider.generate_auth_token(region)
     except Exception as error:  # the signer lets its libraries' errors through
         raise KsharpError(
             f"Cannot get an MSK IAM token for {region}: {error}. Check the AWS credentials."
         ) from error
+
+    def sign(_: str) -> tuple[str, float]:
+        """It never raises: that would end whichever call of the client it happens to run in."""
+        nonlocal token
+        try:
+            token, expiry_ms = MSKAuthTokenProvider.generate_auth_token(region)
+        except Exception as error:
+            log.warning("cannot renew the MSK IAM token, so the last one serves: %s", error)
+            return token, time.time() + _SIGN_AGAIN_S
+        return token, expiry_ms / 1000
+
     return sign
