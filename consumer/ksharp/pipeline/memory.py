@@ -2,7 +2,7 @@
 
 from ksharp.core.params import Params
 from ksharp.core.spec import Spec
-from ksharp.decode.outcomes import MAX_RECORD_ROWS, MAX_RECORD_VALUES
+from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES
 
 MIB = 2**20
 # Python and its libraries, the Kafka client's queues, one batch, and rejects or labels in waiting.
