@@ -18,6 +18,7 @@ from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.rejects import Skip, too_many
 from ksharp.decode.vectors import VectorReader
+from ksharp.decode.where import Condition, skipping
 from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.runtime.records import Record
 
@@ -44,6 +45,7 @@ class BatchDecoder:
     space: Space
     columns: dict[str, Column]  # by their names in `Rows.values`
     clock: EventClock
+    where: Sequence[Condition] = ()
 
     def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
         # Arbitrary bytes hold signalling NaNs, and a cast warns of those.
@@ -55,24 +57,37 @@ class BatchDecoder:
         paths = [column for column in self.columns.values() if isinstance(column, Path)]
         fields: dict[Path, list[Any]] = {path: [None] * len(records) for path in paths}
 
+        on_fields = [one for one in self.where if one.in_value]
+        others = {
+            index
+            for one in self.where
+            if not one.in_value
+            for index, record in enumerate(records)
+            if not one.holds(record)
+        }
+
         def keep_fields(index: int, document: Any) -> None:
+            if on_fields and not all(one.holds(records[index], document) for one in on_fields):
+                others.add(index)
             for path, values in fields.items():
                 values[index] = path.probe(document)
 
-        parts = self._read_fast(records, keep_fields if fields else None)
+        parts = self._read_fast(records, keep_fields if fields or on_fields else None)
         waiting = unread(len(records), parts)
         batch = _interleaved(parts, self._read_each(records, waiting, keep_fields))
         for name, column in self.columns.items():
             found = fields[column] if isinstance(column, Path) else list(map(column, records))
             batch.values[name] = by_row(found, batch)
-        return batch
+        return skipping(batch, others) if others else batch
 
     def usual_width(self, records: Sequence[Record]) -> int | None:
         """The commonest length of a vector under these settings, whatever the dimension."""
         widths = Counter[int]()
         for record in records:
             with suppress(Reject, Skip):
-                widths[self.reader.width(self._parse(record))] += 1
+                document = self._parse(record)
+                if all(one.holds(record, document) for one in self.where):
+                    widths[self.reader.width(document)] += 1
         return max(widths.keys() - {0}, key=widths.__getitem__, default=None)
 
     def hint(self, rejects: Sequence[Reject]) -> str:
@@ -100,6 +115,7 @@ class BatchDecoder:
         for index in waiting:
             try:
                 document = self._parse(records[index])
+                keep_fields(index, document)
                 vectors, reject = self.reader.read(document)
             except Skip:
                 skipped.append(index)
@@ -107,7 +123,6 @@ class BatchDecoder:
             except Reject as whole:
                 rejects.append(whole.at(index))
                 continue
-            keep_fields(index, document)
             found.append(vectors)
             indices += [index] * len(vectors)
             if reject:

@@ -11,6 +11,7 @@ from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import JsonSchemaFormat, RegistryFormat
 from ksharp.decode.vectors import VectorReader
+from ksharp.decode.where import Condition
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.settings.input import InputSettings
 
@@ -18,19 +19,22 @@ from ksharp.settings.input import InputSettings
 def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
     dim = spec.space.dim
     columns = _columns(input, spec)
-    names_fields = any(isinstance(column, Path) for column in columns.values())
+    where = [*map(Condition.parse, input.where)]
+    used = [*columns.values(), *(condition.column for condition in where)]
+    names_fields = any(isinstance(column, Path) for column in used)
     if input.format == "raw" and (names_fields or input.field or input.fields):
         raise KsharpError("--format raw has no fields. Drop the settings that name one.")
     if names_fields and not (input.field or input.fields):
         raise KsharpError(
-            "A weight, time or model from a field needs the vector in a field too. "
-            "Set --field or --fields."
+            "A setting that names a field needs the vector in a field too. Set --field or --fields."
         )
     dtype = DTYPES[input.dtype] if input.dtype else None
     reader = VectorReader(dim, Path(input.field), _fields(input, dim), dtype)
     skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
     clock = EventClock(skew_ms=skew_ms, unit=input.time_unit if input.time_field else "ms")
-    return BatchDecoder(input.format, _format(input, dim), reader, spec.space, columns, clock)
+    return BatchDecoder(
+        input.format, _format(input, dim), reader, spec.space, columns, clock, where
+    )
 
 
 def _format(input: InputSettings, dim: int) -> Format:

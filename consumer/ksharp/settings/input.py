@@ -14,6 +14,11 @@ _DTYPES = [f"float{bits}{order}" for bits in (16, 32, 64) for order in ("le", "b
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
+class _Condition(click.types.StringParamType):
+    name = "FIELD=VALUE"
+    envvar_list_splitter = ","  # a value may hold spaces
+
+
 @dataclass(frozen=True, kw_only=True)
 class InputSettings:
     format: FormatName = setting(
@@ -33,6 +38,12 @@ class InputSettings:
         click.Choice(_DTYPES),
         None,
         default_text="float32le for base64",
+    )
+    where: tuple[str, ...] = setting(
+        "Take only records with FIELD=VALUE or header:NAME=VALUE, and skip the rest. Repeatable.",
+        _Condition(),
+        (),
+        multiple=True,
     )
     weight_field: str | None = setting("Path to each vector's weight.", str, None)
     time_field: str | None = setting(

@@ -1,0 +1,60 @@
+"""Which records a pipeline takes. The others are skipped, whatever they hold."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ksharp.core.admit import Rows, as_number
+from ksharp.decode.columns import Column, model_column
+from ksharp.decode.paths import Path
+from ksharp.errors import KsharpError
+from ksharp.runtime.records import Record
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: Column
+    wanted: str
+
+    @staticmethod
+    def parse(text: str) -> "Condition":
+        """PATH=VALUE, header:NAME=VALUE or key:=VALUE."""
+        name, equals, wanted = text.partition("=")
+        if not (name and equals):
+            raise KsharpError(f"--where expects FIELD=VALUE, found {text!r}.")
+        column = model_column(name) if name.startswith(("header:", "key:")) else Path(name)
+        if isinstance(column, Path) and column.spreads:
+            raise KsharpError(f"--where takes or skips whole records, so {name} can have no *.")
+        return Condition(column, wanted)
+
+    @property
+    def in_value(self) -> bool:
+        return isinstance(self.column, Path)
+
+    def holds(self, record: Record, document: Any = None) -> bool:
+        """`document` is the record's parsed value, which only a field needs."""
+        column = self.column
+        found = column.probe(document) if isinstance(column, Path) else column(record)
+        if isinstance(found, str | bytes):
+            return found == (self.wanted if isinstance(found, str) else self.wanted.encode())
+        if isinstance(found, bool):
+            return self.wanted == str(found).lower()
+        if isinstance(found, int):  # as text, since a float would confuse long ids
+            return self.wanted == str(found)
+        return (number := as_number(found)) is not None and number == as_number(self.wanted)
+
+
+def skipping(batch: Rows, records: Collection[int]) -> Rows:
+    """The batch with these records counted as skipped, and neither read nor rejected."""
+    kept = ~np.isin(batch.indices, list(records))
+    return replace(
+        batch,
+        vectors=batch.vectors[kept],
+        indices=batch.indices[kept],
+        rows=batch.rows[kept],
+        values={name: values[kept] for name, values in batch.values.items()},
+        rejects=[reject for reject in batch.rejects if reject.index not in records],
+        skipped=sorted({*batch.skipped, *records}),
+    )
