@@ -131,7 +131,8 @@ def test_a_result_between_the_parts_of_a_summary_agrees_with_itself():
     document = rig.settle()
     assert document["count"] == document["weight"] == 900
     assert document["cost_bound"] >= true_cost(batch.vectors, load_centers(document).centers)
-    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 900}, 1, full=False)
+    newest = "default", document["version"]
+    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 900}, 1, False, newest)
 
 
 def test_a_result_waits_a_moment_for_the_rest_of_a_summary():

@@ -44,7 +44,7 @@ def test_models_past_the_limit_go_to_the_rejects_with_their_counts():
     assert [(piece.model, piece.count) for piece in pieces] == [("c", 3), ("d", 2)]
     assert [reject.key() for reject in rejects] == [b"c", b"d"]
     assert dict(rejects[0].headers())["ksharp.detail"].startswith(b"3 vectors of model 'c'")
-    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 8}, 2, full=True)
+    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 8}, 2, True, ("a", 2))
 
 
 def test_a_flood_of_rejects_is_committed_early_and_no_result_is_lost(monkeypatch):
@@ -79,7 +79,7 @@ def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypa
     assert [len(report.results) for report in rig.observer.reports] == [2, 2, 1]
     published = [(one["model"], one["version"], one["count"]) for one in rig.documents()]
     assert published == [(name, 1, 1) for name in "abcdefg"]
-    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 7}, 7, full=False)
+    assert read_progress(rig.log.store, rig.names).merged == Merged({0: 7}, 7, False, ("g", 1))
 
 
 def test_the_cells_of_many_large_models_are_saved_before_the_interval_ends(monkeypatch):

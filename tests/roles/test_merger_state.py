@@ -8,7 +8,7 @@ import pytest
 from ksharp.errors import KsharpError
 from ksharp.pipeline.inspect import read_models
 from ksharp.roles.claims import read_progress
-from ksharp.topics.progress import skip_output
+from ksharp.topics.progress import offset_output, skip_output
 from ksharp.topics.state.state import read_state
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, points, setup
 
@@ -80,7 +80,7 @@ def test_a_live_pipelines_models_can_be_read(rig):
     [
         (b"\xff\xfe", "expected msgpack"),
         (None, "expected msgpack"),
-        (b"\x81\xa6schema\x02", "newer"),
+        (b"\x81\xa6schema\x63", "newer"),
     ],
 )
 def test_an_unreadable_summary_stops_the_merger_until_it_is_skipped(rig, value, cause):
@@ -94,8 +94,10 @@ def test_an_unreadable_summary_stops_the_merger_until_it_is_skipped(rig, value, 
             rig.settle()
         rig.restart()
 
-    rig.log.store.write([skip_output(rig.names, rig.names.summaries, 0, offset)])
-    document = rig.settle()
+    worker_offset = offset_output(rig.names, rig.names.worker_group(), 0, rig.input_offset)
+    rig.log.store.write([skip_output(rig.names, rig.names.summaries, 0, offset), worker_offset])
+    rig.idle()
+    document = rig.newest()
     assert (document["count"], document["skipped_summaries"]) == (200, 1)
     assert (document["gap_offsets"], covered(rig)) == (100, {0: 300})
 
@@ -129,6 +131,8 @@ def test_a_state_that_was_written_during_the_read_is_read_again(rig, monkeypatch
     read = rig.log.store.read
 
     def torn_read(topic):
+        if topic != rig.names.state:
+            return read(topic)
         monkeypatch.undo()
         *records, manifest = read(topic)
         rig.log.produce(topic, [manifest.value()], key=manifest.key())
@@ -148,14 +152,6 @@ def test_state_binds_its_meaning_only_once_it_has_a_model(rig):
     rig.spec = replace(rig.spec, forgetting=HALF_LIFE)
     rig.restart()
     with pytest.raises(KsharpError, match="runs with no --half-life"):
-        rig.idle()
-
-
-def test_a_summaries_topic_that_was_made_again_stops_the_merger(rig):
-    rig.merge(noise(rig))
-    rig.log.create_topic(rig.names.summaries)
-    rig.restart()
-    with pytest.raises(KsharpError, match="deleted and made again"):
         rig.idle()
 
 
@@ -181,10 +177,14 @@ def test_a_gap_closes_when_its_summary_comes_late(rig):
     assert (rig.settle()["gap_offsets"], covered(rig)) == (0, {0: 200})
 
 
-def test_a_summary_that_comes_twice_shows_as_an_overlap(rig, caplog):
+def test_a_summary_that_comes_twice_is_never_merged(rig):
     rig.produce(rig.encode(noise(rig)) * 2)
-    assert rig.settle()["overlap_offsets"] == rig.observer.reports[-1].overlap_offsets == 100
-    assert "100 input offsets were summarized twice" in caplog.text
+    with pytest.raises(KsharpError, match=r"100 of .* merged already.*skip-summary --offset 1$"):
+        rig.settle()
+    rig.log.store.write([skip_output(rig.names, rig.names.summaries, 0, 1)])
+    rig.restart()
+    document = rig.settle()
+    assert (document["count"], document["skipped_summaries"]) == (100, 1)
 
 
 def test_the_inputs_start_may_become_known_after_the_merger_has_begun():

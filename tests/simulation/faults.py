@@ -17,7 +17,7 @@ _COMMON = (*_LOOP_CALLS, *_OPEN_CALLS, *_COMMIT_CALLS, *_READ_CALLS, *_WRITE_CAL
 CALLS = {
     "worker": (*_COMMON, "store.committed"),
     "tier": (*_COMMON, "store.committed"),
-    "merger": (*_COMMON, "store.tail", "tail.poll"),
+    "merger": (*_COMMON, "store.has_topic", "store.tail", "tail.poll"),
     "labeller": (*_COMMON, "store.committed", "store.tail", "tail.poll"),
 }
 # These come on every turn or record, so a fault lets more of them pass first.

@@ -11,6 +11,9 @@ NEGLIGIBLE_WEIGHT = MIN_WEIGHT * 2.0**-53
 # Stored weights are relative to a landmark in time, so decay rewrites no cell until it moves.
 _HALF_LIVES_PER_LANDMARK = 16
 
+# By then a model has a thousandth of its weight. Fewer would free places sooner.
+_HALF_LIVES_TO_OUTLIVE = 10
+
 _LEAST_SKEW_MS = 5_000
 _MOST_SKEW_MS = 300_000
 
@@ -50,6 +53,12 @@ class Forgetting:
     def expired(self, time_ms: int, now_ms: int) -> bool:
         window = self.window_at(now_ms)
         return window is not None and time_ms < window[0]
+
+    def outlived(self, time_ms: int, now_ms: int) -> bool:
+        """Whether a model with no data since `time_ms` would have nothing worth keeping now."""
+        if self.half_life_ms:
+            return now_ms - time_ms >= _HALF_LIVES_TO_OUTLIVE * self.half_life_ms
+        return self.expired(time_ms, now_ms)
 
     def landmark_ms(self, now_ms: int) -> int:
         """The time as of which a model's weights are stored."""

@@ -27,8 +27,8 @@ class KnownModels:
         self._names = names
         self._settings = settings
         self._progress = progress
-        self._published = Published()
         self.centers: dict[str, Centers] = {}
+        self._published = Published(removed=lambda model: self.centers.pop(model, None))
         self._adopt(self._published.catch_up(centers_so_far))
 
     def learn(self, records: Sequence[Record]) -> None:

@@ -1,7 +1,7 @@
 """Topics that roles write to, and how a summary passes from one role to the next."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,12 +44,20 @@ def summary_outputs(
 
 
 def read_summary(
-    record: Record, spec: Spec, skips: Skips, tier: int | None = None
+    record: Record,
+    spec: Spec,
+    skips: Skips,
+    tier: int | None = None,
+    vet: Callable[[SummaryMessage], None] = lambda _: None,
 ) -> SummaryMessage | None:
-    """None if it is unreadable and the user has given it up. `tier` is None for the merger."""
+    """None if it is unreadable, or `vet` refuses it, and the user has given it up.
+
+    `tier` is None for the merger.
+    """
     topic, partition, offset = record.topic(), record.partition(), record.offset()
     try:
-        return decode_summary(record.value(), spec)
+        vet(message := decode_summary(record.value(), spec))
+        return message
     except KsharpError as error:
         if (topic, partition, offset) not in skips:
             flags = f"--tier {tier} --partition {partition} " if tier else ""

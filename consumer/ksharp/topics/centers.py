@@ -1,8 +1,10 @@
 """The centers topic: each model's result as a JSON document, whole or in parts."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast, get_args
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -24,6 +26,7 @@ Document = dict[str, Any]
 
 # Room for `part`, `parts` and the key's suffix.
 _NUMBERING_BYTES = 40
+_VERSION = re.compile(rb'"version": ?([0-9]{1,19})')
 
 
 def to_document(
@@ -64,6 +67,22 @@ def to_document(
 def part_key(model: str, part: int) -> bytes:
     name = model.replace("%", "%25").replace("/", "%2F")
     return (f"{name}/{part}" if part else name).encode()
+
+
+def published_versions(records: Iterable[Record]) -> dict[str, int]:
+    """Each model's newest version, in the order written. It parses and keeps no document."""
+    versions: dict[str, int] = {}
+    for record in records:
+        if (model := _model_of(record.key())) is not None:
+            versions.pop(model, None)
+            if found := _VERSION.search(record.value() or b""):
+                versions[model] = int(found[1])
+    return versions
+
+
+def _model_of(key: bytes | None) -> str | None:
+    """The model whose document, or first part, has this key."""
+    return None if not key or b"/" in key else unquote(key.decode(errors="replace"))
 
 
 def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, bytes]]:
@@ -155,7 +174,9 @@ def _loads(value: bytes) -> Document:
 class Published:
     """Whole documents, each once, though the same records may be offered again."""
 
-    def __init__(self) -> None:
+    def __init__(self, removed: Callable[[str], object] = lambda _: None) -> None:
+        """`removed` is told, in its turn, the name of each model that is no longer published."""
+        self._removed = removed
         self._joiner = DocumentJoiner()
         self._seen: dict[int, int] = {}
 
@@ -170,6 +191,8 @@ class Published:
                 self._seen[record.partition()] = record.offset()
                 if document := self._joiner.add(record.key(), record.value()):
                     yield document
+                elif record.value() is None and (model := _model_of(record.key())):
+                    self._removed(model)
 
 
 def load_centers(document: object) -> Centers:

@@ -1,5 +1,6 @@
 """All of a pipeline's models, within one budget of cells."""
 
+import heapq
 from collections.abc import Iterable
 
 from ksharp.core.arrays import Rng
@@ -27,6 +28,7 @@ class Models:
         self._max_models = max_models
         self._pane_cells = params.cell_budget
         self._touched: dict[str, Model] = {}
+        self._by_age: list[tuple[int, str]] = []  # a heap, brought up to date only when asked
 
     @property
     def full(self) -> bool:
@@ -41,12 +43,34 @@ class Models:
         if model is None:
             model = Model(piece.model, self._spec.forgetting, piece.time_ms)
             self.by_name[piece.model] = model
+            if self._by_age:
+                heapq.heappush(self._by_age, (model.now_ms, model.name))
         self.cells -= model.cells
         model.fold(piece, self._pane_cells, self._params, rng)
         self.cells += model.cells
         self._touched[model.name] = model
         if self.cells > self._params.cell_budget and self._pane_cells > self._params.least_cells:
             self._squeeze(rng)
+
+    def remove(self, name: str) -> Model:
+        model = self.by_name.pop(name)
+        self.cells -= model.cells
+        self._touched.pop(name, None)
+        return model
+
+    def idlest(self) -> Model:
+        """The model whose newest data is oldest. There must be a model."""
+        heap = self._by_age
+        if not len(self.by_name) <= len(heap) <= 2 * len(self.by_name):
+            heap[:] = sorted((model.now_ms, name) for name, model in self.by_name.items())
+        while True:
+            now_ms, name = heap[0]
+            if (model := self.by_name.get(name)) is None:
+                heapq.heappop(heap)
+            elif model.now_ms != now_ms:
+                heapq.heapreplace(heap, (model.now_ms, name))
+            else:
+                return model
 
     def take_touched(self) -> list[Model]:
         """The models whose cells have changed since the last call."""

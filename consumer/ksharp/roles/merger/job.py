@@ -1,64 +1,81 @@
 """Restores the merger from its state topic."""
 
+import logging
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
-from ksharp.roles.claims import check_settings, read_progress
+from ksharp.roles.claims import TopicWatch, check_settings, read_progress
+from ksharp.roles.merger.audit import Audit
 from ksharp.roles.merger.role import PARTITION, Merger, MergerTopics
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet
 from ksharp.runtime.ports import Restored, Store
 from ksharp.runtime.records import Checkpoint
-from ksharp.topics.fields import Unreadable, reading
+from ksharp.topics.centers import published_versions
+from ksharp.topics.fields import reading
 from ksharp.topics.progress import Progress
 from ksharp.topics.state.ledger import Ledger
 from ksharp.topics.state.state import State, StateWriter, resume_state
 
+log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
+
 class MergerJob:
-    store: Store
-    names: Names
-    plan: MergerPlan
+    def __init__(self, store: Store, names: Names, plan: MergerPlan) -> None:
+        self.store = store
+        self.names = names
+        self.plan = plan
+        self._watch = TopicWatch(store)
+        self._audit: Audit | None = None
 
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self.store, self.names
-        stored, writer = self._resume()
+        self._watch.begin([names.summaries, names.state, names.centers, names.progress])
+        progress = read_progress(store, names)
+        stored, writer, versions = self._resume(progress)
         state = MergerState(self.plan, self._ledger(stored), stored, writer)
+        state.compare_published(versions)
         outlets = (Outlet.of(store, one) for one in (names.summaries, names.centers, names.rejects))
-        merger = Merger(
-            self.plan, state, MergerTopics(names, *outlets), read_progress(store, names)
-        )
+        self._audit = Audit(store, names, progress)
+        merger = Merger(self.plan, state, MergerTopics(names, *outlets), self._audit)
         merger.pass_deleted(self._first_summary(state.offset))
         gauges = state.gauges(state.last_results())
         return Restored(merger, {PARTITION: state.offset}, store.tail([names.progress]), gauges)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
-        self.store.topic_id(self.names.summaries)
+        self.store.topic_id(self.names.summaries)  # a standby watches nothing
+        self._watch.check()
+        if self._audit:
+            self._audit.step()
 
-    def _resume(self) -> tuple[State, StateWriter]:
-        topic = self.names.state
-        end = self.store.extents(topic)[PARTITION].end
-        with reading_state(self.names):
-            try:
-                return resume_state(self.store.read(topic), self.store.record_limit_bytes(topic))
-            except Unreadable as error:
-                # A merger that was frozen in mid-read may wake to find its successor's writes.
-                if self.store.extents(topic)[PARTITION].end != end:
-                    raise TransientError(f"{topic} was written while it was read") from error
-                raise
+    def _resume(self, progress: Progress) -> tuple[State, StateWriter, dict[str, int]]:
+        """The state, its writer, and the version of each model in the centers topic."""
+        store, names = self.store, self.names
+        end = store.extents(names.state)[PARTITION].end
+        try:
+            versions = published_versions(store.read(names.centers))
+            with reading_state(names):
+                limit_bytes = store.record_limit_bytes(names.state)
+                stored, writer = resume_state(store.read(names.state), limit_bytes)
+            check_state(names, stored, progress, versions)
+        except KsharpError as error:
+            # A merger that was frozen in mid-read may wake to find its successor's writes.
+            if store.extents(names.state)[PARTITION].end != end:
+                raise TransientError(f"{names.state} was written while it was read") from error
+            raise
+        return stored, writer, versions
 
     def _ledger(self, state: State) -> Ledger:
         topic_id = self.store.topic_id(self.names.summaries)
         ledger = state.ledger or Ledger(self.plan.spec, topic_id)
         if ledger.summaries_topic_id != topic_id:
-            raise KsharpError(
-                f"Topic {self.names.summaries} was deleted and made again, so the merger's offset "
-                "no longer applies. Go on under a new --name; "
-                f"the centers so far stay in {self.names.centers}."
+            log.warning(
+                "topic %s was deleted and made again: going on from its start. "
+                "Summaries that were not merged by then will show as gap_offsets",
+                self.names.summaries,
             )
+            ledger.summaries_topic_id, ledger.offset = topic_id, 0
         if state.models:
             pinned = Progress(proven=ledger.spec.by_setting())
             check_settings(pinned, self.names, self.plan.spec.by_setting())
@@ -74,6 +91,23 @@ class MergerJob:
                 f"now ends at {extent.end}: the broker lost records. Go on under a new --name."
             )
         return extent.first
+
+
+def check_state(names: Names, state: State, progress: Progress, versions: dict[str, int]) -> None:
+    """Refuse a state that is behind what was published from it. `versions` are the documents'."""
+    known = {model.name: model.result.version for model in state.models if model.result}
+    ahead = [name for name, version in versions.items() if version > known.get(name, 0)]
+    if ahead:
+        proof = f"{names.centers} has version {versions[ahead[0]]} of model {ahead[0]!r}"
+    elif progress.merged and state.ledger is None:
+        proof = f"{names.progress} says that input has been merged"
+    else:
+        return
+    raise KsharpError(
+        f"The state in {names.state} was deleted or set back: {proof}. Going on would count from "
+        "zero, and give old versions and ids new meanings. Restore that topic, or start over "
+        "under a new --name; --init with the output of `ksharp centers --json` keeps the ids."
+    )
 
 
 def reading_state(names: Names) -> AbstractContextManager[None]:

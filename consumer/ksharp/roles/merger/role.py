@@ -4,15 +4,19 @@ import logging
 from dataclasses import dataclass, replace
 
 from ksharp.core.model.result import Result
+from ksharp.errors import KsharpError
 from ksharp.names import Names
+from ksharp.roles.claims import check_settings
+from ksharp.roles.merger.audit import Audit
 from ksharp.roles.merger.excess import excess_outputs
 from ksharp.roles.merger.schedule import Schedule
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
-from ksharp.topics.progress import Progress, decode_progress, merged_output
+from ksharp.topics.progress import merged_output
 from ksharp.topics.state.entries import Write
+from ksharp.topics.summaries import SummaryMessage
 from ksharp.topics.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -36,13 +40,13 @@ class Merger:
     """Decides when its state is published and saved. It follows the progress topic on the side."""
 
     def __init__(
-        self, plan: MergerPlan, state: MergerState, topics: MergerTopics, progress: Progress
+        self, plan: MergerPlan, state: MergerState, topics: MergerTopics, audit: Audit
     ) -> None:
         self._plan = plan
         self._state = state
         self._topics = topics
-        self._skips = progress.skips
-        self._announced = progress.merged
+        self._audit = audit
+        self._progress = audit.progress
         self._schedule = Schedule(plan.emit_interval_s)
         self._pending = Pending()
         self._changed = bool(state.unsolved())
@@ -50,7 +54,7 @@ class Merger:
         self._answered = False
         self._rounds_left = False
         self._unsaved_numbers = 0
-        self._learn_starts(progress)
+        self._learn_starts()
 
     def pass_deleted(self, first_offset: int) -> None:
         """Go on after summaries that retention took before they were read."""
@@ -68,8 +72,8 @@ class Merger:
     def accept(self, batch: Batch, now: Now) -> None:
         state = self._state
         self._schedule.turned(now.steady_s, bool(batch.records))
-        if state.starts is None:
-            self._learn_starts(decode_progress(batch.side))
+        if self._progress.follow(batch.side) and state.starts is None:
+            self._learn_starts()
         for record in batch.records:
             self._fold(record)
         if batch.records:
@@ -77,6 +81,9 @@ class Merger:
         offset = batch.positions.get(PARTITION, state.offset)
         self._changed |= offset != state.offset
         state.advance(offset)
+        if (horizon := self._audit.horizon) and offset >= horizon.end:
+            self._audit.horizon = None
+            self._changed |= state.settle(horizon.offsets)
 
     def due(self, now: Now, closing: bool) -> bool:
         return (closing and self._changed) or self._time_to_publish(now) or self._crowded()
@@ -88,9 +95,10 @@ class Merger:
         models are saved early and published in rounds, with no input taken between those.
         """
         results: list[Result] = []
-        outputs: list[Output] = []
+        outputs = _outputs(self._topics.centers.topic, self._state.take_withdrawn())
         if self._time_to_publish(now) or not self._crowded():
-            results, outputs = self._publish(now)
+            results, published = self._publish(now)
+            outputs += published
         pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
         outputs += pending.outputs + _outputs(self._topics.names.state, self._state.save())
         report = replace(
@@ -101,17 +109,18 @@ class Merger:
         )
         return Checkpoint(outputs, {PARTITION: self._state.offset}, report)
 
-    def _learn_starts(self, progress: Progress) -> None:
+    def _learn_starts(self) -> None:
         """Also makes up for whatever the last commit could not say without them."""
-        state = self._state
-        if origin := progress.origins.get(self._topics.names.worker_group()):
+        state, progress, names = self._state, self._progress, self._topics.names
+        if origin := progress.origins.get(names.worker_group()):
+            check_settings(progress, names, {})
             state.starts = origin.starts
-            outdated = state.unpublished_omissions() or self._announced != state.merged()
+            outdated = state.unpublished_omissions() or progress.merged != state.merged()
             self._changed |= bool(state.offset) and outdated
 
     def _fold(self, record: Record) -> None:
         state, pending, spec = self._state, self._pending, self._plan.spec
-        if (message := read_summary(record, spec, self._skips)) is None:
+        if (message := read_summary(record, spec, self._progress.skips, vet=self._vet)) is None:
             state.count(Tally(skipped_summaries=1))
             pending.records["skipped"] += 1
             return
@@ -123,6 +132,13 @@ class Merger:
         pending.records["rejected" if excess else "accepted"] += 1
         pending.vectors += sum(p.count for p in message.pieces) - sum(p.count for p in excess)
         self._mid_summary = bool(message.pieces) and not message.ranges
+
+    def _vet(self, message: SummaryMessage) -> None:
+        if overlap := self._state.overlap(message):
+            raise KsharpError(
+                f"{overlap} of the input offsets that it stands for are merged already, and would "
+                "count twice. If more such summaries follow, start over under a new --name."
+            )
 
     def _time_to_publish(self, now: Now) -> bool:
         if self._rounds_left or not self._changed:
@@ -143,9 +159,7 @@ class Merger:
         self._mid_summary = False
         self._rounds_left = self._changed = bool(state.unsolved())
         if not self._rounds_left:
-            merged = self._announced = state.merged()
-            names = self._topics.names
-            outputs.append(merged_output(names, merged.covered, merged.models, merged.full))
+            outputs.append(merged_output(self._topics.names, **vars(state.merged())))
             self._schedule.began(now.steady_s)
         return results, outputs
 

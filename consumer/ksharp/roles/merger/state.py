@@ -50,6 +50,8 @@ class MergerState:
         self._publications = stored.publications
         self._writer = writer
         self._renewed: list[Model] = []  # since the last save
+        self._withdrawn: list[Write] = []  # tombstones for the documents of removed models
+        self._lacking: set[str] = set()  # models whose result the centers topic has lost
         self._logged_gap_offsets = 0
         self.starts: Offsets | None = None  # where the input began, once a worker has said so
 
@@ -67,16 +69,54 @@ class MergerState:
         rng = np.random.default_rng([self._plan.seed, offset])
         excess = []
         for piece in message.pieces:
-            if self._models.admits(piece.model):
+            if self._models.admits(piece.model) or self._make_room(piece):
                 self._models.fold(piece, rng)
             else:
                 excess.append(piece)
         self.count(message.tally + Tally(excess_vectors=sum(piece.count for piece in excess)))
-        for partition, start, end in message.ranges:
-            if overlap := self._ledger.coverage.add(partition, start, end):
-                where = {"partition": partition, "start": start, "end": end}
-                log.error("%d input offsets were summarized twice", overlap, extra=where)
+        for span in message.ranges:
+            self._ledger.coverage.add(*span)
         return excess
+
+    def overlap(self, message: SummaryMessage) -> int:
+        """How many of its input offsets are merged already."""
+        coverage = self._ledger.coverage
+        overlap = sum(coverage.overlap(*span) for span in message.ranges)
+        # A gap that is no longer tracked counts as covered, and its summary may just be late.
+        return 0 if overlap <= coverage.lost_offsets else overlap
+
+    def settle(self, offsets: Offsets) -> bool:
+        """Expect nothing more of the input below these. Returns whether that is news to anyone."""
+        before = self._omissions(), self.merged()
+        self._ledger.coverage.settled |= offsets
+        return (self._omissions(), self.merged()) != before
+
+    def remove(self, name: str) -> bool:
+        """Erase a model and free its place. Returns whether there was one."""
+        if name not in self._models.by_name:
+            return False
+        model = self._models.remove(name)
+        self._writer.remove(name)
+        self._lacking.discard(name)
+        if model.result:
+            self._ledger.used.add(model.result)
+        if last := self._publications.pop(name, None):
+            self._withdrawn += [(part_key(name, part), None) for part in range(last.parts)]
+        return True
+
+    def take_withdrawn(self) -> list[Write]:
+        """For the centers topic: in the transaction of the next `save`, before any document."""
+        withdrawn, self._withdrawn = self._withdrawn, []
+        return withdrawn
+
+    def compare_published(self, versions: dict[str, int]) -> None:
+        """Given what the centers topic holds, in its order, publish again whatever it lacks."""
+        for name in versions:
+            self._publications[name] = self._publications.pop(name)
+        results = self.last_results()
+        self._lacking = {one.model for one in results if versions.get(one.model) != one.version}
+        if self._lacking:
+            log.warning("publishing %d models that the centers topic has lost", len(self._lacking))
 
     def count(self, tally: Tally) -> None:
         self._ledger.tally += tally
@@ -86,7 +126,8 @@ class MergerState:
 
     def unsolved(self) -> list[Model]:
         k = self._plan.params.k
-        return [model for model in self._models.by_name.values() if model.needs_solving(k)]
+        models = self._models.by_name.values()
+        return [one for one in models if one.needs_solving(k) or one.name in self._lacking]
 
     def unpublished_omissions(self) -> bool:
         return self._omissions() != self._ledger.published
@@ -102,11 +143,9 @@ class MergerState:
             params = self._plan.params
             models = max(1, _NUMBERS_PER_ROUND // (params.k * params.dim))
             return [self._solve(model) for model in unsolved[:models]]
-        if not (self.unpublished_omissions() and (results := self.last_results())):
+        if not (self.unpublished_omissions() and self._publications):
             return []
-        newest = max(results, key=lambda result: self._publications[result.model].made_ms)
-        repeated = self._models.by_name[newest.model].result = newest.repeated()
-        return [repeated]
+        return [self._solve(self._models.by_name[next(reversed(self._publications))])]
 
     def publish(self, results: list[Result], made_ms: int, limit_bytes: int) -> list[Write]:
         """Each document's parts, and tombstones for those that its predecessor had beyond them."""
@@ -115,7 +154,7 @@ class MergerState:
         for result in results:
             document = to_document(result, self._plan.spec, made_ms, omissions)
             parts = split_document(document, limit_bytes)
-            last = self._publications.get(result.model)
+            last = self._publications.pop(result.model, None)  # so the newest comes last
             stale = range(len(parts), last.parts if last else 0)
             writes += [*parts, *((part_key(result.model, part), None) for part in stale)]
             self._publications[result.model] = Publication(made_ms, len(parts))
@@ -133,8 +172,13 @@ class MergerState:
         return self._writer.unsaved_cells(self._models.by_name.values()) * self._plan.params.dim
 
     def merged(self) -> Merged:
-        covered = {} if self.starts is None else self._ledger.covered(self.starts)
-        return Merged(covered, self.models, self._models.full)
+        covered = {} if self.starts is None else self._ledger.coverage.unbroken(self.starts)
+        full = self._models.full and not self._plan.spec.forgetting
+        newest = None
+        if self._publications:
+            result = self._models.by_name[next(reversed(self._publications))].result
+            newest = (result.model, result.version) if result else None
+        return Merged(covered, self.models, full, newest)
 
     def last_results(self) -> list[Result]:
         return [model.result for model in self._models.by_name.values() if model.result]
@@ -153,9 +197,24 @@ class MergerState:
     def _omissions(self) -> Tally:
         return self._ledger.omissions(self.starts or {})
 
+    def _make_room(self, piece: Piece) -> bool:
+        idlest = self._models.idlest()
+        if not self._plan.spec.forgetting.outlived(idlest.now_ms, piece.time_ms):
+            return False
+        log.info("model %r, long without data, gives its place to %r", idlest.name, piece.model)
+        return self.remove(idlest.name)
+
     def _solve(self, model: Model) -> Result:
+        """The model's next result: the same clusters again, if nothing has changed."""
+        self._lacking.discard(model.name)
+        if (last := model.result) and not model.needs_solving(self._plan.params.k):
+            model.result = last.repeated()
+            return model.result
         entropy = [self._plan.seed, zlib.crc32(model.name.encode()), model.count]
-        return model.solve(self._plan.params, np.random.default_rng(entropy))
+        result = model.solve(self._plan.params, np.random.default_rng(entropy))
+        if last is None:
+            model.result = result = self._ledger.used.renumber(result)
+        return result
 
     def _stats(self, result: Result) -> ResultStats:
         return ResultStats(

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, cast, get_args
 
 from ksharp.core.forgetting import Forgetting
+from ksharp.core.model.used import UsedNumbers
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM
@@ -25,6 +26,7 @@ class Ledger:
     tally: Tally = field(default_factory=Tally)
     coverage: Coverage = field(default_factory=Coverage)
     published: Tally = field(default_factory=Tally)  # the omissions in the newest document
+    used: UsedNumbers = field(default_factory=UsedNumbers)
 
     def omissions(self, starts: Mapping[int, int]) -> Tally:
         """What the whole pipeline has not counted, or cannot vouch for."""
@@ -34,13 +36,6 @@ class Ledger:
             gap_offsets=self.coverage.gap_offsets(starts),
             overlap_offsets=self.coverage.overlap_offsets,
         )
-
-    def covered(self, starts: Mapping[int, int]) -> dict[int, int]:
-        """The input offsets below which nothing more will come."""
-        # Once a summary is lost, a gap may be for ever, and nobody should wait on it.
-        if self.tally.lost_summaries:
-            return dict(starts) | self.coverage.highest()
-        return self.coverage.unbroken(starts)
 
 
 def pack_ledger(ledger: Ledger) -> dict[str, Any]:
@@ -58,6 +53,8 @@ def pack_ledger(ledger: Ledger) -> dict[str, Any]:
         "lost_offsets": coverage.lost_offsets,
         **ledger.tally.pack(_MERGER_KEYS),
         "published": ledger.published.pack(OMISSION_KEYS),
+        "settled": sorted(coverage.settled.items()),
+        "used": [[slot, *numbers] for slot, numbers in sorted(ledger.used.by_slot.items())],
     }
 
 
@@ -71,9 +68,17 @@ def unpack_ledger(packed: Fields) -> Ledger:
             {item.integer("partition"): _unpack_ranges(item) for item in packed.maps("coverage")},
             packed.integer("overlap_offsets"),
             packed.integer("lost_offsets"),
+            {partition: offset for partition, offset in _rows(packed, "settled", 2)},
         ),
         published=Tally.unpack(packed.map("published"), OMISSION_KEYS),
+        used=UsedNumbers({slot: (version, id_) for slot, version, id_ in _rows(packed, "used", 3)}),
     )
+
+
+def _rows(packed: Fields, key: str, length: int) -> list[list[int]]:
+    """Schema 1 has none."""
+    rows = packed.take(key, list) if packed.has(key) else []
+    return [naturals(row, key, length=length) for row in rows]
 
 
 def _unpack_ranges(packed: Fields) -> list[Range]:

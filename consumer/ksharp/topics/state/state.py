@@ -4,6 +4,7 @@ Numbers are reused, so the keys stay few, and a block is written once, however l
 """
 
 import heapq
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ from ksharp.topics.state.ledger import Ledger, pack_ledger, unpack_ledger
 from ksharp.topics.state.model import Publication, pack_model, unpack_model
 
 _MAX_SLOT = 2**24
+_MODEL_ENTRY = re.compile(r"model/([0-9]{1,7})")
 
 
 @dataclass
@@ -27,15 +29,16 @@ class State:
 
 
 class StateWriter:
-    """Turns changes into records. `slots` has each model's stored blocks, in the models' order."""
+    """Turns changes into records. `slots` has each model's stored blocks, `numbers` its entry."""
 
-    def __init__(self, entries: EntryWriter, slots: dict[str, dict[Summary, int]]) -> None:
+    def __init__(
+        self, entries: EntryWriter, slots: dict[str, dict[Summary, int]], numbers: dict[str, int]
+    ) -> None:
         self._entries = entries
         self._slots = slots
-        self._numbers = {name: number for number, name in enumerate(slots)}
-        used = {slot for blocks in slots.values() for slot in blocks.values()}
-        self._slot_count = max(used, default=-1) + 1
-        self._free_slots = [slot for slot in range(self._slot_count) if slot not in used]
+        self._numbers = numbers
+        self._free_numbers = _FreeNumbers(numbers.values())
+        self._free_slots = _FreeNumbers(n for blocks in slots.values() for n in blocks.values())
 
     @property
     def size_bytes(self) -> int:
@@ -53,29 +56,53 @@ class StateWriter:
         self, ledger: Ledger, changed: Iterable[Model], publications: Mapping[str, Publication]
     ) -> list[Write]:
         for model in changed:
-            number = self._numbers.setdefault(model.name, len(self._numbers))
+            if (number := self._numbers.get(model.name)) is None:
+                number = self._numbers[model.name] = self._free_numbers.take()
             packed = pack_model(model, publications.get(model.name), self._write_blocks(model))
             self._entries.put(f"model/{number}", pack(packed))
         self._entries.put("ledger", pack(pack_ledger(ledger)))
         return self._entries.flush()
 
+    def remove(self, model: str) -> None:
+        """The next write erases the model and its blocks."""
+        for slot in self._slots.pop(model, {}).values():
+            self._delete_block(slot)
+        if (number := self._numbers.pop(model, None)) is not None:
+            self._entries.delete(f"model/{number}")
+            self._free_numbers.put(number)
+
     def _write_blocks(self, model: Model) -> dict[Summary, int]:
         slots = self._slots.setdefault(model.name, {})
         blocks = dict.fromkeys(model.blocks())
         for block in [block for block in slots if block not in blocks]:
-            self._entries.delete(f"block/{slots[block]}")
-            heapq.heappush(self._free_slots, slots.pop(block))
+            self._delete_block(slots.pop(block))
         for block in blocks:
             if block not in slots:
-                slots[block] = self._take_slot()
+                slots[block] = self._free_slots.take()
                 self._entries.put(f"block/{slots[block]}", pack(pack_cells(block)))
         return slots
 
-    def _take_slot(self) -> int:
-        if self._free_slots:
-            return heapq.heappop(self._free_slots)
-        self._slot_count += 1
-        return self._slot_count - 1
+    def _delete_block(self, slot: int) -> None:
+        self._entries.delete(f"block/{slot}")
+        self._free_slots.put(slot)
+
+
+class _FreeNumbers:
+    """Hands out the lowest number that is not in use."""
+
+    def __init__(self, used: Iterable[int]) -> None:
+        taken = set(used)
+        self._count = max(taken, default=-1) + 1
+        self._free = [number for number in range(self._count) if number not in taken]
+
+    def take(self) -> int:
+        if self._free:
+            return heapq.heappop(self._free)
+        self._count += 1
+        return self._count - 1
+
+    def put(self, number: int) -> None:
+        heapq.heappush(self._free, number)
 
 
 def read_state(records: Iterable[Record]) -> State:
@@ -88,7 +115,7 @@ def resume_state(records: Iterable[Record], limit_bytes: int) -> tuple[State, St
     held = read_entries(records, fenced=True)
     entries = EntryWriter(limit_bytes, held)
     reader = _Reader(held)
-    return reader.state, StateWriter(entries, reader.slots)
+    return reader.state, StateWriter(entries, reader.slots, reader.numbers)
 
 
 class _Reader:
@@ -98,14 +125,16 @@ class _Reader:
         self._entries = entries
         self.state = State()
         self.slots: dict[str, dict[Summary, int]] = {}
+        self.numbers: dict[str, int] = {}
         if entries:
             ledger = self.state.ledger = unpack_ledger(self._take("ledger"))
-            while (name := f"model/{len(self.slots)}") in entries:
-                self._read_model(self._take(name), ledger)
+            matches = filter(None, map(_MODEL_ENTRY.fullmatch, entries))
+            for number in sorted(int(match[1]) for match in matches):
+                self._read_model(number, ledger)
         if entries:
             raise Unreadable(f"nothing refers to its entry {min(entries)!r:.80}")
 
-    def _read_model(self, packed: Fields, ledger: Ledger) -> None:
+    def _read_model(self, number: int, ledger: Ledger) -> None:
         slots: dict[Summary, int] = {}
 
         def block_at(slot: int) -> Summary:
@@ -115,10 +144,10 @@ class _Reader:
             slots[block] = slot
             return block
 
-        model, publication = unpack_model(packed, ledger.spec, block_at)
+        model, publication = unpack_model(self._take(f"model/{number}"), ledger.spec, block_at)
         if model.name in self.slots:
             raise Unreadable(f"it holds model {model.name!r} twice")
-        self.slots[model.name] = slots
+        self.slots[model.name], self.numbers[model.name] = slots, number
         self.state.models.append(model)
         if publication:
             self.state.publications[model.name] = publication
