@@ -43,7 +43,8 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
     job: Job
     if service.tier == 1:
         reading = Reading(store, names, group, topic, service.start)
-        job = WorkerJob(reading, plan, make_decoder(settings.input, spec), output)
+        decoder = make_decoder(settings.input, spec)
+        job = WorkerJob(reading, plan, decoder, output, pinned_settings(settings))
     else:
         reading = Reading(store, names, group, topic, "earliest")
         job = TierJob(reading, plan, service.tier, output)

@@ -1,6 +1,7 @@
 """The worker: records in, one summary a chunk out."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
 from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Record, Report
-from ksharp.topics.progress import Progress, proven_output
+from ksharp.topics.progress import Progress, Settings, proven_output
 from ksharp.topics.rejects import reject_output
 from ksharp.topics.summaries import SummaryMessage
 from ksharp.topics.tally import Tally
@@ -129,7 +130,11 @@ class Worker:
 
 
 class WorkerJob:
-    def __init__(self, reading: Reading, plan: WorkerPlan, decoder: Decoder, output: str) -> None:
+    def __init__(
+        self, reading: Reading, plan: WorkerPlan, decoder: Decoder, output: str, settings: Settings
+    ) -> None:
+        """`settings` are all that is to be pinned once a vector has been read under them."""
+        self._settings = settings
         self._reading = reading
         self._plan = plan
         self._decoder = decoder
@@ -139,8 +144,14 @@ class WorkerJob:
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self._reading.store, self._reading.names
         cursor, progress = self._reading.restore(partitions)
-        check_settings(progress, names, self._plan.spec.by_setting())
-        self._proven = progress.proven is not None
+        check_settings(progress, names, self._settings)
+        unpinned = self._settings.keys() - (progress.settings or {}).keys()
+        self._proven = progress.proven is not None and not unpinned
+        # A running pipeline adopts settings that it lacks, such as --fields, if its input fits.
+        if progress.proven and unpinned:
+            newest = self._try(newest_records(store, names.vectors, {}))
+            if len(newest.points) > len(newest.rejects):
+                self._pin()
         outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
         return Restored(Worker(self._plan, self._decoder, cursor, *outlets), dict(cursor.positions))
 
@@ -153,19 +164,26 @@ class WorkerJob:
         if not (report.vectors or report.rejects):
             return
         store, names = self._reading.store, self._reading.names
-        settings = self._plan.spec.by_setting()
-        progress = pin_settings(store, names, settings)
+        progress = pin_settings(store, names, self._plan.spec.by_setting())
+        first_run = progress.proven is None
+        if report.vectors or (first_run and self._topic_has_vectors(report, starts, progress)):
+            self._pin()
+
+    def _pin(self) -> None:
+        store, names = self._reading.store, self._reading.names
+        progress = pin_settings(store, names, self._settings)
         if progress.proven is None:
-            if not (report.vectors or self._topic_has_vectors(report, starts, progress)):
-                return
-            store.write([proven_output(names, settings)])
+            store.write([proven_output(names, progress.settings or self._settings)])
         self._proven = True
+
+    def _try(self, sample: Sequence[Record]) -> Admitted:
+        return self._decoder.decode(sample, time.time_ns() // 1_000_000)
 
     def _topic_has_vectors(self, report: Report, starts: Offsets, progress: Progress) -> bool:
         """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
         store, names = self._reading.store, self._reading.names
         sample = newest_records(store, names.vectors, starts)
-        admitted = self._decoder.decode(sample, time.time_ns() // 1_000_000)
+        admitted = self._try(sample)
         count = max(len(admitted.rejects), report.records["rejected"])
         if len(admitted.points) or count < EARLY_REJECTS_LIMIT:
             return len(admitted.points) > 0

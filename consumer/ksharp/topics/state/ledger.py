@@ -68,7 +68,7 @@ def unpack_ledger(packed: Fields) -> Ledger:
             {item.integer("partition"): _unpack_ranges(item) for item in packed.maps("coverage")},
             packed.integer("overlap_offsets"),
             packed.integer("lost_offsets"),
-            {partition: offset for partition, offset in _rows(packed, "settled", 2)},
+            {row[0]: row[1] for row in _rows(packed, "settled", 2)},
         ),
         published=Tally.unpack(packed.map("published"), OMISSION_KEYS),
         used=UsedNumbers({slot: (version, id_) for slot, version, id_ in _rows(packed, "used", 3)}),
