@@ -91,7 +91,8 @@ def warm_against_cold(run: Run) -> Rows:
     def fold() -> None:
         chunk = rows[rng.integers(len(rows), size=run.size(params.chunk_size))]
         summary = reduce_points(chunk, None, params.cells, params, rng)
-        levels.add(summary, params.cell_budget, params, rng)
+        levels.add(summary, params.cell_budget)
+        levels.shrink(params.cell_budget, params, rng)
 
     while len(levels.blocks) < 2 or levels.cells < params.cell_budget - 2 * params.cells:
         fold()

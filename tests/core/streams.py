@@ -29,7 +29,8 @@ def cluster(partitions, k, seed=0, weights=None, **choices):
             rows = slice(start, start + params.chunk_size)
             part = None if weights is None else weights[index][rows]
             summary = reduce_points(points[rows], part, params.cells, params, rng)
-            levels.add(summary, params.cell_budget, params, rng)
+            levels.add(summary, params.cell_budget)
+            levels.shrink(params.cell_budget, params, rng)
     return solve(levels.summary(), params, rng)
 
 

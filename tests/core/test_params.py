@@ -7,7 +7,9 @@ from ksharp.core.params import choose_params
 @pytest.mark.parametrize("dim", [1, 128, 1536, 65_536])
 def test_default_sizes_leave_room_for_k_clusters(k, dim):
     params = choose_params(k, dim)
-    assert 8 * k <= params.cells <= min(params.chunk_size / 8, params.cell_budget / 4)
+    assert 2 * k <= params.cells <= min(params.chunk_size / 2, params.cell_budget / 4)
+    if k <= 256 and dim <= 1536:
+        assert 8 * k <= params.cells <= params.chunk_size / 8
 
 
 def test_a_chunk_and_the_cells_of_large_embeddings_each_stay_near_100_mb():

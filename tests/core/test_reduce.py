@@ -102,7 +102,8 @@ def test_levels_keep_the_budget_and_the_moments(reducer, levels, budget):
     params = choose_params(3, 2, reducer=reducer, levels=levels, chunk_size=2)
     batches = [rng.normal(index, size=(rng.integers(1, 200), 2)) for index in range(25)]
     for batch in batches:
-        held.add(as_cells(batch), budget, params, rng)
+        held.add(as_cells(batch), budget)
+        held.shrink(budget, params, rng)
         assert held.cells <= budget
         assert len(held.blocks) <= levels
     assert np.allclose(moments(held.summary()), moments(as_cells(np.vstack(batches))), rtol=1e-10)
@@ -112,7 +113,8 @@ def test_levels_keep_the_budget_and_the_moments(reducer, levels, budget):
 def test_as_many_levels_are_used_as_are_asked_for(levels):
     rng, held, params = np.random.default_rng(0), Levels(), choose_params(2, 1, levels=levels)
     for _ in range(400):
-        held.add(as_cells(rng.normal(size=(100, 1))), 300, params, rng)
+        held.add(as_cells(rng.normal(size=(100, 1))), 300)
+        held.shrink(300, params, rng)
     assert len(held.blocks) == levels
 
 
@@ -120,7 +122,8 @@ def test_blocks_stand_still_within_the_budget_and_a_trickle_makes_few():
     rng, held, params = np.random.default_rng(0), Levels(), choose_params(3, 2)
     first = as_cells(rng.normal(size=(2000, 2)))
     for summary in [first, *(as_cells(point) for point in rng.normal(size=(3000, 1, 2)))]:
-        held.add(summary, params.cell_budget, params, rng)
+        held.add(summary, params.cell_budget)
+        held.shrink(params.cell_budget, params, rng)
     assert held.cells == 5000
     assert held.blocks[0][0] is first
     assert len(held.blocks[0]) < 16
@@ -129,7 +132,8 @@ def test_blocks_stand_still_within_the_budget_and_a_trickle_makes_few():
 def test_a_smaller_budget_takes_effect_at_once():
     rng, held, params = np.random.default_rng(0), Levels(), choose_params(4, 2)
     for _ in range(30):
-        held.add(as_cells(rng.normal(size=(300, 2))), 2000, params, rng)
+        held.add(as_cells(rng.normal(size=(300, 2))), 2000)
+        held.shrink(2000, params, rng)
     held.shrink(12, params, rng)
     assert 4 <= held.cells <= 12
     assert held.summary().weight == 9000
@@ -141,7 +145,8 @@ def test_quality_holds_through_ten_thousand_summaries():
     costs = []
     for count in range(1, 10_001):
         sample = population[rng.integers(len(population), size=256)]
-        held.add(as_cells(sample), 3072, params, rng)
+        held.add(as_cells(sample), 3072)
+        held.shrink(3072, params, rng)
         if count in (10, 10_000):
             costs.append(true_cost(population, solve(held.summary(), params, rng).centers))
     assert costs[1] <= 1.02 * costs[0]

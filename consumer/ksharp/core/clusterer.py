@@ -12,12 +12,14 @@ from ksharp.core.model.result import Result
 from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.chunker import Chunker
-from ksharp.core.reduce.pieces import Piece, summarize
+from ksharp.core.reduce.pieces import Guides, Piece, summarize
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.errors import KsharpError
 
-_SUMMARIZE, _FOLD, _SOLVE = range(3)
+_SUMMARIZE, _FOLD, _SOLVE, _STEER = range(4)
+# New guides are taken up after a third more chunks, or at most so many. Threads wait only then.
+_MOST_CHUNKS_PER_GUIDE = 16
 
 
 class Clusterer:
@@ -39,6 +41,8 @@ class Clusterer:
         self._chunker = Chunker(params.chunk_size, params.dim, reuse=threads == 1)
         self._models = Models(spec, params, max_models)
         self._chunks = 0
+        self._guides: Guides = {}
+        self._next_guides_at = 1  # a number of chunks
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[tuple[int, Future[list[Piece]]]] = deque()
         self._results: dict[str, Result] = {}
@@ -83,12 +87,23 @@ class Clusterer:
         return vars(self) | {"_pool": None, "_whole": None}
 
     def _submit(self, chunk: Points, index: int) -> None:
+        guides = self._guides_for(index)
         if self._threads == 1:
-            self._fold(self._models, self._summarize(chunk, index), index)
+            self._fold(self._models, self._summarize(chunk, index, guides), index)
             return
         self._pool = self._pool or ThreadPoolExecutor(self._threads)
-        self._running.append((index, self._pool.submit(self._summarize, chunk, index)))
+        self._running.append((index, self._pool.submit(self._summarize, chunk, index, guides)))
         self._collect(leave_running=self._threads)
+
+    def _guides_for(self, index: int) -> Guides:
+        """The guides of this chunk. They depend on its number, never on what threads have done."""
+        if index >= self._next_guides_at:
+            self._collect(leave_running=0)
+            rng, models = self._rng(_STEER, index), self._models.by_name.values()
+            found = {model.name: model.fresh_guide(self.params, rng) for model in models}
+            self._guides = {name: guide for name, guide in found.items() if guide}
+            self._next_guides_at = index + min(index // 3 + 1, _MOST_CHUNKS_PER_GUIDE)
+        return self._guides
 
     def _collect(self, leave_running: int) -> None:
         while len(self._running) > leave_running:
@@ -98,16 +113,18 @@ class Clusterer:
     def _with_rest(self) -> Models:
         """A copy of the models with the open chunk folded in, which leaves that chunk open."""
         if self._whole is None:
-            rest = self._summarize(self._chunker.rest(), self._chunks)
+            rest = self._summarize(
+                self._chunker.rest(), self._chunks, self._guides_for(self._chunks)
+            )
             self._collect(leave_running=0)
             whole = self._models.copy()
             self._fold(whole, rest, self._chunks)
             self._whole = whole
         return self._whole
 
-    def _summarize(self, chunk: Points, index: int) -> list[Piece]:
+    def _summarize(self, chunk: Points, index: int, guides: Guides) -> list[Piece]:
         params = self.params.for_chunk(index)
-        return summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index))
+        return summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index), guides)
 
     def _fold(self, models: Models, pieces: list[Piece], index: int) -> None:
         rng = self._rng(_FOLD, index)

@@ -13,6 +13,11 @@ Seeding = Literal["auto", "random", "kmeans++", "greedy", "kmc2", "afkmc2"]
 # With fewer cells than this for each cluster, too many of them straddle a boundary.
 _CELLS_PER_CLUSTER = 8
 _LEAST_CELLS = 2048
+# A vector index has so many clusters that each gets fewer, down to this, to keep within the values.
+_LEAST_CELLS_PER_CLUSTER = 2
+_CELL_VALUES = 2**24
+# A stream's first cells have no guide to follow, so they are made fine enough to need none.
+_OPENING_CELLS_PER_CLUSTER = 80
 _LEVELS = 3
 _MOST_CHUNK_ROWS = 2**17
 _CHUNK_VALUES = 3 * 2**23  # 96 MiB of float32
@@ -36,6 +41,11 @@ class Params:
     opening_cells: int  # in place of `cells` at the start of a stream: see `for_chunk`
 
     @property
+    def guided(self) -> bool:
+        """Whether cells are cut by the model's centers. The papers' reducers take no guide."""
+        return self.reducer == "adaptive"
+
+    @property
     def least_cells(self) -> int:
         """The fewest cells that a level is worth reducing to."""
         if self.reducer != "adaptive":
@@ -45,7 +55,7 @@ class Params:
     def for_chunk(self, index: int) -> "Params":
         """For a process that sees a stream from its start: the first chunks get more cells.
 
-        The budget would otherwise lie unused by a short stream.
+        They come before any guide, and the budget would otherwise lie unused by a short stream.
         """
         return replace(self, cells=max(self.cells, self.opening_cells >> index))
 
@@ -65,13 +75,14 @@ def choose_params(
 ) -> Params:
     """Fill in each size that is not given."""
     adaptable = cells is None and reducer == "adaptive"
-    cells = cells or _default_cells(k, reducer)
-    unit = max(cells, _default_cells(k, "adaptive"))
+    cells = cells or _default_cells(k, dim, reducer)
+    unit = max(cells, _default_cells(k, dim, "adaptive"))
     levels = levels or _LEVELS
-    chunk_size = chunk_size or max(8 * unit, min(_MOST_CHUNK_ROWS, _CHUNK_VALUES // dim))
+    chunk_size = chunk_size or _default_chunk_size(unit, dim)
     roomy = max(4 * unit, min(12 * unit, _BUDGET_VALUES // dim))
     cell_budget = cell_budget or roomy * max(levels, _LEVELS) // _LEVELS
-    opening_cells = cell_budget // 2 if adaptable else cells
+    unguided = min(chunk_size, _OPENING_CELLS_PER_CLUSTER * k, 4 * cell_budget)
+    opening_cells = max(cell_budget // 2, unguided) if adaptable else cells
     sizes = chunk_size, cells, levels, cell_budget, opening_cells
     return Params(k, dim, metric, reducer, seeding, chain_length, *sizes)
 
@@ -81,12 +92,19 @@ def draws_per_round(k: int) -> int:
     return math.ceil(3 * math.log2(max(k, 2)))
 
 
-def _default_cells(k: int, reducer: Reducer) -> int:
+def _default_cells(k: int, dim: int, reducer: Reducer) -> int:
     if reducer == "kmeans#":
         return k * draws_per_round(k)
     if reducer == "kmeans++":
         return k
-    return max(_LEAST_CELLS, _CELLS_PER_CLUSTER * k)
+    affordable = max(_LEAST_CELLS_PER_CLUSTER, _CELL_VALUES // (k * dim))
+    return max(_LEAST_CELLS, min(_CELLS_PER_CLUSTER, affordable) * k)
+
+
+def _default_chunk_size(cells: int, dim: int) -> int:
+    """Eight vectors a cell or more. Where that is over twice the usual memory, down to two."""
+    least = max(2 * cells, min(8 * cells, 2 * _CHUNK_VALUES // dim))
+    return max(least, min(_MOST_CHUNK_ROWS, _CHUNK_VALUES // dim))
 
 
 def fair_share(sizes: Iterable[int], budget: int) -> int:

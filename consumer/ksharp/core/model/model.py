@@ -7,12 +7,15 @@ import numpy as np
 
 from ksharp.core.arrays import Rng
 from ksharp.core.forgetting import Forgetting, faded
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.drift import Fit, center_shift
+from ksharp.core.model.guide import Guide
 from ksharp.core.model.ids import NEW, required_gain, solve_next
 from ksharp.core.model.result import Result
 from ksharp.core.params import Params
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.solve.solver import steer
 from ksharp.core.summary import Summary
 
 
@@ -29,6 +32,7 @@ class Model:
     result: Result | None = None
     fit: Fit = field(default_factory=Fit)  # of what came after the result
     changed: bool = False  # since the result
+    guide: Guide | None = None  # not stored: a restored model starts from its result
 
     @property
     def cells(self) -> int:
@@ -52,8 +56,26 @@ class Model:
             return
         if self.result is not None:
             self.fit = self.fit.plus(summary, self.result.centers, params.metric, rng)
+        if guide := self._last_guide():
+            self.guide = guide.plus(summary.weight)
         pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
-        pane.add(summary, pane_cells, params, rng)
+        pane.add(summary, pane_cells)
+        self.shrink(pane, pane_cells, params, rng)
+
+    def shrink(self, pane: Levels, pane_cells: int, params: Params, rng: Rng) -> None:
+        """Bring one of the panes within `pane_cells`, joining cells only inside a cluster."""
+        if pane.cells > pane_cells:
+            pane.shrink(pane_cells, params, rng, self.fresh_guide(params, rng))
+
+    def fresh_guide(self, params: Params, rng: Rng) -> CenterIndex | None:
+        """Centers to cut cells by. They are solved for again if much of the weight is new."""
+        if not (params.guided and self.panes):
+            return None
+        guide = self._last_guide()
+        if guide is None or guide.is_stale(sum(block.weight for block in self.blocks())):
+            centers = steer(self.summary(), params, rng, guide.centers if guide else None)
+            guide = self.guide = Guide(centers, self.count)
+        return CenterIndex(guide.centers)
 
     def summary(self) -> Summary:
         """Every cell, with its weight as of now. The model must have cells."""
@@ -114,7 +136,13 @@ class Model:
                 fit_ratio=fit_ratio,
             )
         self.result, self.fit, self.changed = result, Fit(), False
+        self.guide = None
         return result
+
+    def _last_guide(self) -> Guide | None:
+        if self.guide is None and self.result is not None:
+            return Guide(self.result.centers, self.result.count)
+        return self.guide
 
     @property
     def _landmark_ms(self) -> int:
@@ -124,6 +152,7 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))
         self.now_ms = now_ms
         self.fit = self.fit.scaled(decay)
+        self.guide = self.guide and self.guide.scaled(decay)
         for start_ms, levels in list(self.panes.items()):
             if decay != 1:
                 levels = self.panes[start_ms] = _faded_levels(levels, decay)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from ksharp.core.arrays import Rng
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.params import Params
 from ksharp.core.reduce.reducers import reduce_summary
 from ksharp.core.summary import Summary
@@ -35,7 +36,8 @@ class Levels:
         """All the cells. There must be a block."""
         return Summary.concatenate([block for level in self.blocks for block in level])
 
-    def add(self, summary: Summary, budget_cells: int, params: Params, rng: Rng) -> None:
+    def add(self, summary: Summary, budget_cells: int) -> None:
+        """Take in cells as they are. `shrink` restores the budget."""
         if not len(summary):
             return
         if not self.blocks:
@@ -47,9 +49,10 @@ class Levels:
         ):
             summary = Summary.concatenate([newest.pop(), summary])
         newest.append(summary)
-        self.shrink(budget_cells, params, rng)
 
-    def shrink(self, budget_cells: int, params: Params, rng: Rng) -> None:
+    def shrink(
+        self, budget_cells: int, params: Params, rng: Rng, guide: CenterIndex | None = None
+    ) -> None:
         """Reduce crowded levels, lowest first, for as long as the budget is exceeded."""
         least = params.least_cells
         top_cells = _top_cells(budget_cells, least)
@@ -65,7 +68,7 @@ class Levels:
             else:
                 start, end, target = crowded, crowded + 1, crowded + 1
                 cells = max(least, min(share, sizes[crowded] // _RATIO))
-            self._put(target, reduce_summary(self._take(start, end), cells, params, rng))
+            self._put(target, reduce_summary(self._take(start, end), cells, params, rng, guide))
 
     def _take(self, start: int, end: int) -> Summary:
         taken = Summary.concatenate([block for level in self.blocks[start:end] for block in level])

@@ -1,6 +1,7 @@
 """The default reducer's choice of cells: rounds of D² draws, each searched only in its own cell.
 
-A point meets about a hundred sites on its way down, however many cells there are.
+The first cells are a guide's clusters. Without a guide, a point meets about a hundred sites on its
+way down, however many cells there are.
 """
 
 import math
@@ -8,6 +9,7 @@ import math
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, Shortlists, pool, reassign, sums
 
 FAN_OUT = 64  # the most parts that a cell is split into at once
@@ -18,12 +20,20 @@ _ROUND_SHARE = 0.85
 _MAX_ROUNDS = 40
 
 
-def partition(points: Floats, weights: Float64s, cells: int, rng: Rng, *, fill: bool) -> Ints:
+def partition(
+    points: Floats,
+    weights: Float64s,
+    cells: int,
+    rng: Rng,
+    *,
+    fill: bool,
+    guide: CenterIndex | None = None,
+) -> Ints:
     """Labels below `cells` for points (n, dim). Equal points share a label.
 
     Rounds stop once no cell's error stands out or, under `fill`, once all cells are used.
     """
-    tree = _Tree(points, weights, cells, rng)
+    tree = _Tree(points, weights, cells, rng, guide)
     bar = 1 if fill else 2  # in fair shares of the error
     for _ in range(_MAX_ROUNDS):
         free, wanted = tree.free_labels(), tree.draws_wanted(bar)
@@ -49,12 +59,18 @@ def spread_draws(mass: Float64s, count: int, rng: Rng) -> Ints:
 class _Tree:
     """Cells, each with a site that its points were nearest to when it was last split."""
 
-    def __init__(self, points: Floats, weights: Float64s, cells: int, rng: Rng) -> None:
+    def __init__(
+        self, points: Floats, weights: Float64s, cells: int, rng: Rng, guide: CenterIndex | None
+    ) -> None:
         self._points, self._weights, self._rng = points, weights, rng
         self._sites = np.empty((cells, points.shape[1]))
         self.labels = np.zeros(len(points), np.int64)
         self._nearest = Nearest(self.labels, np.empty(len(points)))
-        self._plant(min(FAN_OUT, cells // 8 + 1))
+        # A guide that left no cells for the draws would leave none for outliers and new groups.
+        if guide is None or 2 * len(guide.centers) > cells:
+            self._plant(min(FAN_OUT, cells // 8 + 1))
+        else:
+            self._follow(guide)
         self._errors = sums(self.labels, weights * self._nearest.distances, cells)
         self._sizes = np.bincount(self.labels, minlength=cells)
 
@@ -85,6 +101,11 @@ class _Tree:
         self._sizes += np.bincount(owners, minlength=cells)
         return len(picks)
 
+    def _follow(self, guide: CenterIndex) -> None:
+        """The first split, by the guide's centers."""
+        self.labels[:], self._nearest.distances[:] = guide.estimate(self._points)
+        self._seat(len(guide.centers), np.arange(len(self.labels)))
+
     def _plant(self, roots: int) -> None:
         """The first split, by means of a sample: they cut through fewer clusters than points do."""
         points, labels = self._points, self.labels
@@ -98,11 +119,16 @@ class _Tree:
             np.copyto(sites, pooled.means, where=pooled.weights[:, None] > 0)
             labels[sample] = 0
         reassign(points, np.arange(len(points)), sites, lists, self._nearest)
-        # In many dimensions a mean would keep every point from the sites drawn next.
-        members = np.zeros(len(sites), np.int64)
-        members[labels] = np.arange(len(points))
-        members[labels[sample]] = sample
-        self._sites[: len(sites)] = points[members]
+        self._seat(len(sites), np.append(np.arange(len(points)), sample))
+
+    def _seat(self, roots: int, rows: Ints) -> None:
+        """Make the last of its `rows` each root's site.
+
+        In many dimensions a mean would keep every point from the sites that are drawn next.
+        """
+        members = np.zeros(roots, np.int64)
+        members[self.labels[rows]] = rows
+        self._sites[:roots] = self._points[members]
 
 
 def _family_lists(parents: Ints, children: Ints, count: int) -> Shortlists:

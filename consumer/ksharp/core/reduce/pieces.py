@@ -1,18 +1,22 @@
 """A chunk of points as summaries, one for each model and pane."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ksharp.core.arrays import Ints, Rng
 from ksharp.core.forgetting import NEGLIGIBLE_WEIGHT, Forgetting, faded
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
+
+Guides = Mapping[str, CenterIndex]  # by model; any centers, or none, give a valid summary
+NO_GUIDES: Guides = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +29,10 @@ class Piece:
     summary: Summary
 
 
-def summarize(points: Points, spec: Spec, params: Params, rng: Rng) -> list[Piece]:
-    """The pieces share `recipe.cells`, down to a floor for each. Their counts add up to all."""
+def summarize(
+    points: Points, spec: Spec, params: Params, rng: Rng, guides: Guides = NO_GUIDES
+) -> list[Piece]:
+    """The pieces share `params.cells`, down to a floor for each. Their counts add up to all."""
     panes = [
         (model, *pane)
         for model, rows in _by_model(points)
@@ -34,12 +40,19 @@ def summarize(points: Points, spec: Spec, params: Params, rng: Rng) -> list[Piec
     ]
     cells = _share([len(rows) for *_, rows in panes], params)
     return [
-        Piece(model, time_ms, count, reduce_points(rows.vectors, rows.weights, cells, params, rng))
+        Piece(
+            model,
+            time_ms,
+            count,
+            reduce_points(rows.vectors, rows.weights, cells, params, rng, guides.get(model)),
+        )
         for model, time_ms, count, rows in panes
     ]
 
 
-def condense(pieces: Sequence[Piece], spec: Spec, params: Params, rng: Rng) -> list[Piece]:
+def condense(
+    pieces: Sequence[Piece], spec: Spec, params: Params, rng: Rng, guides: Guides = NO_GUIDES
+) -> list[Piece]:
     """Pieces that stand for the same vectors, in as many cells as one chunk's."""
     alike: dict[tuple[str, int], list[Piece]] = defaultdict(list)
     for piece in pieces:
@@ -47,7 +60,10 @@ def condense(pieces: Sequence[Piece], spec: Spec, params: Params, rng: Rng) -> l
     joined = [_join(group, spec.forgetting) for group in alike.values()]
     cells = _share([len(piece.summary) for piece in joined], params)
     return [
-        replace(piece, summary=reduce_summary(piece.summary, cells, params, rng))
+        replace(
+            piece,
+            summary=reduce_summary(piece.summary, cells, params, rng, guides.get(piece.model)),
+        )
         if len(piece.summary) > cells
         else piece
         for piece in joined

@@ -6,8 +6,8 @@ The idea is that of Fritzke's breathing k-means.
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Mask, Rng
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, Shortlists, close_gaps, measure, reassign, sums
-from ksharp.core.kernels.nearest import nearest, neighbours
 from ksharp.core.solve.lloyd import Clustering, Problem, descend
 
 _LARGE_GAIN = 5e-3  # a breath that saves this share is not counted against the allowance
@@ -60,7 +60,7 @@ def focus(problem: Problem, whole: Clustering, depth: int) -> tuple[Problem, Clu
     useless = np.argsort(whole.utilities(problem.weights))[:depth]
     chosen = np.zeros(count, bool)
     chosen[np.argsort(-costs)[:depth]] = True
-    chosen[neighbours(whole.centers, min(_TWINS, count))[useless]] = True
+    chosen[_twins(whole.centers)[useless]] = True
     rows = np.flatnonzero(chosen[at.labels])
     rest = problem.fixed_cost + float(costs[~chosen].sum())
     part = Problem(problem.points[rows], problem.weights[rows], problem.on_sphere, rest)
@@ -114,12 +114,16 @@ def _prune(problem: Problem, clustering: Clustering, k: int) -> Ints:
     at, centers = clustering.nearest_to, clustering.centers
     if len(centers) <= k:
         return at.labels
-    twins = neighbours(centers, min(_TWINS, len(centers)))
+    twins = _twins(centers)
     dropped = _least_useful(clustering.utilities(problem.weights), twins, len(centers) - k)
     rows, kept = np.flatnonzero(dropped[at.labels]), np.flatnonzero(~dropped)
     labels = at.labels.copy()
-    labels[rows] = kept[nearest(problem.points[rows], centers[kept])[0]]
+    labels[rows] = kept[CenterIndex(centers[kept]).assign(problem.points[rows])]
     return labels
+
+
+def _twins(centers: Float64s) -> Ints:
+    return CenterIndex(centers).neighbours(min(_TWINS, len(centers)))
 
 
 def _least_useful(utilities: Float64s, twins: Ints, count: int) -> Mask:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, Shortlists, close_gaps, measure, pool, reassign, sums
-from ksharp.core.kernels.nearest import neighbours
 from ksharp.core.summary import Summary
 
 # The centers that a point may move to. More find rarer moves, and slow every step.
 _SHORTLIST = 16
+_RIVALS = 32  # the same after a survey, which knows the borders that are really contested
 _MAX_STEPS = 50  # a backstop: the tolerance nearly always ends a descent first
 # Steps that save less than this share of the cost end a descent. A large problem's steps are dear.
 _TOLERANCE, _LARGE_TOLERANCE = 3e-4, 1e-3
@@ -60,9 +61,34 @@ class Clustering:
         return sums(at.labels, losses, len(self.centers))
 
 
-def descend(problem: Problem, labels: Ints, tolerance: float) -> Clustering:
+@dataclass(frozen=True)
+class Survey:
+    """What a look at all the centers finds. Centers that no point chose are left out."""
+
+    labels: Ints
+    clusters: int
+    lists: Shortlists | None  # for each center, those that its points might move to
+    cost: float  # approximate
+
+
+def survey(problem: Problem, centers: Float64s) -> Survey:
+    """In many dimensions a point's rival is often not among its center's nearest neighbours."""
+    at = CenterIndex(centers).assign_two(problem.points)
+    labels, count = close_gaps(at.labels)
+    cost = problem.fixed_cost + float(problem.weights @ at.distances)
+    if count <= _SHORTLIST:
+        return Survey(labels, count, None, cost)
+    renumbered = np.full(len(centers), -1)
+    renumbered[at.labels] = labels
+    rivals = renumbered[at.rivals]
+    return Survey(labels, count, _borders(labels[rivals >= 0], rivals[rivals >= 0], count), cost)
+
+
+def descend(
+    problem: Problem, labels: Ints, tolerance: float, lists: Shortlists | None = None
+) -> Clustering:
     """Improve the clusters until a step saves less than `tolerance` of the cost."""
-    descent = _Descent(problem, *close_gaps(labels))
+    descent = _Descent(problem, *close_gaps(labels), lists)
     enough = tolerance * descent.first_cost
     for _ in range(_MAX_STEPS):
         if descent.step() <= enough:
@@ -70,18 +96,32 @@ def descend(problem: Problem, labels: Ints, tolerance: float) -> Clustering:
     descended = descent.finish()
     # Moves that each pay can lose when they are made together. A plain step never does.
     lost = descended.cost > (1 + tolerance) * descent.first_cost
-    return _Descent(problem, *close_gaps(labels)).finish() if lost else descended
+    return _Descent(problem, *close_gaps(labels), lists).finish() if lost else descended
 
 
 def _shortlists(centers: Float64s) -> Shortlists:
     """For each center, itself and its nearest neighbours."""
     count, width = len(centers), min(len(centers), _SHORTLIST)
-    near = np.arange(count * count) % count if width == count else neighbours(centers, width)
+    everyone = width == count
+    near = np.arange(count * count) % count if everyone else CenterIndex(centers).neighbours(width)
     return Shortlists(np.arange(count + 1) * width, near.ravel())
 
 
+def _borders(labels: Ints, rivals: Ints, count: int) -> Shortlists:
+    """For each center, itself and those with which it contests the most points."""
+    selves = np.arange(count) * (count + 1)
+    keys = np.concatenate([selves, labels * count + rivals, rivals * count + labels])
+    pairs, contests = np.unique(keys, return_counts=True)
+    owners, members = np.divmod(pairs, count)
+    members = members[np.lexsort((-contests, members != owners, owners))]
+    kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < _RIVALS
+    return Shortlists(np.searchsorted(owners[kept], np.arange(count + 1)), members[kept])
+
+
 class _Descent:
-    def __init__(self, problem: Problem, labels: Ints, count: int) -> None:
+    def __init__(
+        self, problem: Problem, labels: Ints, count: int, lists: Shortlists | None
+    ) -> None:
         size = len(labels)
         clusters = problem.clusters(labels, count)
         self._problem = problem
@@ -90,7 +130,7 @@ class _Descent:
         bias = self._centers - self._means
         errors = clusters.errors + self._totals * np.vecdot(bias, bias)
         self.first_cost = problem.fixed_cost + float(errors.sum())
-        self._lists = _shortlists(self._centers)
+        self._lists = lists or _shortlists(self._centers)
         self._at = Nearest(labels, np.empty(size), np.empty(size, np.int64), np.empty(size))
         self._leads = np.zeros(size)  # by how much a point's center is thought to beat its rival
         self._unmoved = np.ones(size, bool)

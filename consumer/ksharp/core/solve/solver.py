@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, Rng
-from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, sums
-from ksharp.core.kernels.nearest import nearest
+from ksharp.core.arrays import Float64s, Floats, Ints, Rng
+from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, measure, sums
 from ksharp.core.params import Params
 from ksharp.core.reduce.partition import partition
 from ksharp.core.seeding import seed
 from ksharp.core.solve.breathing import breathe, focus, improve, resize
-from ksharp.core.solve.lloyd import Clustering, Problem, descend
+from ksharp.core.solve.lloyd import Clustering, Problem, descend, survey
 from ksharp.core.space import Metric
 from ksharp.core.summary import Summary
 
@@ -20,10 +20,16 @@ from ksharp.core.summary import Summary
 _SEARCH_VALUES = 10**8  # for a local search
 _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
+_RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
+_EXACT_VALUES = (
+    10**11
+)  # the same, past which a cell may be priced at a center that is not its nearest
+_MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
 _CENTERS_PER_PROBE = 25  # a probe moves one center in so many
 _LAST_DESCENT_PRECISION = 5  # times finer than the descents inside a search
+_SEED_ROUGHNESS = 5  # times coarser: the neighbours of fresh seeds are soon out of date
 # A breath's bookkeeping costs as much as so many more dimensions, and a center as so many points.
 _OVERHEAD_DIM, _POINTS_PER_CENTER = 32, 40
 # Shares of the cost: a saving that shows a warm start to be stale, and one that is worth a change.
@@ -46,27 +52,51 @@ class Solution:
         return float(self.costs.sum())
 
 
-def solve(summary: Summary, params: Params, rng: Rng, warm: Float64s | None = None) -> Solution:
-    """k distinct centers, each with weight; fewer only if there are fewer distinct cells."""
+def solve(
+    summary: Summary,
+    params: Params,
+    rng: Rng,
+    warm: Float64s | None = None,
+    guide: Float64s | None = None,
+) -> Solution:
+    """k distinct centers, each with weight; fewer only if there are fewer distinct cells.
+
+    `warm` holds the last result's centers, and `guide` any that `steer` has given since.
+    """
     problem = _problem(summary, params.metric)
-    if warm is None:
-        best = _cold(summary, problem, params, rng)
-    else:
+    if guide is not None:
+        best = _contest(summary, problem, _resume(problem, guide, params.k, rng)[0], params, rng)
+    elif warm is not None:
         best = _warm(summary, problem, warm, params, rng)
+    else:
+        best = _cold(summary, problem, params, rng)
     labels = resize(problem, best.nearest_to.labels, params.k, rng)
     return _finish(summary, problem, labels, params.metric)
+
+
+def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Float64s:
+    """Centers that are good enough for a guide, for a part of a solve's work."""
+    problem, k = _problem(summary, params.metric), params.k
+    if last is None:
+        start = _start(summary, problem, params, rng)
+        return _finer(problem, improve(problem, start, k, rng, tries=1)).centers
+    settled, moved = _resume(problem, last, k, rng)
+    if moved or _is_trapped(problem, settled, rng):
+        return improve(problem, settled, k, rng, tries=1).centers
+    return settled.centers
 
 
 def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
     """Lloyd's descent alone from the given centers. Those left without weight are dropped."""
     problem = _problem(summary, params.metric)
-    settled = descend(problem, nearest(summary.means, centers)[0], problem.tolerance)
+    found = survey(problem, centers)
+    settled = descend(problem, found.labels, problem.tolerance, found.lists)
     return _finish(summary, problem, settled.nearest_to.labels, params.metric)
 
 
 def price(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
     """The weight and cost that each of the given centers takes. Costs are rounded up."""
-    labels, distances = nearest(summary.means, centers)
+    labels, distances = _nearest(summary.means, centers)
     weights = sums(labels, summary.weights, len(centers))
     costs = sums(labels, summary.errors + summary.weights * distances, len(centers))
     # Unit vectors may have been made in float32. Means are otherwise as good as float64 is.
@@ -89,22 +119,52 @@ def _problem(summary: Summary, metric: Metric) -> Problem:
     )
 
 
+def _nearest(means: Floats, centers: Floats) -> tuple[Ints, Float64s]:
+    """Distances are exact, and so the cost bound holds, whichever center a cell is given."""
+    index = CenterIndex(centers)
+    if means.size * len(centers) <= _EXACT_VALUES:
+        return index.nearest(means)
+    labels = index.assign(means)
+    return labels, measure(as_points(means), np.arange(len(means)), index.centers, labels)
+
+
 def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
+    return _search(problem, _start(summary, problem, params, rng), params.k, rng)
+
+
+def _start(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
     labels = resize(problem, _first_labels(summary, problem, params, rng), params.k, rng)
-    return _search(problem, descend(problem, labels, problem.tolerance), params.k, rng)
+    rough = descend(problem, labels, _SEED_ROUGHNESS * problem.tolerance)
+    return _resume(problem, rough.centers, params.k, rng)[0]
+
+
+def _resume(problem: Problem, centers: Float64s, k: int, rng: Rng) -> tuple[Clustering, bool]:
+    """Descend from these centers, made k. Also returns whether the data has moved from them."""
+    found = survey(problem, centers)
+    if found.clusters == k:
+        settled = descend(problem, found.labels, problem.tolerance, found.lists)
+    else:
+        settled = descend(problem, resize(problem, found.labels, k, rng), problem.tolerance)
+    return settled, len(centers) != k or settled.cost < (1 - _STALE_GAIN) * found.cost
 
 
 def _warm(
     summary: Summary, problem: Problem, centers: Float64s, params: Params, rng: Rng
 ) -> Clustering:
-    """Descend and probe. If either shows that the data has moved, search, and race a cold start."""
-    labels, distances = nearest(problem.points, centers)
-    given_cost = problem.fixed_cost + problem.weights @ distances
-    settled = descend(problem, resize(problem, labels, params.k, rng), problem.tolerance)
-    steady = len(centers) == params.k and settled.cost >= (1 - _STALE_GAIN) * given_cost
-    if steady and not _is_trapped(problem, settled, rng):
-        return settled
+    """Descend and probe. Go on only if either shows that the data has moved."""
+    settled, moved = _resume(problem, centers, params.k, rng)
+    if moved or _is_trapped(problem, settled, rng):
+        return _contest(summary, problem, settled, params, rng)
+    return settled
+
+
+def _contest(
+    summary: Summary, problem: Problem, settled: Clustering, params: Params, rng: Rng
+) -> Clustering:
+    """Search from a settled start and, where that is cheap, race a cold one."""
     searched = _worthier(settled, _search(problem, settled, params.k, rng))
+    if problem.points.size * params.k > _RACE_VALUES:
+        return searched
     return _worthier(searched, _cold(summary, problem, params, rng))
 
 
@@ -127,13 +187,13 @@ def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering
     tries = _allowance(
         problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
     )
-    best = improve(problem, start, k, rng, tries=tries)
-    # Descent looks only at neighbouring centers, so end with a look at all of them.
-    return descend(
-        problem,
-        nearest(problem.points, best.centers)[0],
-        problem.tolerance / _LAST_DESCENT_PRECISION,
-    )
+    return _finer(problem, improve(problem, start, k, rng, tries=tries))
+
+
+def _finer(problem: Problem, start: Clustering) -> Clustering:
+    """Breaths look only at neighbouring centers, so end with a look at all of them."""
+    found = survey(problem, start.centers)
+    return descend(problem, found.labels, problem.tolerance / _LAST_DESCENT_PRECISION, found.lists)
 
 
 def _allowance(problem: Problem, k: int, values: int, most: int) -> int:
@@ -146,12 +206,13 @@ def _allowance(problem: Problem, k: int, values: int, most: int) -> int:
 def _first_labels(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Ints:
     k, length = params.k, params.chain_length
     # Chains pay from m·k points on. Below that, k-means++ reads every point k times.
-    slow = len(summary) < length * k and problem.points.size * k > _GREEDY_VALUES
+    chained = len(summary) >= length * k and k <= _MOST_CHAINED
+    slow = not chained and problem.points.size * k > _GREEDY_VALUES
     if params.seeding == "auto" and summary.sites is None and slow:
         return partition(problem.points, problem.weights, k, rng, fill=True)
     points = problem.points if summary.sites is None else summary.sites
     picks = seed(points, problem.weights, k, params.seeding, rng, chain_length=length)
-    return nearest(problem.points, points[picks])[0]
+    return _nearest(problem.points, points[picks])[0]
 
 
 def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
