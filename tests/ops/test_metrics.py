@@ -143,3 +143,24 @@ def test_ready_means_recent_contact_and_no_failure_since(metrics, clock, values)
     assert worker.ready()
     clock.now_s = READY_WITHIN_S
     assert values("ksharp_ready") == {"worker": 0}
+
+
+def test_rejects_are_logged_at_once_and_then_summed_each_minute(metrics, clock, caplog):
+    worker = metrics.observer("worker")
+    worker.committed(Report(vectors=5))
+    for _ in range(3):
+        worker.committed(Report({"rejected": 2}, {"wrong_dimension": 2}))
+    clock.now_s += 60
+    worker.reached_broker()
+    assert caplog.messages == [
+        f"the worker rejected records: {count} as wrong_dimension. See `ksharp rejects`"
+        for count in (2, 4)
+    ]
+
+
+def test_a_labeller_shows_its_longest_wait_while_it_lasts(metrics, values):
+    labeller = metrics.observer("labeller")
+    labeller.waiting({0: 3.0, 4: 40.0})
+    assert values("ksharp_model_wait_seconds") == {"labeller": 40}
+    labeller.assigned(frozenset())
+    assert values("ksharp_model_wait_seconds") == {"labeller": 0}

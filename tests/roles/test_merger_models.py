@@ -1,13 +1,16 @@
 """A model for each key."""
 
+import json
+
 import numpy as np
 import pytest
 
+from ksharp.pipeline.inspect import read_models
 from ksharp.roles.claims import read_progress
-from ksharp.roles.merger import role, state
+from ksharp.roles.merger import excess, role, state
+from ksharp.topics.centers import published_versions
 from ksharp.topics.progress import Merged
-from ksharp.topics.summaries import decode_summary
-from tests.support.live_models import MergerRig, points, setup
+from tests.support.live_models import HALF_LIFE, WINDOW, MergerRig, points, setup
 
 
 def test_of_1000_models_only_those_that_change_are_written():
@@ -40,22 +43,57 @@ def test_models_past_the_limit_go_to_the_rejects_with_their_counts():
 
     assert (document["model"], document["count"], document["excess_vectors"]) == ("a", 2, 5)
     rejects = rig.log.read(rig.names.rejects)
-    pieces = [decode_summary(reject.value(), rig.spec).pieces[0] for reject in rejects]
-    assert [(piece.model, piece.count) for piece in pieces] == [("c", 3), ("d", 2)]
+    assert [json.loads(reject.value()) for reject in rejects] == [{"c": 3}, {"d": 2}]
     assert [reject.key() for reject in rejects] == [b"c", b"d"]
     assert dict(rejects[0].headers())["ksharp.detail"].startswith(b"3 vectors of model 'c'")
     assert read_progress(rig.log.store, rig.names).merged == Merged({0: 8}, 2, True, ("a", 2))
 
 
-def test_a_flood_of_rejects_is_committed_early_and_no_result_is_lost(monkeypatch):
-    monkeypatch.setattr(role, "_MOST_REJECT_BYTES", 10_000)
+def test_a_flood_of_models_is_told_in_few_bytes_and_no_result_is_lost(monkeypatch, caplog):
+    monkeypatch.setattr(excess, "_MOST_MODELS", 100)
     rig = MergerRig(*setup(1, 1, model_by="key"), max_models=1)
     rig.merge(points([0], models="0"))
-    document = rig.merge(points(np.arange(50), models=np.arange(50).astype(str)))
-    assert (document["count"], len(rig.log.read(rig.names.rejects))) == (1, 49)
+    names = np.arange(1000).astype(str)
+    assert rig.merge(points(np.arange(1000), models=names))["count"] == 1
     rig.restart()
     rig.idle()
-    assert (rig.newest()["count"], rig.newest()["excess_vectors"]) == (2, 49)
+
+    assert (rig.newest()["count"], rig.newest()["excess_vectors"]) == (2, 999)
+    assert "turned away 999 vectors of model '1' and 998 others" in caplog.text
+    rejects = rig.log.read(rig.names.rejects)
+    told = {name: n for reject in rejects for name, n in json.loads(reject.value()).items()}
+    assert told == dict.fromkeys(names[1:], 1)
+    headers = [name.encode() + value for reject in rejects for name, value in reject.headers()]
+    input_bytes = sum(len(name) + 10 for name in names)  # a key, and one number in msgpack
+    assert sum(map(len, [*headers, *(reject.value() for reject in rejects)])) < input_bytes
+
+
+@pytest.mark.parametrize("forgetting", [WINDOW, HALF_LIFE])
+def test_the_idlest_model_gives_its_place_to_a_newcomer(forgetting):
+    rig = MergerRig(*setup(2, 1, forgetting, model_by="key"), max_models=2)
+    rig.merge(points([1, 2], 1, models="idle"))
+    rig.merge(points([1, 2], 0, models="idlest"))
+    assert rig.merge(points([5], 2, models="too soon"))["excess_vectors"] == 1
+
+    document = rig.merge(points([5, 6], 72, models="new"))
+
+    assert (document["model"], document["count"], document["excess_vectors"]) == ("new", 2, 1)
+    rig.restart()
+    rig.idle()
+    assert list(published_versions(rig.log.read(rig.names.centers))) == ["idle", "new"]
+    assert read_models(rig.log.store, rig.names).results.keys() == {"idle", "new"}
+
+
+def test_a_model_that_returns_repeats_no_version_or_id():
+    rig = MergerRig(*setup(2, 1, WINDOW, model_by="key"), max_models=1)
+    for turn, name in enumerate("aababa"):
+        rig.merge(points([1, 2], 100 * turn, models=name))
+        rig.restart()
+
+    documents = [one for one in rig.documents() if one["model"] == "a"]
+    assert [(one["version"], one["count"]) for one in documents] == [(1, 2), (2, 4), (3, 2), (4, 2)]
+    ids = [[cluster["id"] for cluster in one["clusters"]] for one in documents]
+    assert ids == [[0, 1], [0, 1], [2, 3], [4, 5]]
 
 
 def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypatch):

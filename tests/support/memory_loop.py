@@ -18,6 +18,7 @@ class Recorder:
         self.aborts = 0
         self.partitions = frozenset()
         self.last_lag = {}
+        self.waits_s = {}
 
     def turned(self):
         pass
@@ -42,6 +43,9 @@ class Recorder:
 
     def aborted(self):
         self.aborts += 1
+
+    def waiting(self, seconds):
+        self.waits_s = dict(seconds)
 
     def lag(self, records):
         self.last_lag = dict(records)

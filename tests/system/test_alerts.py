@@ -12,6 +12,7 @@ READY = 'ksharp_ready{role="worker"}'
 MERGER_READY = 'ksharp_ready{role="merger"}'
 LABELLER_READY = 'ksharp_ready{role="labeller"}'
 LABELLING = 'ksharp_assigned_partitions{role="labeller"}'
+WAIT = 'ksharp_model_wait_seconds{role="labeller"}'
 ACTIVE = 'ksharp_merger_active{role="merger"}'
 PARTITIONS = 'ksharp_assigned_partitions{role="worker"}'
 ACCEPTED = 'ksharp_records_total{role="worker",outcome="accepted"}'
@@ -34,7 +35,7 @@ HEALTHY = {
         [READY, MERGER_READY, LABELLER_READY, ACTIVE, PARTITIONS, LABELLING, FIT], "1x120"
     ),
     **dict.fromkeys([LAST_VECTOR, LAST_RESULT, MADE, COMMITS], "0+60x120"),
-    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES], "0x120"),
+    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT], "0x120"),
     **dict.fromkeys([ACCEPTED, WEIGHT], "0+600000x120"),
     COST: "0+1200000x120",
     REJECTS: "0+600x120",
@@ -59,6 +60,7 @@ TROUBLE = {
     "the merger is gone": ({ACTIVE: GONE, MERGER_READY: GONE}, 66, {"KsharpNoActiveMerger"}),
     "the workers are gone": ({**IDLE, READY: GONE, PARTITIONS: GONE}, 66, {"KsharpNoWorkers"}),
     "the labellers are gone": ({LABELLER_READY: GONE, LABELLING: GONE}, 66, {"KsharpNoLabellers"}),
+    "a model never comes": ({WAIT: "0x60 60+60x59"}, 66, {"KsharpLabellerWaits"}),
     "results stop": ({LAST_RESULT: STOPPED_CLOCK}, 75, {"KsharpStaleCenters"}),
     "no first result": ({LAST_RESULT: None}, 10, {"KsharpStaleCenters"}),
     "too few workers": ({LAG: "0x60 100000+100000x59"}, 89, {"KsharpLagGrowing"}),

@@ -33,6 +33,9 @@ LAST_VECTOR = Metric(
 LAG = Metric(
     "ksharp_lag_records", "gauge", "Offsets left in each assigned partition.", ("partition",)
 )
+WAIT = Metric(
+    "ksharp_model_wait_seconds", "gauge", "Longest that a partition has now waited for a model."
+)
 PARTITIONS = Metric("ksharp_assigned_partitions", "gauge", "Input partitions that the role holds.")
 STAGE_DURATION = Metric(
     "ksharp_stage_duration_seconds", "histogram", "Time in each stage of the loop.", ("stage",)
@@ -86,7 +89,7 @@ RESULT = {
 }
 
 CATALOGUE = (
-    *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, PARTITIONS),
+    *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, WAIT, PARTITIONS),
     *(STAGE_DURATION, TRANSACTIONS, REBALANCES, RECOVERIES, MERGER_ACTIVE),
     *STATE.values(),
     *(LAST_RESULT, RESULT_TIME),

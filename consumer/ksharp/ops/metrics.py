@@ -11,6 +11,7 @@ from ksharp.core.rejects import RejectReason
 from ksharp.ops import catalogue
 from ksharp.ops.catalogue import MAX_MODEL_LABELS, Metric
 from ksharp.ops.health import Health
+from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
 from ksharp.runtime.ports import Stage
 from ksharp.runtime.records import Report, ResultStats
@@ -37,14 +38,17 @@ class Metrics:
         """`startup_s` is how long the service may wait for a broker before its loop first turns."""
         label = role if tier == 1 else f"{role}-{tier}"
         series = Series(self._families, self._pipeline, label)
-        return RoleObserver(role, series, Health(self._steady_s, startup_s))
+        return RoleObserver(
+            role, series, Health(self._steady_s, startup_s), RejectLog(role, self._steady_s)
+        )
 
 
 class RoleObserver:
     """A runtime.ports.Observer. `alive` and `ready` may be called from any thread."""
 
-    def __init__(self, role: RoleName, series: Series, health: Health) -> None:
+    def __init__(self, role: RoleName, series: Series, health: Health, rejects: RejectLog) -> None:
         self.role = role
+        self._reject_log = rejects
         self._series = series
         self._health = health
         self._merger_gauges = MergerGauges(series)
@@ -66,6 +70,7 @@ class RoleObserver:
 
     def reached_broker(self) -> None:
         self._health.reached_broker()
+        self._reject_log.add({})
 
     def failed(self, error: Exception) -> None:
         self._health.failed()
@@ -88,6 +93,8 @@ class RoleObserver:
             self._series.counter(catalogue.RECORDS, outcome).inc(count)
         for reason, count in report.rejects.items():
             self._series.counter(catalogue.REJECTS, reason).inc(count)
+        if self.role != "merger":  # which names the models that it turns away
+            self._reject_log.add(report.rejects)
         if report.vectors:
             self._series.counter(catalogue.VECTORS).inc(report.vectors)
             self._series.gauge(catalogue.LAST_VECTOR).set_to_current_time()
@@ -104,6 +111,10 @@ class RoleObserver:
         for partition, count in records.items():
             self._series.gauge(catalogue.LAG, str(partition)).set(count)
         self._lagging = set(records)
+
+    def waiting(self, seconds: Mapping[int, float]) -> None:
+        if self.role == "labeller":
+            self._series.gauge(catalogue.WAIT).set(max(seconds.values(), default=0))
 
     def spent(self, stage: Stage, seconds: float) -> None:
         self._series.histogram(catalogue.STAGE_DURATION, stage).observe(seconds)
@@ -122,6 +133,7 @@ class RoleObserver:
     def _drop_role(self) -> None:
         self._set_active(False)
         self._merger_gauges.clear()
+        self.waiting({})
 
     def _set_active(self, active: bool) -> None:
         self._active = active

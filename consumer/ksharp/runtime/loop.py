@@ -133,6 +133,9 @@ class Loop:
             batch = replace(batch, side=restored.side.poll())
         with self._timed("accept"):
             self._aside(partial(restored.role.accept, batch, self._clock()))
+        now_s = self._clock().steady_s
+        waits = restored.waits() if self._restored is restored else {}
+        self._observer.waiting({p: now_s - wait.since_s for p, wait in waits.items()})
         self._commit_due(restored, closing=False)
 
     def _report_lag(self) -> None:

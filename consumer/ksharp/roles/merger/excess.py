@@ -1,55 +1,99 @@
-"""Rejects for the pieces of a model that has found no place."""
+"""Tells of the models that have found no place, in the log and in the rejects topic."""
 
-from collections.abc import Iterator
+import json
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.rejects import Reject
-from ksharp.core.spec import Spec
-from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.roles.outlet import Outlet
-from ksharp.runtime.records import Headers, Output, Record
+from ksharp.runtime.records import Now, Output, Record
 from ksharp.topics.rejects import reject_output
-from ksharp.topics.summaries import SummaryMessage, encode_summary
+
+log = logging.getLogger(__name__)
+
+# A reject's headers outweigh a small vector many times, so only a few models get one each.
+_OWN_REJECTS = 10
+_MODELS_PER_REJECT = 200
+_MOST_MODELS = 50_000  # to hold between checkpoints, in about 10 MiB
+_BETWEEN_WARNINGS_S = 60.0
 
 
-def excess_outputs(
-    piece: Piece, source: Record, spec: Spec, models: int, rejects: Outlet
-) -> Iterator[Output]:
-    detail = (
-        f"{piece.count} vectors of model {piece.model!r}, past the "
-        f"{models} models that --max-models allows"
-    )
-    reject = Reject("too_many_models", detail)
-    for value in encode_summary(SummaryMessage([piece]), spec, 2 * MAX_RECORD_BYTES):
-        excess = _Excess(source, piece.model.encode(), value)
-        yield reject_output(rejects.topic, excess, reject, rejects.limit_bytes)
+class Excess:
+    """The vectors that were turned away since the last checkpoint, by model."""
+
+    def __init__(self, max_models: int, rejects: Outlet) -> None:
+        self._max_models = max_models
+        self._rejects = rejects
+        self._vectors: Counter[str] = Counter()
+        self._source = _Entry("", 0, (0, -1))  # the last summary that had any
+        self._next_warning_s = -math.inf
+
+    @property
+    def full(self) -> bool:
+        return len(self._vectors) >= _MOST_MODELS
+
+    def add(self, pieces: Iterable[Piece], source: Record) -> None:
+        for piece in pieces:
+            self._vectors[piece.model] += piece.count
+            self._source = _Entry(source.topic(), source.offset(), source.timestamp())
+
+    def take(self, now: Now) -> list[Output]:
+        """The rejects, largest model first."""
+        ranked, self._vectors = self._vectors.most_common(), Counter()
+        if ranked and now.steady_s >= self._next_warning_s:
+            self._next_warning_s = now.steady_s + _BETWEEN_WARNINGS_S
+            log.warning("turned away %s. Raise it, or run `ksharp drop`", self._detail(ranked))
+        shared = range(_OWN_REJECTS, len(ranked), _MODELS_PER_REJECT)
+        groups = [[model] for model in ranked[:_OWN_REJECTS]]
+        groups += [ranked[start : start + _MODELS_PER_REJECT] for start in shared]
+        return [self._reject(group) for group in groups]
+
+    def _reject(self, models: list[tuple[str, int]]) -> Output:
+        key = models[0][0].encode() if len(models) == 1 else None
+        value = json.dumps(dict(models), ensure_ascii=False, separators=(",", ":")).encode()
+        entry = replace(self._source, _key=key, _value=value)
+        reject = Reject("too_many_models", self._detail(models))
+        return reject_output(self._rejects.topic, entry, reject, self._rejects.limit_bytes)
+
+    def _detail(self, models: list[tuple[str, int]]) -> str:
+        others = f" and {len(models) - 1} others" if len(models) > 1 else ""
+        return (
+            f"{sum(count for _, count in models)} vectors of model {models[0][0]!r}{others}, "
+            f"past the {self._max_models} models that --max-models allows"
+        )
 
 
-class _Excess:
-    """One model's share of a summary record, under that model's name."""
+@dataclass(frozen=True)
+class _Entry:
+    """A Record that stands where a summary does, with a key and value of its own."""
 
-    def __init__(self, source: Record, key: bytes, value: bytes) -> None:
-        self._source = source
-        self._key = key
-        self._value = value
+    _topic: str
+    _offset: int
+    _timestamp: tuple[int, int]
+    _key: bytes | None = None
+    _value: bytes | None = None
 
     def topic(self) -> str:
-        return self._source.topic()
+        return self._topic
 
     def partition(self) -> int:
-        return self._source.partition()
+        return 0
 
     def offset(self) -> int:
-        return self._source.offset()
+        return self._offset
 
-    def key(self) -> bytes:
+    def key(self) -> bytes | None:
         return self._key
 
-    def value(self) -> bytes:
+    def value(self) -> bytes | None:
         return self._value
 
-    def headers(self) -> Headers | None:
+    def headers(self) -> None:
         return None
 
     def timestamp(self) -> tuple[int, int]:
-        return self._source.timestamp()
+        return self._timestamp

@@ -8,7 +8,7 @@ from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.roles.merger.audit import Audit
-from ksharp.roles.merger.excess import excess_outputs
+from ksharp.roles.merger.excess import Excess
 from ksharp.roles.merger.schedule import Schedule
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet, read_summary
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 PARTITION = 0
 _BATCH_RECORDS = 32
 _BATCH_BYTES = 32 * 2**20
-_MOST_REJECT_BYTES = 8 * 2**20
 _MOST_UNSAVED_NUMBERS = 2**24  # 128 MiB, which is more than a default budget of cells
 
 
@@ -49,6 +48,7 @@ class Merger:
         self._progress = audit.progress
         self._schedule = Schedule(plan.emit_interval_s)
         self._pending = Pending()
+        self._excess = Excess(plan.max_models, topics.rejects)
         self._changed = bool(state.unsolved())
         self._mid_summary = False  # the last record was a part that more should follow
         self._answered = False
@@ -99,6 +99,9 @@ class Merger:
         if self._time_to_publish(now) or not self._crowded():
             results, published = self._publish(now)
             outputs += published
+        for reject in self._excess.take(now):
+            self._pending.add(reject)
+            self._pending.rejects["too_many_models"] += 1
         pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
         outputs += pending.outputs + _outputs(self._topics.names.state, self._state.save())
         report = replace(
@@ -125,10 +128,7 @@ class Merger:
             pending.records["skipped"] += 1
             return
         excess = state.fold(message, record.offset())
-        for piece in excess:
-            for output in excess_outputs(piece, record, spec, state.models, self._topics.rejects):
-                pending.add(output)
-                pending.rejects["too_many_models"] += 1
+        self._excess.add(excess, record)
         pending.records["rejected" if excess else "accepted"] += 1
         pending.vectors += sum(p.count for p in message.pieces) - sum(p.count for p in excess)
         self._mid_summary = bool(message.pieces) and not message.ranges
@@ -149,7 +149,7 @@ class Merger:
     def _crowded(self) -> bool:
         # One model's cells are replaced rather than added to, so saving early would gain nothing.
         many_cells = self._state.models > 1 and self._unsaved_numbers >= _MOST_UNSAVED_NUMBERS
-        return many_cells or self._pending.size_bytes >= _MOST_REJECT_BYTES
+        return many_cells or self._excess.full
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
         state, centers = self._state, self._topics.centers

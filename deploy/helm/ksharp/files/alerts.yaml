@@ -39,7 +39,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} has no active merger."
-          description: Read the merger's log. Summaries wait in Kafka until their retention ends.
+          description: Read the merger's log. Summaries wait in Kafka meanwhile.
 
       # With no workers there is no lag series, and a busy stream would pass for an idle one.
       - alert: KsharpNoWorkers
@@ -67,6 +67,13 @@ groups:
         annotations:
           summary: The labellers of {{ $labels.pipeline }} have stopped.
           description: Read their logs. Labelling resumes where it stopped.
+
+      - alert: KsharpLabellerWaits
+        expr: max by (namespace, pipeline) (ksharp_model_wait_seconds{pipeline=~".+"}) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: A labeller of {{ $labels.pipeline }} has waited 5 minutes for a new model.
+          description: Its log names the model. Check the workers and the merger, and their lag.
 
       # Age is measured from the newest vector, not from now, so an idle stream is never stale.
       - alert: KsharpStaleCenters
