@@ -119,7 +119,7 @@ def test_a_title_is_reported(ksharp, write):
         (["--columns=x", "--dim=3"], "the rows hold 1 numbers"),
         (["--columns=x", "--metric=cosine"], "Every row was rejected"),
         (["-o", "t.csv"], "is an input too"),
-        (["-o", "c.xlsx"], ".json, .csv or .npy"),
+        (["-o", "c.xlsx"], ".json, .csv, .npz or .npy"),
         (["-o", "absent/c.csv"], "folder does not exist"),
         (["-o", "c.npy", "--model-column=t"], "one model"),
     ],

@@ -23,7 +23,7 @@ from ksharp.settings.model import ModelSettings
     "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Save the centers as .json, .csv or .npy.",
+    help="Save the centers as .json, .csv, .npz or .npy.",
 )
 @threads_option
 @with_settings(algorithm=AlgorithmSettings, model=ModelSettings, files=FileSettings)

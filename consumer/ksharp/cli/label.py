@@ -17,7 +17,7 @@ from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
     "--centers",
     "centers_path",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The saved centers document to label files by.",
+    help="Label by these centers: .json, .npz, .csv or .npy.",
 )
 @with_settings(**GROUPS_WITHOUT_K, files=FileSettings)
 def label(
@@ -32,6 +32,6 @@ def label(
     if centers_path:
         from ksharp.offline.label import label_files
 
-        label_files(paths, centers_path, files)
+        label_files(paths, centers_path, files, lambda dim: groups["model"].spec(dim).space)
     else:
         serve_roles(["labeller"], PipelineSettings(**groups))

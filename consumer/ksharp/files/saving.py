@@ -1,12 +1,15 @@
-"""Centers as a file: JSON, CSV or .npy, by its name."""
+"""Centers as a file: JSON, CSV, .npz or .npy, by its name."""
 
 import csv
 import io
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+import click
 import numpy as np
+from numpy.typing import NDArray
 
 from ksharp.errors import KsharpError
 from ksharp.files.columns import positions
@@ -17,14 +20,19 @@ from ksharp.topics.centers import Document
 def save_centers(documents: Sequence[Document], path: Path) -> None:
     check_centers_path(path, several_models=len(documents) > 1)
     write_file(path, _ENCODERS[path.suffix.lower()](documents))
+    if lost := _left_out(documents[0], path.suffix.lower()):
+        note = f"{display_name(path)} lacks the model's {lost}, so labels made from it may differ."
+        click.echo(f"{note} An .npz or .json file has all that they need.", err=True)
 
 
 def check_centers_path(path: Path, *, several_models: bool) -> None:
     suffix = path.suffix.lower()
     if suffix not in _ENCODERS:
-        raise KsharpError(f"Cannot save {display_name(path)}: end its name in .json, .csv or .npy.")
-    if suffix == ".npy" and several_models:
-        raise KsharpError("An .npy file holds the centers of one model. Save .json or .csv.")
+        raise KsharpError(
+            f"Cannot save {display_name(path)}: end its name in .json, .csv, .npz or .npy."
+        )
+    if suffix in (".npy", ".npz") and several_models:
+        raise KsharpError(f"An {suffix} file holds the centers of one model. Save .json or .csv.")
 
 
 def check_destination(path: Path, inputs: Sequence[Path]) -> None:
@@ -71,15 +79,47 @@ def _csv(documents: Sequence[Document]) -> bytes:
     return text.getvalue().encode()
 
 
+def _left_out(document: Document, suffix: str) -> str:
+    ids = _column(document, "id").tolist()
+    lacks = {
+        "scales": suffix in (".npy", ".csv") and "scales" in document,
+        "ids": suffix == ".npy" and ids != list(range(len(ids))),
+    }
+    return " and ".join(name for name, lacking in lacks.items() if lacking)
+
+
+def _column(document: Document, name: str) -> NDArray[Any]:
+    return np.array([cluster[name] for cluster in document["clusters"]])
+
+
 def _npy(documents: Sequence[Document]) -> bytes:
-    centers = [cluster["center"] for cluster in documents[0]["clusters"]]
     data = io.BytesIO()
-    np.save(data, np.array(centers, dtype=np.float64).reshape(-1, documents[0]["dim"]))
+    np.save(data, _column(documents[0], "center").astype(float))
+    return data.getvalue()
+
+
+def _npz(documents: Sequence[Document]) -> bytes:
+    [document], data = documents, io.BytesIO()
+    centers = _column(document, "center").astype(float)
+    scales = np.array(document.get("scales", [1.0] * document["dim"]))
+    np.savez(
+        data,
+        centers=centers,
+        scales=scales,
+        scaled_centers=(centers / scales).astype(np.float32),
+        ids=_column(document, "id"),
+        weights=_column(document, "weight"),
+        costs=_column(document, "cost"),
+        metric=document["metric"],
+        model=document["model"],
+        version=document["version"],
+    )
     return data.getvalue()
 
 
 _ENCODERS: dict[str, Callable[[Sequence[Document]], bytes]] = {
     ".json": lambda documents: as_json_lines(documents).encode(),
     ".csv": _csv,
+    ".npz": _npz,
     ".npy": _npy,
 }

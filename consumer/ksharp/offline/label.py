@@ -12,15 +12,21 @@ from ksharp.core.admit import Admitted, Rows, admit
 from ksharp.core.model.scoring import Centers, Label, label_points
 from ksharp.errors import KsharpError
 from ksharp.files import VectorFiles, open_vectors
-from ksharp.files.documents import read_centers
+from ksharp.files.documents import SpaceOf, read_documents
 from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.settings.files import FileSettings
+from ksharp.topics.centers import load_centers
 
 
-def label_files(paths: Sequence[Path | str], centers_path: Path, settings: FileSettings) -> None:
+def label_files(
+    paths: Sequence[Path | str], centers_path: Path, settings: FileSettings, space_of: SpaceOf
+) -> None:
     """Print one JSON line for each row, in order."""
-    models, columns = read_centers(centers_path)
+    documents = read_documents(centers_path, space_of)
+    models = {name: load_centers(document) for name, document in documents.items()}
+    named = next(iter(documents.values())).get("columns")
+    columns = [str(column) for column in named] if isinstance(named, list) else []
     if len(models) > 1 and settings.model_column is None:
         raise KsharpError(
             f"{display_name(centers_path)} holds {len(models)} models. "
