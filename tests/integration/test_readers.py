@@ -92,3 +92,25 @@ def test_the_client_follows_a_centers_topic_that_was_made_again(pipeline):
         kafka.delete_topic(topic)
         publish(1)
         wait_until(lambda: client.document()["version"] == 1, "the new topic's centers")
+
+
+def test_commands_do_not_wait_for_a_dead_mergers_transaction(pipeline):
+    pipeline.send(30)
+    service = pipeline.start("run")
+    pipeline.await_document(count=30)
+    service.stop()
+    names = pipeline.names
+    dead = pipeline.kafka.producer(
+        {"transactional.id": names.merger_group, "transaction.timeout.ms": 600_000}
+    )
+    dead.init_transactions()
+    dead.begin_transaction()
+    for topic in (names.centers, names.state, names.progress, names.rejects):
+        dead.produce(topic, b"never committed", b"key")
+    dead.flush()
+
+    assert json.loads(pipeline.command("centers", "--json").stdout)["count"] == 30
+    for command in (["elbow"], ["rejects"], ["check", *pipeline.flags]):
+        result = pipeline.command(*command)
+        assert result.returncode == 0, result.stdout + result.stderr
+    dead.abort_transaction()

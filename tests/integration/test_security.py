@@ -8,8 +8,9 @@ import sys
 import numpy as np
 import pytest
 
+from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import open_store
-from ksharp.kafka.topics import TopicSetup, ensure_topics
+from ksharp.kafka.topics import ensure_topics
 from ksharp.settings.connection import ConnectionSettings
 from tests.support.certificates import Authority
 from tests.support.clients import fresh_name

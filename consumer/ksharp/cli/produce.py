@@ -9,8 +9,9 @@ import msgpack
 from ksharp.cli.options import Command, with_settings
 from ksharp.core.admit import Rows
 from ksharp.files import VectorFiles, open_vectors
+from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import open_store
-from ksharp.kafka.topics import TopicSetup, ensure_topics, exists
+from ksharp.kafka.topics import ensure_topics, exists
 from ksharp.kafka.writer import KafkaWriter
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.runtime.records import Output

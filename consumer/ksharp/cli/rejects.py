@@ -42,7 +42,7 @@ def rejects(
 ) -> None:
     """Sum up rejected records by reason, with examples."""
     topic = connection.names.rejects
-    groups = _group(open_store(connection).read(topic), reason, examples)
+    groups = _group(open_store(connection).stable().read(topic), reason, examples)
     if as_json:
         click.echo(json.dumps(_document(groups)))
         return

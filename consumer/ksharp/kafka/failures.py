@@ -13,6 +13,10 @@ from ksharp.kafka.config import Config
 Client = TypeVar("Client")
 
 GRANT = "Grant the ACLs in docs/reference/security.md; `ksharp check` tests them."
+_NEEDS = (
+    "Use a broker with transactions and compacted topics, and Kafka 4 for --group-protocol "
+    "consumer: see docs/guides/install.md."
+)
 _REMEDIES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: GRANT,
     KafkaError.GROUP_AUTHORIZATION_FAILED: GRANT,
@@ -23,8 +27,17 @@ _REMEDIES = {
     KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group. Use a new --name.",
     KafkaError.INVALID_REPLICATION_FACTOR: "Lower --replication-factor.",
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes, and start again.",
-    KafkaError.POLICY_VIOLATION: "Create the topic by hand: see docs/reference/delivery.md.",
-    KafkaError.UNSUPPORTED_VERSION: "Use a newer broker, or --group-protocol classic.",
+    KafkaError.RECORD_LIST_TOO_LARGE: "Raise the topic's segment.bytes, and start again.",
+    KafkaError.TOPIC_EXCEPTION: "Use a --name that differs from others in more than '.' and '_'.",
+    KafkaError.INVALID_PARTITIONS: "Create the topic by hand, with fewer partitions.",
+    KafkaError.INVALID_TIMESTAMP: "Set this machine's clock right.",
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "Drop -X compression.type.",
+    KafkaError.UNSUPPORTED_ASSIGNOR: "Drop -X group.remote.assignor.",
+    KafkaError.INVALID_CONFIG: _NEEDS,
+    KafkaError.POLICY_VIOLATION: _NEEDS,
+    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT: _NEEDS,
+    KafkaError.UNSUPPORTED_VERSION: _NEEDS,
+    KafkaError._UNSUPPORTED_FEATURE: _NEEDS,
 }
 
 

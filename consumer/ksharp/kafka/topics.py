@@ -3,57 +3,36 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-from confluent_kafka import KafkaError
-from confluent_kafka.cimpl import NewTopic
 
 from ksharp.errors import KsharpError, TransientError
-from ksharp.kafka.failures import has_failed_with
+from ksharp.kafka.creation import REPLICAS, TopicSetup, create_topic
 from ksharp.kafka.permissions import check_topic_access
 from ksharp.kafka.store import TIMEOUT_S, KafkaStore, MissingTopicError
 
 log = logging.getLogger(__name__)
 
-_COMPACTED = {
-    "cleanup.policy": "compact",
-    # The newest segment is never compacted, so small segments keep a restore short.
-    "segment.bytes": str(16 * 2**20),
-    "segment.ms": str(10 * 60 * 1000),
-    "min.cleanable.dirty.ratio": "0.3",
-}
-
-
-@dataclass(frozen=True)
-class TopicSetup:
-    name: str
-    compacted: bool = False
-    partitions: int | None = None  # to create; None where there must be exactly one
-    retention_ms: int | None = None  # to create; None for the broker's default, -1 for ever
-    optional_for: str | None = None  # the feature to go without, if the topic cannot be had
-    needs: tuple[str, ...] = ("READ", "WRITE")  # the operations that a service does on it
-
 
 def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int | None) -> None:
-    required = [setup for setup in setups if not setup.optional_for]
-    if missing := [setup for setup in required if not exists(store, setup.name)]:
-        create_topics(store, missing, replicas)
-    for setup in required:
-        _check_once_ready(store, setup)
     for setup in setups:
-        if setup.optional_for and setup.name not in store.forgone:
-            _ensure_optional(store, setup, replicas)
+        if setup.name in store.forgone:
+            continue
+        try:
+            _ensure_topic(store, setup, replicas)
+        except KsharpError as error:
+            if not setup.optional_for:
+                raise
+            store.forgone.add(setup.name)
+            log.warning("going without %s until the next start: %s", setup.optional_for, error)
 
 
-def _ensure_optional(store: KafkaStore, setup: TopicSetup, replicas: int | None) -> None:
-    try:
-        if not exists(store, setup.name):
-            create_topics(store, [setup], replicas)
-        _check_once_ready(store, setup)
+def _ensure_topic(store: KafkaStore, setup: TopicSetup, replicas: int | None) -> None:
+    if not exists(store, setup.name):
+        create_topic(store, setup, replicas)
+    _check_once_ready(store, setup)
+    if setup.optional_for:  # found out later, a refusal would stop the service
         check_topic_access(store, setup.name, setup.needs)
-    except KsharpError as error:
-        store.forgone.add(setup.name)
-        log.warning("going without %s until the next start: %s", setup.optional_for, error)
+    if lack := lack_of_replicas(store, setup.name, replicas):
+        log.warning("%s", lack)
 
 
 def exists(store: KafkaStore, topic: str) -> bool:
@@ -72,7 +51,7 @@ def check_topic(store: KafkaStore, setup: TopicSetup) -> None:
             "Make it again with one, or use a new --name."
         )
     config = store.topic_config(setup.name)
-    expected = "compact" if setup.compacted else "delete"
+    expected = setup.cleanup_policy
     if config["cleanup.policy"] != expected:
         raise KsharpError(
             f"Topic {setup.name} must have cleanup.policy={expected}, found "
@@ -81,34 +60,18 @@ def check_topic(store: KafkaStore, setup: TopicSetup) -> None:
     store.record_limit_bytes(setup.name)
 
 
-def create_topics(
-    store: KafkaStore, setups: Sequence[TopicSetup], replicas: int | None, *, dry_run: bool = False
-) -> None:
-    if replicas is None:
-        with store.admin("count the brokers") as admin:
-            cluster = admin.describe_cluster(request_timeout=TIMEOUT_S).result()
-        replicas = min(3, len(cluster.nodes))
-    topics = [
-        NewTopic(
-            setup.name,
-            setup.partitions or 1,
-            replicas,
-            config={
-                "min.insync.replicas": str(max(1, replicas - 1)),
-                **(_COMPACTED if setup.compacted else {"cleanup.policy": "delete"}),
-                **({"retention.ms": str(setup.retention_ms)} if setup.retention_ms else {}),
-            },
-        )
-        for setup in setups
-    ]
-    for topic in topics:
-        with store.admin(f"create topic {topic.topic}") as admin:
-            futures = admin.create_topics([topic], request_timeout=30, validate_only=dry_run)
-            # Services that start together race to make the same topics.
-            if not has_failed_with(futures[topic.topic], KafkaError.TOPIC_ALREADY_EXISTS):
-                futures[topic.topic].result()
-                if not dry_run:
-                    log.info("created topic %s", topic.topic, extra={"replicas": replicas})
+def lack_of_replicas(store: KafkaStore, topic: str, replicas: int | None) -> str | None:
+    """What to say if the topic has fewer replicas than it would be made with today."""
+    with store.admin("count the brokers") as admin:
+        brokers = len(admin.describe_cluster(request_timeout=TIMEOUT_S).result().nodes)
+    expected = replicas or min(REPLICAS, brokers)
+    found = min(len(partition.replicas) for partition in store.describe(topic).partitions)
+    if found >= expected:
+        return None
+    return (
+        f"Topic {topic} should have {expected} replicas, found {found}. Add the others with "
+        f"kafka-reassign-partitions.sh, or accept it with --replication-factor {found}."
+    )
 
 
 def _check_once_ready(store: KafkaStore, setup: TopicSetup) -> None:

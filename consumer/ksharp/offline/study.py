@@ -39,7 +39,7 @@ def study_pipeline(
     if connection.topic is None:
         raise click.UsageError("Give a FILE ('-' for standard input), or a pipeline's --topic.")
     names = connection.names
-    spec, summaries, results = read_models(open_store(connection), names)
+    spec, summaries, results = read_models(open_store(connection).stable(), names)
     model = _pick({name: result.count for name, result in results.items()}, wanted)
     params = replace(algorithm, k=algorithm.k or results[model].k).params(spec.space)
     study = Study(names.pipeline, model, spec, params, algorithm.seed, summaries[model])

@@ -6,9 +6,11 @@ from functools import partial
 
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError, TransientError
-from ksharp.kafka.permissions import check_group_access, check_topic_access, check_transactions
+from ksharp.kafka.coordinators import check_group, check_transactions
+from ksharp.kafka.creation import TopicSetup, create_topic
+from ksharp.kafka.permissions import check_topic_access
 from ksharp.kafka.store import KafkaStore
-from ksharp.kafka.topics import TopicSetup, check_topic, create_topics, exists
+from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
 from ksharp.pipeline.check_input import Finding, completed, decode_sample
 from ksharp.pipeline.jobs import pinned_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
@@ -20,7 +22,7 @@ from ksharp.settings.pipeline import PipelineSettings
 
 class Check:
     def __init__(self, store: KafkaStore, settings: PipelineSettings) -> None:
-        self._store = store
+        self._store = store.stable()
         self._settings = settings
         self._names = settings.connection.names
 
@@ -57,13 +59,15 @@ class Check:
         setups = (topics_of(role, self._names, self._settings.service, 1) for role in roles)
         return list(dict.fromkeys(setup for own in setups for setup in own))
 
-    def _own_topic(self, setup: TopicSetup) -> str:
+    def _own_topic(self, setup: TopicSetup) -> str | Finding:
+        replicas = self._settings.service.replication_factor
         if not exists(self._store, setup.name):
-            replicas = self._settings.service.replication_factor
-            create_topics(self._store, [setup], replicas, dry_run=True)
+            create_topic(self._store, setup, replicas, dry_run=True)
             return f"{setup.name} can be created"
         check_topic_access(self._store, setup.name, setup.needs)
         check_topic(self._store, setup)
+        if lack := lack_of_replicas(self._store, setup.name, replicas):
+            return Finding("note", "topic", lack)
         return f"{setup.name} is set up right"
 
     def _groups(self) -> str:
@@ -71,7 +75,7 @@ class Check:
         names = self._names
         groups = [*map(names.worker_group, tiers), names.merger_group, names.labeller_group]
         for group in groups:
-            check_group_access(self._store, group)
+            check_group(self._store, group)
         return ", ".join(groups)
 
     def _transactions(self) -> str:
@@ -113,8 +117,9 @@ class Check:
         yield from decode_sample(self._settings, guess, records, guessed=guessed)
 
 
-def _probe(subject: str, look: Callable[[], str]) -> Finding:
+def _probe(subject: str, look: Callable[[], str | Finding]) -> Finding:
     try:
-        return Finding("ok", subject, look())
+        found = look()
+        return found if isinstance(found, Finding) else Finding("ok", subject, found)
     except (KsharpError, TransientError) as error:
         return Finding("FAIL", subject, str(error))

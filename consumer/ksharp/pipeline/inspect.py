@@ -29,7 +29,7 @@ _LIVE_READS = 3
 
 class CentersReader:
     def __init__(self, store: KafkaStore, names: Names) -> None:
-        self._store = store
+        self._store = store.stable()
         self._topic = names.centers
         self._topic_id: str | None = None
         self._published = Published()

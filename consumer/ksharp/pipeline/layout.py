@@ -1,8 +1,9 @@
 """Which of the pipeline's own topics each role needs, and which it must not abandon."""
 
 from ksharp.errors import KsharpError
+from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import KafkaStore
-from ksharp.kafka.topics import TopicSetup, exists
+from ksharp.kafka.topics import exists
 from ksharp.names import Names
 from ksharp.roles.claims import read_progress
 from ksharp.settings.service import ServiceSettings

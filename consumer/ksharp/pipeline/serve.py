@@ -13,15 +13,18 @@ from prometheus_client import CollectorRegistry
 
 from ksharp.errors import TransientError
 from ksharp.kafka.config import member_config, transaction_config
+from ksharp.kafka.coordinators import check_group, check_transactions
 from ksharp.kafka.sink import KafkaSink
 from ksharp.kafka.source import KafkaSource
 from ksharp.kafka.store import KafkaStore, open_store
 from ksharp.kafka.topics import ensure_topics
+from ksharp.names import Names
 from ksharp.ops.metrics import Metrics, RoleName, RoleObserver
 from ksharp.ops.server import serve
 from ksharp.pipeline.jobs import SET_UP, JobSetup
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import batch_bytes
+from ksharp.roles.claims import read_progress
 from ksharp.runtime.loop import Loop
 from ksharp.runtime.records import system_clock
 from ksharp.runtime.threads import HelperThread, running
@@ -95,12 +98,22 @@ def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserv
             input_partitions = len(store.partitions(names.vectors))
             topics = topics_of(observer.role, names, service, input_partitions)
             ensure_topics(store, topics, service.replication_factor)
+            if not read_progress(store, names).offsets:  # nothing was ever committed
+                _check_coordinators(store, names, observer)
             if observer.role == "worker" and service.tier == service.tiers:
                 check_dropped_tiers(store, names, service.tiers)
             return SET_UP[observer.role](store, settings)
         except TransientError as error:
             log.warning("not started yet: %s", error)
             time.sleep(_RETRY_S)
+
+
+def _check_coordinators(store: KafkaStore, names: Names, observer: RoleObserver) -> None:
+    groups = {"merger": names.merger_group, "labeller": names.labeller_group}
+    group = groups.get(observer.role, names.worker_group())
+    check_group(store, group)
+    observer.turned()
+    check_transactions(store, group)
 
 
 def _on_signal(action: Callable[[], None]) -> None:
