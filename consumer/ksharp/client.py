@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ksharp.core.admit import Rows, admit
-from ksharp.core.arrays import Ints
+from ksharp.core.arrays import Floats, Ints
 from ksharp.core.model.scoring import Centers
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.core.space import Space
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import CentersReader
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.topics.centers import Document, load_centers
+from ksharp.topics.labels import label_fields
 
 
 class CentersClient:
@@ -54,15 +56,15 @@ class CentersClient:
     ) -> Ints:
         """The id of the nearest cluster for each row of (n, dim), in the original units."""
         centers = self._newest(model, timeout_s)[1]
-        rows = np.atleast_2d(vectors)
-        if rows.dtype.kind not in "iuf" or rows.shape[1:] != (centers.space.dim,):
-            raise ValueError(
-                f"Expected rows of {centers.space.dim} numbers, found {rows.dtype} {rows.shape}."
-            )
-        admitted = admit(Rows.of(rows), centers.space)
-        for bad in admitted.rejects:
-            raise ValueError(f"Row {bad.index} cannot be labelled: {bad.reason} ({bad.detail}).")
-        return centers.assign(admitted.points.vectors)[0]
+        return centers.predict(_admitted(vectors, centers.space))
+
+    def label(
+        self, vectors: ArrayLike, model: str = DEFAULT_MODEL, *, timeout_s: float = 60.0
+    ) -> list[dict[str, Any]]:
+        """Each row's label as the labeller would write it, with its outlier score and why."""
+        centers = self._newest(model, timeout_s)[1]
+        admitted = _admitted(vectors, centers.space)
+        return list(map(label_fields, centers.labels(admitted, range(len(admitted)))))
 
     def close(self) -> None:
         self._stop.set()
@@ -98,3 +100,13 @@ class CentersClient:
             with self._changed:
                 self._failure = error
                 self._changed.notify_all()
+
+
+def _admitted(vectors: ArrayLike, space: Space) -> Floats:
+    rows = np.atleast_2d(vectors)
+    if rows.dtype.kind not in "iuf" or rows.shape[1:] != (space.dim,):
+        raise ValueError(f"Expected rows of {space.dim} numbers, found {rows.dtype} {rows.shape}.")
+    admitted = admit(Rows.of(rows), space)
+    for bad in admitted.rejects:
+        raise ValueError(f"Row {bad.index} cannot be labelled: {bad.reason} ({bad.detail}).")
+    return admitted.points.vectors

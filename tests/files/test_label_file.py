@@ -29,7 +29,7 @@ def test_each_row_gets_the_nearest_center_under_the_saved_scales(ksharp):
 def test_columns_are_matched_to_those_of_the_fit(ksharp, write, label):
     ksharp("fit", write("x,y\n0,9\n0,11\n"), "-k1", "-o", "c.json")
     [found] = label("y,x\n10,3\n").documents
-    assert (found["distance"], found["outlier_score"]) == pytest.approx((3, 3))
+    assert (found["distance"], found["outlier_score"]) == pytest.approx((3, 2.2), abs=0.1)
     assert "expected the columns 'x', 'y'" in label("x,z\n1,2\n", fails=True).stderr
     assert "expected rows of 2 numbers" in label("5,2,3\n", fails=True).stderr
 

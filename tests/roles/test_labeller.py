@@ -20,7 +20,7 @@ def labels_when(count, pipeline, loops):
     return pipeline.labels()
 
 
-def test_labels_give_the_distance_and_a_score_in_spreads():
+def test_labels_give_the_distance_and_an_outlier_score():
     pipeline = MemoryPipeline()
     pipeline.send(vectors(-2, 2, 99, 101))
     loops = all_roles(pipeline)
@@ -30,7 +30,8 @@ def test_labels_give_the_distance_and_a_score_in_spreads():
     labels = labels_when(6, pipeline, loops[:1])
 
     assert [label["distance"] for label in labels] == pytest.approx([2, 2, 1, 1, 6, 6])
-    assert [label["outlier_score"] for label in labels] == pytest.approx([1, 1, 1, 1, 3, 6])
+    scores = [label["outlier_score"] for label in labels]
+    assert max(scores[:4]) < 2.5 < min(scores[4:])
     low, high = labels[0]["cluster"], labels[2]["cluster"]
     assert [label["cluster"] for label in labels] == [low, low, high, high, low, high]
 

@@ -1,5 +1,6 @@
 """The space that vectors are clustered in: its dimension, metric and scales."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -57,6 +58,12 @@ class Space:
         if self.metric == "cosine":
             rejects.update(dict.fromkeys(np.flatnonzero(~rows.any(axis=1)).tolist(), _ZERO))
         return dict(sorted(rejects.items()))
+
+
+def dimension_names(dim: int, columns: Sequence[str]) -> list[str]:
+    """The columns' own names, where each dimension had one. Otherwise x1, x2 and so on."""
+    names = columns if len(columns) == dim else map(str, range(1, dim + 1))
+    return [f"x{name}" if name.isdecimal() else name for name in names]
 
 
 def _unit(rows: Floats) -> Floats:

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from ksharp.core.arrays import Float64s
+from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.result import Result
-from ksharp.core.model.scoring import Centers, cluster_spreads
+from ksharp.core.model.scoring import Centers
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
@@ -26,6 +27,7 @@ Document = dict[str, Any]
 
 # Room for `part`, `parts` and the key's suffix.
 _NUMBERING_BYTES = 40
+_MOST_VARIANCE = 4 * MAX_DIM * MOST_COORDINATE**2
 _VERSION = re.compile(rb'"version": ?([0-9]{1,19})')
 
 
@@ -55,6 +57,7 @@ def to_document(
         **(omissions or Tally()).pack(OMISSION_KEYS),
         **_event_time(result.time_ms, spec),
         "drift": {"center_shift": result.center_shift, "fit_ratio": result.fit_ratio},
+        "outlier_percentiles": _calibration_steps(result.calibration),
         "born": list(result.born),
         "retired": list(result.retired),
         "clusters": [
@@ -213,6 +216,8 @@ def load_centers(document: object) -> Centers:
         costs = np.array([cluster.number("cost") for cluster in clusters])
         if not weights.all():
             raise Unreadable("expected every cluster to have weight")
+        with np.errstate(over="ignore"):
+            bounded(costs / weights, "cost", _MOST_VARIANCE)
         return Centers(
             fields.model_name(),
             fields.integer("version"),
@@ -220,8 +225,28 @@ def load_centers(document: object) -> Centers:
             space,
             np.array(ids, np.int64),
             centers,
-            cluster_spreads(centers, weights, costs, space.metric),
+            weights,
+            costs,
+            _calibration(fields),
+            tuple(map(str, fields.take("columns", list))) if fields.has("columns") else (),
         )
+
+
+def _calibration_steps(calibration: Calibration | None) -> list[Document] | None:
+    if calibration is None:
+        return None
+    steps = zip(calibration.percentiles.tolist(), calibration.scores.tolist(), strict=True)
+    return [{"percentile": percentile, "score": score} for percentile, score in steps]
+
+
+def _calibration(fields: Fields) -> Calibration | None:
+    if not fields.has("outlier_percentiles"):
+        return None
+    steps = fields.maps("outlier_percentiles")
+    table = np.array([[step.number("percentile"), step.number("score")] for step in steps])
+    if not steps or table[-1, 0] >= 100 or (np.diff(table, axis=0) < 0).any():
+        raise Unreadable("expected 'outlier_percentiles' in rising order, and below 100")
+    return Calibration(*table.T)
 
 
 def _space(fields: Fields) -> Space:

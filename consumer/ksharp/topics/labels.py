@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from ksharp.core.model.scoring import Label
+from ksharp.core.model.scoring import Cause, Label
 from ksharp.runtime.records import Output, Record
 
 SCHEMA = 1
-_VALUE_BYTES = 4096  # above any label, with the longest names
+_VALUE_BYTES = 8192  # above any label, with the longest names
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -19,8 +19,15 @@ def label_fields(label: Label) -> dict[str, Any]:
         "cluster": label.cluster,
         "distance": label.distance,
         "outlier_score": label.outlier_score,
+        "outlier_percentile": label.outlier_percentile,
+        "why": label.why and [_cause_fields(cause) for cause in label.why],
         "reason": label.reason,
     }
+
+
+def _cause_fields(cause: Cause) -> dict[str, Any]:
+    name, value, expected, share = cause
+    return {"name": name, "value": value, "expected": expected, "share": share}
 
 
 def label_output(

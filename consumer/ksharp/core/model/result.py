@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.model.percentiles import Calibration
 from ksharp.core.solve.solver import Solution
 
 
@@ -22,6 +23,7 @@ class Result:
     retired: tuple[int, ...] = ()
     center_shift: float | None = None
     fit_ratio: float | None = None
+    calibration: Calibration | None = None  # of outlier scores
 
     @property
     def centers(self) -> Float64s:

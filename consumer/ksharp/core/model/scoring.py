@@ -1,53 +1,35 @@
-"""Labels vectors by a model's published centers: cluster, distance and outlier score."""
+"""Labels vectors by a model's centers: cluster, distance, outlier score, percentile and why."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.kernels.nearest import nearest
+from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.model.outliers import Scorer
+from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL, Points
-from ksharp.core.space import Metric, Space
+from ksharp.core.space import Space, dimension_names
 
-# A spread below this share of a center's length is rounding, not a measure of the cluster.
-_LEAST_RELATIVE_SPREAD = 1e-12
-_LEAST_SPREAD = 1e-30
-
-
-@dataclass(frozen=True, eq=False)
-class Centers:
-    model: str
-    version: int
-    count: int
-    space: Space
-    ids: Ints  # (k,)
-    centers: Float64s  # (k, dim), in the clustering space
-    spreads: Float64s  # (k,), each cluster's root mean square distance; positive
-
-    def assign(self, vectors: Floats) -> tuple[Ints, Float64s, Float64s]:
-        """Ids, distances and outlier scores of vectors that have passed `space.admit`.
-
-        A distance is Euclidean, or 1 - cosine. A score is the Euclidean distance in spreads.
-        """
-        labels, squared = nearest(vectors, self.centers)
-        lengths = np.sqrt(squared)
-        distances = squared / 2 if self.space.metric == "cosine" else lengths
-        return self.ids[labels], distances, lengths / self.spreads[labels]
+# A label says why from this percentile up, or from this score while there is no percentile.
+WHY_PERCENTILE = 99.0
+_WHY_SCORE = 2.0
+_CAUSES = 3
+_NAME_CHARACTERS = 100  # keeps a label small
 
 
-def cluster_spreads(
-    centers: Float64s, weights: Float64s, costs: Float64s, metric: Metric
-) -> Float64s:
-    """A cluster of equal vectors has no spread of its own, and takes the whole model's."""
-    least = _LEAST_SPREAD + _LEAST_RELATIVE_SPREAD * np.linalg.norm(centers, axis=1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        errors = costs * (2 if metric == "cosine" else 1)
-        own, overall = np.sqrt(errors / weights), np.sqrt(errors.sum() / weights.sum())
-    spreads: Float64s = np.where(own > least, own, np.fmax(overall, least))
-    return spreads
+class Cause(NamedTuple):
+    """One dimension's part in an outlier. Values are in the original units."""
+
+    name: str
+    value: float
+    expected: float
+    share: float
 
 
 class Label(NamedTuple):
@@ -59,22 +41,109 @@ class Label(NamedTuple):
     cluster: int | None = None
     distance: float | None = None
     outlier_score: float | None = None
+    outlier_percentile: float | None = None
+    why: tuple[Cause, ...] | None = None
     reason: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Centers:
+    """All that labelling needs of a result. Vectors must have been admitted to its space."""
+
+    model: str
+    version: int
+    count: int
+    space: Space
+    ids: Ints  # (k,)
+    centers: Float64s  # (k, dim), in the clustering space
+    weights: Float64s  # (k,)
+    costs: Float64s  # (k,)
+    calibration: Calibration | None = None
+    columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, result: Result, space: Space) -> Self:
+        clusters = result.ids, result.centers, result.weights, result.costs
+        return cls(result.model, result.version, result.count, space, *clusters, result.calibration)
+
+    def predict(self, vectors: Floats) -> Ints:
+        """The id of each vector's nearest cluster."""
+        return self.ids[self._index.nearest(vectors)[0]]
+
+    def assign(self, vectors: Floats) -> tuple[Ints, Float64s, Float64s]:
+        """Ids, distances and outlier scores. A distance is Euclidean, or 1 - cosine."""
+        nearest, squared = self._index.nearest(vectors)
+        distances = squared / 2 if self.space.metric == "cosine" else np.sqrt(squared)
+        return self.ids[nearest], distances, self._scorer.scores(vectors, nearest)
+
+    def labels(
+        self, vectors: Floats, rows: Sequence[int | None], why_percentile: float = WHY_PERCENTILE
+    ) -> list[Label]:
+        ids, distances, scores = self.assign(vectors)
+        if self.calibration:
+            ranks = self.calibration.rank(scores)
+            percentiles, unusual = ranks.tolist(), np.flatnonzero(ranks >= why_percentile)
+        else:
+            percentiles, unusual = [None] * len(scores), np.flatnonzero(scores >= _WHY_SCORE)
+        whys: list[tuple[Cause, ...] | None] = [None] * len(scores)
+        if len(unusual):
+            for index, why in zip(unusual.tolist(), self._why(vectors[unusual]), strict=True):
+                whys[index] = why
+        columns = ids.tolist(), distances.tolist(), scores.tolist(), percentiles, whys
+        return [
+            Label(row, self.model, self.version, *answer)
+            for row, *answer in zip(rows, *columns, strict=True)
+        ]
+
+    def _why(self, vectors: Floats) -> list[tuple[Cause, ...]]:
+        expected, shares = self._scorer.explain(vectors)
+        values = self.space.original_units(vectors.astype(np.float64))
+        expected = self.space.original_units(expected)
+        return [
+            tuple(
+                Cause(
+                    self._names[at][:_NAME_CHARACTERS],
+                    float(f"{values[row, at]:.15g}"),  # without the error of scaling and back
+                    float(f"{expected[row, at]:.7g}"),
+                    round(float(shares[row, at]), 3),
+                )
+                for at in largest
+            )
+            for row, largest in enumerate(np.argsort(-shares, kind="stable")[:, :_CAUSES].tolist())
+        ]
+
+    @cached_property
+    def _index(self) -> CenterIndex:
+        return CenterIndex(self.centers)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        errors = self.costs * (2 if self.space.metric == "cosine" else 1)
+        return Scorer(self.centers, self.weights, errors / self.weights)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return dimension_names(self.space.dim, self.columns)
+
+
 def label_points(
-    points: Points, rows: Sequence[int | None], models: Mapping[str, Centers]
+    points: Points,
+    rows: Sequence[int | None],
+    models: Mapping[str, Centers],
+    why_percentile: float = WHY_PERCENTILE,
 ) -> list[Label]:
     """Each point's label, in order. `rows` says where each lies in its record."""
+    if points.models is None and (centers := models.get(DEFAULT_MODEL)):
+        return centers.labels(points.vectors, rows, why_percentile)
     labels = [Label()] * len(points)
     for model, members in members_by_model(points).items():
+        places = [rows[member] for member in members]
         if centers := models.get(model):
-            answers = (column.tolist() for column in centers.assign(points.vectors[members]))
-            for member, *answer in zip(members, *answers, strict=True):
-                labels[member] = Label(rows[member], model, centers.version, *answer)
+            found = centers.labels(points.vectors[members], places, why_percentile)
         else:
-            for member in members:
-                labels[member] = Label(rows[member], model, reason="no_model")
+            found = [Label(row, model, reason="no_model") for row in places]
+        for member, label in zip(members, found, strict=True):
+            labels[member] = label
     return labels
 
 

@@ -1,0 +1,127 @@
+"""The outlier score: how far a vector lies from the weight that is nearest to it.
+
+It is the distance to measure (Chazal, Cohen-Steiner and Mérigot): the mean squared distance to the
+nearest share of a model's weight. A center that a few outliers have earned holds too little weight
+to hide them. Each vector borrows the neighbourhood of its nearest center, as in Brécheteau and
+Levrard's k-PDTM, so that a score takes one pass over the vector, whatever k is.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.divergences import squared_euclidean
+from ksharp.core.kernels.index import CenterIndex
+
+# The shares of the weight that make a neighbourhood. The narrowest sees a vector that strays from
+# a tight cluster, and the widest sees a flood that has filled the others.
+_REACHES = (0.01, 0.1, 0.5)
+# Beyond so many usual deviations, a column counts in proportion and no longer squared (Huber's
+# loss). Less lets many odd columns outrank one with a long tail; more does the opposite.
+_KNEE_DEVIATIONS = 3.0
+# A reach is measured in what this share of the weight stays within. The median would often be a
+# cluster of equal vectors, which has no size.
+_USUAL_SHARE = 0.75
+# So many centers, drawn by weight, stand for a larger model. More is finer, and slower to prepare.
+_LANDMARKS = 512
+# The members of an ordinary cluster score no more than this.
+_ORDINARY_SCORE = 1.5
+# Variances below these shares of the widest reach's, and of a center's squared length, are noise.
+_LEAST_SHARE_OF_WIDEST = 1e-6
+_LEAST_SHARE_OF_LENGTH = 1e-24
+_LEAST_VARIANCE = 1e-60
+_BLOCK_VALUES = 2**15  # stays in the processor's cache
+
+
+class Scorer:
+    """Scores by clusters alone: centers (k, dim), weights and mean squared radii."""
+
+    def __init__(self, centers: Float64s, weights: Float64s, variances: Float64s) -> None:
+        self._centers = centers
+        self._shares = weights / weights.sum()
+        means, scatters = _neighbourhoods(centers, self._shares, variances)
+        noise = _LEAST_VARIANCE + _LEAST_SHARE_OF_LENGTH * self._usual(np.vecdot(centers, centers))
+        widest = self._usual(scatters[-1])
+        widest = widest if widest > noise else max(float(self._shares @ scatters[-1]), noise)
+        self._knee = _KNEE_DEVIATIONS * np.sqrt(widest / centers.shape[1])
+        floors = self._spread_loss(np.maximum(scatters, _LEAST_SHARE_OF_WIDEST * widest))
+        own = self._spread_loss(variances)
+
+        # Each reach has an equal say. A sum of squared distances to three means is one squared
+        # distance to a point between them, and a constant.
+        reaches = list(zip(means, floors, strict=True))
+        says = np.array([1 / self._usual(self._loss(centers - m) + f + own) for m, f in reaches])
+        says /= says.sum()
+        self._anchors: Float64s = np.tensordot(says, means, 1)
+        self._floors: Float64s = says @ [self._loss(m - self._anchors) + f for m, f in reaches]
+        self._members = self._loss(centers - self._anchors) + self._floors + own
+        self._typical = self._usual(self._members, 0.5)
+
+    def scores(self, vectors: Floats, nearest: Ints) -> Float64s:
+        """Near 1 for a typical member. `nearest` holds the index of each vector's center."""
+        losses = self._floors[nearest]
+        step = max(1, _BLOCK_VALUES // vectors.shape[1])
+        for start in range(0, len(vectors), step):
+            rows = slice(start, start + step)
+            gaps = self._anchors[nearest[rows]]
+            gaps -= vectors[rows]
+            losses[rows] += self._loss(gaps)
+        return np.sqrt(losses / self._typical)
+
+    def explain(self, vectors: Floats) -> tuple[Float64s, Float64s]:
+        """Each vector's nearest ordinary center, and each column's share of the gap to it."""
+        expected = self._ordinary.centers[self._ordinary.nearest(vectors)[0]]
+        losses = self._loss((vectors - expected)[..., None])
+        return expected, losses / np.maximum(losses.sum(axis=1, keepdims=True), _LEAST_VARIANCE)
+
+    @cached_property
+    def _ordinary(self) -> CenterIndex:
+        return CenterIndex(self._centers[self._members <= _ORDINARY_SCORE**2 * self._typical])
+
+    def _loss(self, gaps: Float64s) -> Float64s:
+        """Huber's loss, summed over the last axis."""
+        clipped = gaps.clip(-self._knee, self._knee)
+        loss: Float64s = 2 * np.vecdot(clipped, gaps) - np.vecdot(clipped, clipped)
+        return loss
+
+    def _spread_loss(self, variances: Float64s) -> Float64s:
+        """The loss of a variance that all columns share alike."""
+        dim = self._centers.shape[1]
+        return self._loss(np.sqrt(variances / dim)[..., None]) * int(dim)
+
+    def _usual(self, values: Float64s, share: float = _USUAL_SHARE) -> float:
+        return float(np.quantile(values, share, weights=self._shares, method="inverted_cdf"))
+
+
+def _neighbourhoods(
+    centers: Float64s, shares: Float64s, variances: Float64s
+) -> tuple[Float64s, Float64s]:
+    """For each reach and center, the mean of the nearest weight and the variance about it."""
+    picks, masses = _landmarks(shares)
+    landmarks = centers[picks]
+    measure = squared_euclidean(landmarks)
+    means = np.empty((len(_REACHES), *centers.shape))
+    scatters = np.empty((len(_REACHES), len(centers)))
+    for start in range(0, len(centers), _LANDMARKS):
+        rows = slice(start, start + _LANDMARKS)
+        distances = measure(centers[rows]) + variances[picks]
+        order = distances.argsort(axis=1)
+        nearer = np.empty_like(distances)  # the weight that comes before each landmark
+        np.put_along_axis(nearer, order, masses[order].cumsum(axis=1) - masses[order], axis=1)
+        for index, reach in enumerate(_REACHES):
+            taken = (reach - nearer).clip(0, masses)
+            taken /= taken.sum(axis=1, keepdims=True)
+            means[index, rows] = taken @ landmarks
+            shifts = means[index, rows] - centers[rows]
+            scatters[index, rows] = np.vecdot(taken, distances) - np.vecdot(shifts, shifts)
+    return means, scatters.clip(min=0)
+
+
+def _landmarks(shares: Float64s) -> tuple[Ints, Float64s]:
+    """The centers that stand for all, and the share of the weight that each stands for."""
+    if len(shares) <= _LANDMARKS:
+        return np.arange(len(shares)), shares
+    steps = (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
+    picks, counts = np.unique(np.searchsorted(shares.cumsum(), steps), return_counts=True)
+    return picks, counts / _LANDMARKS

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from ksharp.core.scales import learn_scales
+
+
+@pytest.fixture
+def column():
+    return np.random.default_rng(0).normal(size=(5000, 1))
+
+
+def test_a_scale_is_about_the_standard_deviation_in_any_unit(column):
+    rows = np.hstack([1e-9 * column, column + 1e8, 1e12 * column])
+    assert learn_scales(rows) == pytest.approx((1e-9, 1, 1e12), rel=0.05)
+
+
+def test_wild_readings_hardly_change_it(column):
+    column[:50] = 1e14
+    assert learn_scales(column) == pytest.approx((1,), rel=0.05)
+
+
+def test_a_rare_flag_has_a_scale_though_most_rows_agree():
+    flags = (np.arange(10_000) < 25).astype(np.float32)
+    assert learn_scales(flags[:, None]) == (0.05,)
+
+
+def test_a_constant_column_is_measured_in_its_own_size():
+    assert learn_scales(np.array([[0, -250, 0.1 + 0.2], [0, -250, 0.3]])) == (1, 250, 0.3)
