@@ -17,6 +17,7 @@ from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.settings.files import FileSettings
 from ksharp.topics.centers import load_centers
+from ksharp.topics.labels import label_fields
 
 
 def label_files(
@@ -67,7 +68,7 @@ def _labels(admitted: Admitted, models: dict[str, Centers]) -> list[tuple[int, L
 def _lines(source: VectorFiles, batch: Rows, labels: list[tuple[int, Label]]) -> Iterator[str]:
     encode = json.JSONEncoder(separators=(",", ":")).encode
     for index, label in labels:
-        fields = label._asdict()
+        fields = label_fields(label)
         del fields["row"]
         key = {"key": batch.keys[index]} if batch.keys else {}
         yield encode({"file": source.file, source.unit: index, **key, **fields}) + "\n"

@@ -31,7 +31,8 @@ class Calibration:
         """The percentage of the data that scores lower."""
         rarities = np.interp(scores, self.scores, -np.log(100 - self.percentiles), right=np.inf)
         rarities[scores <= self.scores[0]] = -np.log(100)
-        return np.round(100 - np.exp(-rarities), _DECIMALS).clip(min=0) + 0.0
+        ranks: Float64s = (100 - np.exp(-rarities)).clip(min=0).round(_DECIMALS)
+        return ranks
 
 
 def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
@@ -46,7 +47,7 @@ def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
     scores, above = scores[start:], weights[start:].cumsum() / weights[start:].sum()
 
     def score_below(shares: Float64s) -> Float64s:
-        return np.asarray(np.interp(shares, above, scores))
+        return np.interp(shares, above, scores)
 
     # Past the sample's reach, the tail goes on as the power law of its last tenfold thinning.
     tails, rarest = 1 - _PERCENTILES / 100, _LEAST_RECORDS_ABOVE / records
