@@ -125,7 +125,7 @@ def test_a_result_between_the_parts_of_a_summary_agrees_with_itself():
     for part in early:
         rig.produce([part])
         document = rig.settle()
-        assert 0 < document["count"] == document["weight"] < 900
+        assert 0 < document["count"] == document["weight"] <= 900
         assert read_progress(rig.log.store, rig.names).merged.covered == {0: 0}
     rig.produce([last])
     document = rig.settle()

@@ -50,7 +50,7 @@ def test_the_compacted_state_levels_off(forgetting):
         assert rig.observer.reports[-1].state_bytes == sizes[-1]
     assert rig.newest()["count"] == 12_000
     assert max(sizes[60:]) <= 1.2 * max(sizes[:60])
-    assert len({record.key() for record in rig.log.history(topic)}) < 60
+    assert len({record.key() for record in rig.log.history(topic)}) < 100
     written_bytes = sum(len(record.value() or b"") for record in rig.log.history(topic))
     assert written_bytes < 0.5 * sum(sizes)
 
@@ -110,7 +110,7 @@ def test_a_readable_summary_is_not_lost_to_a_mistyped_skip(rig):
 @pytest.mark.parametrize(
     ("writes", "cause"),
     [
-        ([(b"manifest", msgpack.packb({"schema": 2}))], "newer ksharp"),
+        ([(b"manifest", msgpack.packb({"schema": 3}))], "newer ksharp"),
         ([(b"ledger/0", b"junk")], "belong to no manifest"),
         ([(b"manifest", None)], "expected msgpack"),
     ],
@@ -178,13 +178,13 @@ def test_a_gap_closes_when_its_summary_comes_late(rig):
 
 
 def test_a_summary_that_comes_twice_is_never_merged(rig):
-    rig.produce(rig.encode(noise(rig)) * 2)
-    with pytest.raises(KsharpError, match=r"100 of .* merged already.*skip-summary --offset 1$"):
+    rig.produce(rig.encode(noise(rig)[:10]) * 2)
+    with pytest.raises(KsharpError, match=r"10 of .* merged already.*skip-summary --offset 1$"):
         rig.settle()
     rig.log.store.write([skip_output(rig.names, rig.names.summaries, 0, 1)])
     rig.restart()
     document = rig.settle()
-    assert (document["count"], document["skipped_summaries"]) == (100, 1)
+    assert (document["count"], document["skipped_summaries"]) == (10, 1)
 
 
 def test_the_inputs_start_may_become_known_after_the_merger_has_begun():

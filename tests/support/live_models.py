@@ -7,6 +7,7 @@ from ksharp.core.forgetting import Forgetting
 from ksharp.core.params import choose_params
 from ksharp.core.points import Points
 from ksharp.core.reduce.pieces import summarize
+from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
@@ -99,7 +100,8 @@ class MergerRig:
         tally = Tally(accepted=0 if batch is None else len(batch), **tally)
         start = self.input_offset
         self.input_offset += sum(vars(tally).values())
-        message = SummaryMessage(pieces, tally, [(0, start, self.input_offset)])
+        samples = [] if batch is None else draw_samples(batch, self.params, self.rng)
+        message = SummaryMessage(pieces, tally, [(0, start, self.input_offset)], samples)
         return encode_summary(message, self.spec, self.limit_bytes)
 
     def produce(self, values):

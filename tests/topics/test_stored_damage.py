@@ -132,6 +132,7 @@ def test_a_damaged_entry_under_a_manifest_that_matches(rig):
 
 def test_any_change_to_a_live_state_record_is_noticed(rig):
     live = {record.key(): record.value() for record in rig.log.read(rig.names.state)}
+    live = {key: value for key, value in live.items() if value is not None}
     manifest, draw = (b"manifest", live.pop(b"manifest")), random.Random(0)
     assert len(read_state(stored([*live.items(), manifest])).models) == 2
     for key, value in [*live.items(), (b"stray", b"1")] * 10:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,20 @@ from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.chunker import Chunker
 from ksharp.core.reduce.pieces import Guides, Piece, summarize
+from ksharp.core.sample.chunks import Samples, draw_latest, draw_samples
+from ksharp.core.sample.description import Description
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.errors import KsharpError
 
-_SUMMARIZE, _FOLD, _SOLVE, _STEER = range(4)
+_SUMMARIZE, _FOLD, _SOLVE, _STEER, _SAMPLE = range(5)
 # New guides are taken up after a third more chunks, or at most so many. Threads wait only then.
 _MOST_CHUNKS_PER_GUIDE = 16
+
+
+class _Summarized(NamedTuple):
+    pieces: list[Piece]
+    samples: Samples
 
 
 class Clusterer:
@@ -44,7 +51,7 @@ class Clusterer:
         self._guides: Guides = {}
         self._next_guides_at = 1  # a number of chunks
         self._pool: ThreadPoolExecutor | None = None
-        self._running: deque[tuple[int, Future[list[Piece]]]] = deque()
+        self._running: deque[tuple[int, Future[_Summarized]]] = deque()
         self._results: dict[str, Result] = {}
         self._whole: Models | None = None
 
@@ -61,11 +68,11 @@ class Clusterer:
                 f"Only models with the same settings merge: expected {self.spec.by_setting()}, "
                 f"found {other.spec.by_setting()}."
             )
-        pieces = [
-            piece for model in other._with_rest().by_name.values() for piece in model.pieces()
-        ]
+        models = other._with_rest().by_name.values()
+        pieces = [piece for model in models for piece in model.pieces()]
+        samples = [(model.name, block) for model in models for block in model.reservoir.blocks]
         self._collect(leave_running=0)
-        self._fold(self._models, pieces, self._chunks)
+        self._fold(self._models, _Summarized(pieces, samples), self._chunks)
         self._chunks += 1
         self._whole = None
 
@@ -78,6 +85,10 @@ class Clusterer:
             model.result = last
             self._results[name] = model.solve(self.params, self._rng(_SOLVE, model.count))
         return dict(self._results)
+
+    def describe(self, result: Result) -> Description:
+        """What the sample tells about a result for all rows so far."""
+        return self._with_rest().by_name[result.model].describe(result, self.spec)
 
     def summary(self, model: str = DEFAULT_MODEL) -> Summary:
         return self._with_rest().by_name[model].summary()
@@ -122,19 +133,25 @@ class Clusterer:
             self._whole = whole
         return self._whole
 
-    def _summarize(self, chunk: Points, index: int, guides: Guides) -> list[Piece]:
+    def _summarize(self, chunk: Points, index: int, guides: Guides) -> _Summarized:
         params = self.params.for_chunk(index)
-        return summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index), guides)
+        draw = draw_samples if len(chunk) == params.chunk_size else draw_latest
+        return _Summarized(
+            summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index), guides),
+            draw(chunk, params, self._rng(_SAMPLE, index)),
+        )
 
-    def _fold(self, models: Models, pieces: list[Piece], index: int) -> None:
+    def _fold(self, models: Models, summarized: _Summarized, index: int) -> None:
         rng = self._rng(_FOLD, index)
-        for piece in pieces:
+        for piece in summarized.pieces:
             if not models.admits(piece.model):
                 raise KsharpError(
                     f"--max-models is {self._max_models}, but {piece.model!r} is one model more. "
                     "Raise --max-models, or check what names the models."
                 )
             models.fold(piece, rng)
+        for name, sample in summarized.samples:
+            models.keep(name, sample, rng)
 
     def _rng(self, purpose: int, index: int) -> Rng:
         return np.random.default_rng([self._seed, purpose, index])

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from ksharp.core.admit import Admitted
 from ksharp.runtime.ports import Extent, Store
@@ -10,6 +13,8 @@ from ksharp.runtime.records import Offsets, Record
 # A decoded batch of this many numbers stays in the processor's cache.
 BATCH_VALUES = 2**20
 _MAX_RECORDS = 8192
+# Timestamps read from a batch only to date its sample. Reading all would slow the worker.
+_STAMPS = 64
 _RECORDS = 1000
 _BYTES = 16 * 2**20
 
@@ -24,6 +29,17 @@ class BatchSizer:
     def saw(self, admitted: Admitted) -> None:
         rows_a_record = int(admitted.rows.max(initial=0)) + 1
         self.records = max(1, min(_MAX_RECORDS, self._vectors // rows_a_record))
+
+
+def dated(admitted: Admitted, records: Sequence[Record], now_ms: int) -> Admitted:
+    """Points that have no event time get about that of their records, and none after now."""
+    if admitted.points.times_ms is not None:
+        return admitted
+    step = len(records) // _STAMPS + 1
+    stamps_ms = np.array([record.timestamp()[1] for record in records[::step]], np.int64)
+    stamps_ms[(stamps_ms <= 0) | (stamps_ms > now_ms)] = now_ms
+    points = replace(admitted.points, times_ms=stamps_ms[admitted.indices // step])
+    return replace(admitted, points=points)
 
 
 def positions_after(records: Sequence[Record]) -> Offsets:

@@ -11,11 +11,12 @@ from ksharp.core.params import Params
 from ksharp.core.reduce.chunker import PointBuffer
 from ksharp.core.reduce.pieces import summarize
 from ksharp.core.rejects import Reject
+from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError
-from ksharp.roles.batches import BATCH_VALUES, BatchSizer, newest_records, positions_after
+from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, newest_records, positions_after
 from ksharp.roles.claims import check_settings, pin_settings, release_settings
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
@@ -69,7 +70,7 @@ class Worker:
             return
         admitted = self._decoder.decode(batch.records, now.wall_ms)
         self._sizer.saw(admitted)
-        self._fill(batch, admitted, 0, now)
+        self._fill(batch, dated(admitted, batch.records, now.wall_ms), 0, now)
 
     def due(self, now: Now, closing: bool) -> bool:
         return self._full() or self._cursor.due(now, self._plan.flush_interval_s, closing)
@@ -79,11 +80,13 @@ class Worker:
         cut = self._cursor.cut()
         rng = cut_rng(plan.seed, cut)
         params = plan.params.for_chunk(self._vectors_done // plan.params.chunk_size)
-        pieces = summarize(self._chunk.points(), plan.spec, params, rng)
+        chunk = self._chunk.points()
+        pieces = summarize(chunk, plan.spec, params, rng)
+        samples = draw_samples(chunk, params, rng)
         pending.vectors, pending.records["missed"] = self._chunk.rows, cut.missed
         tally = Tally(pending.vectors, self._rejected_rows, pending.records["skipped"], cut.missed)
         summary = summary_outputs(
-            SummaryMessage(pieces, tally, cut.ranges), plan.spec, self._summaries, rng
+            SummaryMessage(pieces, tally, cut.ranges, samples), plan.spec, self._summaries, rng
         )
 
         self._vectors_done += pending.vectors

@@ -1,4 +1,4 @@
-"""One live model: the cells that it remembers, and its latest result."""
+"""One live model: the cells and the sample that it remembers, and its latest result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,11 @@ from ksharp.core.model.result import Result
 from ksharp.core.params import Params
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.sample.description import Description, Sighting, describe
+from ksharp.core.sample.reservoir import Reservoir
+from ksharp.core.sample.rows import Sample, thin
 from ksharp.core.solve.solver import steer
+from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
 
@@ -33,6 +37,8 @@ class Model:
     fit: Fit = field(default_factory=Fit)  # of what came after the result
     changed: bool = False  # since the result
     guide: Guide | None = None  # not stored: a restored model starts from its result
+    reservoir: Reservoir = field(default_factory=Reservoir)
+    sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
 
     @property
     def cells(self) -> int:
@@ -82,6 +88,20 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
         return Summary.concatenate(list(self.blocks())).scaled(decay)
 
+    def sample(self) -> Sample | None:
+        """The sampled records that are still remembered, oldest first, if there are any."""
+        return self.reservoir.sample(self.forgetting, self.now_ms)
+
+    def thin_sample(self, rows: int, k: int, rng: Rng) -> None:
+        result, sample = self.result, self.sample()
+        centers, unseen = (result.centers, self.count - result.count) if result else (None, 0)
+        thinned = [thin(sample, rows, k, self.forgetting, rng, centers, unseen)] if sample else []
+        self.reservoir = Reservoir(thinned)
+
+    def describe(self, result: Result, spec: Spec) -> Description:
+        sample = self.sample()
+        return describe(sample, result.centers, spec, self.sightings) if sample else Description()
+
     def pieces(self) -> list[Piece]:
         """The model as pieces that another can fold. The first carries the count."""
         decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
@@ -102,7 +122,7 @@ class Model:
             start_ms: Levels([list(level) for level in levels.blocks])
             for start_ms, levels in self.panes.items()
         }
-        return replace(self, panes=panes)
+        return replace(self, panes=panes, reservoir=Reservoir(list(self.reservoir.blocks)))
 
     def needs_solving(self, k: int) -> bool:
         return bool(self.panes) and (self.changed or self.result is None or self.result.k != k)
@@ -151,6 +171,7 @@ class Model:
     def _advance(self, now_ms: int) -> None:
         decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))
         self.now_ms = now_ms
+        self.reservoir.expire(self.forgetting, now_ms)
         self.fit = self.fit.scaled(decay)
         self.guide = self.guide and self.guide.scaled(decay)
         for start_ms, levels in list(self.panes.items()):

@@ -1,4 +1,4 @@
-"""All of a pipeline's models, within one budget of cells."""
+"""All of a pipeline's models, within one budget of cells and as many sampled rows."""
 
 import heapq
 from collections.abc import Iterable
@@ -7,6 +7,8 @@ from ksharp.core.arrays import Rng
 from ksharp.core.model.model import Model
 from ksharp.core.params import Params, fair_share
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.sample.reservoir import least_rows, model_rows
+from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 
 DEFAULT_MAX_MODELS = 1000
@@ -27,6 +29,8 @@ class Models:
         self._params = params
         self._max_models = max_models
         self._pane_cells = params.cell_budget
+        self._rows = sum(model.reservoir.rows for model in self.by_name.values())
+        self._model_rows = model_rows(params)
         self._touched: dict[str, Model] = {}
         self._by_age: list[tuple[int, str]] = []  # a heap, brought up to date only when asked
 
@@ -46,15 +50,33 @@ class Models:
             if self._by_age:
                 heapq.heappush(self._by_age, (model.now_ms, model.name))
         self.cells -= model.cells
+        self._rows -= model.reservoir.rows
         model.fold(piece, self._pane_cells, self._params, rng)
         self.cells += model.cells
+        self._rows += model.reservoir.rows
         self._touched[model.name] = model
         if self.cells > self._params.cell_budget and self._pane_cells > self._params.least_cells:
             self._squeeze(rng)
 
+    def keep(self, name: str, sample: Sample, rng: Rng) -> None:
+        """Add to a model's sample, after its pieces. A model that found no place has none."""
+        if (model := self.by_name.get(name)) is None:
+            return
+        model.reservoir.add(sample)
+        self._rows += len(sample)
+        self._touched[name] = model
+        self._thin(model, rng)
+        budget, least = self._params.cell_budget, least_rows(self._params)
+        if self._rows > budget and self._model_rows > least:
+            share = fair_share((one.reservoir.rows for one in self.by_name.values()), budget // 2)
+            self._model_rows = max(least, min(share, self._model_rows))
+            for one in self.by_name.values():
+                self._thin(one, rng)
+
     def remove(self, name: str) -> Model:
         model = self.by_name.pop(name)
         self.cells -= model.cells
+        self._rows -= model.reservoir.rows
         self._touched.pop(name, None)
         return model
 
@@ -73,13 +95,20 @@ class Models:
                 return model
 
     def take_touched(self) -> list[Model]:
-        """The models whose cells have changed since the last call."""
+        """The models whose cells or sample have changed since the last call."""
         touched, self._touched = self._touched, {}
         return list(touched.values())
 
     def copy(self) -> "Models":
         models = (model.copy() for model in self.by_name.values())
         return Models(self._spec, self._params, self._max_models, models)
+
+    def _thin(self, model: Model, rng: Rng) -> None:
+        if model.reservoir.outgrows(self._model_rows, self._params.k):
+            self._rows -= model.reservoir.rows
+            model.thin_sample(self._model_rows, self._params.k, rng)
+            self._rows += model.reservoir.rows
+            self._touched[model.name] = model
 
     def _squeeze(self, rng: Rng) -> None:
         panes = [(model, pane) for model in self.by_name.values() for pane in model.panes.values()]

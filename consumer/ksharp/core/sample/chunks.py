@@ -16,15 +16,15 @@ Samples = list[tuple[str, Sample]]  # by model, which may occur more than once
 _CELLS_PER_ROW = 2
 
 
-def draw_to_send(chunk: Points, params: Params, rng: Rng) -> Samples:
-    """Rows from all over a worker's chunk, whose end holds only the partition read last."""
+def draw_samples(chunk: Points, params: Params, rng: Rng) -> Samples:
+    """Rows from all over a chunk. At a worker, its end holds only the partition read last."""
     members = chunk.rows_by_model()
     size = _share(map(len, members.values()), _rows_to_send(params), params)
     return [(model, draw(chunk, rows, size, 0, params.k, rng)) for model, rows in members.items()]
 
 
-def draw_to_keep(chunk: Points, params: Params, rng: Rng) -> Samples:
-    """As many rows as a model keeps, the newest among them, since they need not travel."""
+def draw_latest(chunk: Points, params: Params, rng: Rng) -> Samples:
+    """For the rows just before a result: as many as a model keeps, the newest among them."""
     members = chunk.rows_by_model()
     share = _share(map(len, members.values()), params.cell_budget // 2, params)
     half = min(share, model_rows(params)) // 2

@@ -60,11 +60,8 @@ class Reservoir:
 
     def expire(self, forgetting: Forgetting, now_ms: int) -> None:
         """Drop the blocks that have left the window. One that is partly inside stays whole."""
-        self.blocks = [
-            block
-            for block in self.blocks
-            if not forgetting.expired(int(block.times_ms.max()), now_ms)
-        ]
+        if window := forgetting.window_at(now_ms):
+            self.blocks = [block for block in self.blocks if block.times_ms.max() >= window[0]]
 
     def outgrows(self, size: int, k: int) -> bool:
         readable = any(block.readable for block in self.blocks)

@@ -21,7 +21,7 @@ GROUPS_PER_CLUSTER = 2
 # A record's chance falls as this power of its age. Higher keeps the newest whole for longer, and
 # leaves fewer rows between them and the distant past.
 _AGE_POWER = 1.5
-_BISECTIONS = 30
+_BISECTIONS = 16
 _LEAST_DECAY = 1e-30
 
 

@@ -73,6 +73,8 @@ class MergerState:
                 self._models.fold(piece, rng)
             else:
                 excess.append(piece)
+        for name, sample in message.samples:
+            self._models.keep(name, sample, rng)
         self.count(message.tally + Tally(excess_vectors=sum(piece.count for piece in excess)))
         for span in message.ranges:
             self._ledger.coverage.add(*span)

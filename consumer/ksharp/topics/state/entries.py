@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ksharp.runtime.records import Record
 from ksharp.topics.fields import Fields, Unreadable, pack
 
-SCHEMA = 1  # of the whole state: the manifest and every entry
+SCHEMA = 2  # of the whole state: the manifest and every entry
 MANIFEST_KEY = b"manifest"
 _KEY_BYTES = 40
 

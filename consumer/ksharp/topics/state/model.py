@@ -10,12 +10,17 @@ from ksharp.core.model.drift import Fit
 from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.reduce.levels import Levels
+from ksharp.core.sample.description import Sighting
+from ksharp.core.sample.reservoir import Reservoir
+from ksharp.core.sample.rows import Sample
 from ksharp.core.solve.solver import Solution
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_K
 from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
+
+Block = Summary | Sample
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Publication:
 
 
 def pack_model(
-    model: Model, publication: Publication | None, slots: Mapping[Summary, int]
+    model: Model, publication: Publication | None, slots: Mapping[Block, int]
 ) -> dict[str, Any]:
     return {
         "model": model.name,
@@ -42,13 +47,18 @@ def pack_model(
             }
             for start_ms, levels in model.panes.items()
         ],
+        "sample": [slots[block] for block in model.reservoir.blocks],
+        "sightings": [_pack_sighting(sighting) for sighting in model.sightings],
         "result": None if model.result is None else _pack_result(model.result),
         "publication": publication and {"made_ms": publication.made_ms, "parts": publication.parts},
     }
 
 
 def unpack_model(
-    packed: Fields, spec: Spec, block_at: Callable[[int], Summary]
+    packed: Fields,
+    spec: Spec,
+    block_at: Callable[[int], Summary],
+    sample_at: Callable[[int], Sample],
 ) -> tuple[Model, Publication | None]:
     fit = packed.map("fit")
     model = Model(
@@ -63,6 +73,10 @@ def unpack_model(
         fit=Fit(fit.number("weight"), fit.number("cost")),
         changed=packed.take("changed", bool),
     )
+    if packed.has("sample"):
+        model.reservoir = Reservoir([sample_at(slot) for slot in packed.integers("sample")])
+        sightings = packed.maps("sightings")
+        model.sightings = tuple(_unpack_sighting(one, spec.space.dim) for one in sightings)
     if not packed.has("result"):
         return model, None
     model.result = _unpack_result(packed.map("result"), model.name, spec.space.dim)
@@ -76,6 +90,19 @@ def _unpack_levels(pane: Fields, block_at: Callable[[int], Summary]) -> Levels:
     if not any(slots):
         raise Unreadable("expected a pane to hold a block")
     return Levels([[block_at(slot) for slot in level] for level in slots])
+
+
+def _pack_sighting(sighting: Sighting) -> dict[str, Any]:
+    return {
+        "center": binary(sighting.center),
+        "first_seen_ms": sighting.first_seen_ms,
+        "last_seen_ms": sighting.last_seen_ms,
+    }
+
+
+def _unpack_sighting(packed: Fields, dim: int) -> Sighting:
+    center = packed.array("center", "<f8", (dim,), MOST_COORDINATE)
+    return Sighting(center, packed.time_ms("first_seen_ms"), packed.time_ms("last_seen_ms"))
 
 
 def _pack_result(result: Result) -> dict[str, Any]:

@@ -1,21 +1,26 @@
-"""The merger's state as entries: `ledger`, `model/N` and `block/N`.
+"""The merger's state as entries: `ledger`, `model/N`, and `block/N` or `sample/N` for each block.
 
 Numbers are reused, so the keys stay few, and a block is written once, however long it lives.
 """
 
 import heapq
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ksharp.core.model.model import Model
+from ksharp.core.sample.rows import Sample
 from ksharp.core.summary import Summary
 from ksharp.runtime.records import Record
 from ksharp.topics.cells import pack_cells, unpack_cells
 from ksharp.topics.fields import Fields, Unreadable, pack
+from ksharp.topics.sample import pack_sample, unpack_sample
 from ksharp.topics.state.entries import EntryWriter, Write, read_entries
 from ksharp.topics.state.ledger import Ledger, pack_ledger, unpack_ledger
-from ksharp.topics.state.model import Publication, pack_model, unpack_model
+from ksharp.topics.state.model import Block, Publication, pack_model, unpack_model
+
+B = TypeVar("B", Summary, Sample)
 
 _MAX_SLOT = 2**24
 _MODEL_ENTRY = re.compile(r"model/([0-9]{1,7})")
@@ -32,7 +37,7 @@ class StateWriter:
     """Turns changes into records. `slots` has each model's stored blocks, `numbers` its entry."""
 
     def __init__(
-        self, entries: EntryWriter, slots: dict[str, dict[Summary, int]], numbers: dict[str, int]
+        self, entries: EntryWriter, slots: dict[str, dict[Block, int]], numbers: dict[str, int]
     ) -> None:
         self._entries = entries
         self._slots = slots
@@ -45,10 +50,11 @@ class StateWriter:
         return self._entries.size_bytes
 
     def unsaved_cells(self, models: Iterable[Model]) -> int:
+        """Sampled rows count as cells."""
         return sum(
             len(block)
             for model in models
-            for block in model.blocks()
+            for block in _blocks(model)
             if block not in self._slots.get(model.name, ())
         )
 
@@ -65,26 +71,35 @@ class StateWriter:
 
     def remove(self, model: str) -> None:
         """The next write erases the model and its blocks."""
-        for slot in self._slots.pop(model, {}).values():
-            self._delete_block(slot)
+        for block, slot in self._slots.pop(model, {}).items():
+            self._delete_block(block, slot)
         if (number := self._numbers.pop(model, None)) is not None:
             self._entries.delete(f"model/{number}")
             self._free_numbers.put(number)
 
-    def _write_blocks(self, model: Model) -> dict[Summary, int]:
+    def _write_blocks(self, model: Model) -> dict[Block, int]:
         slots = self._slots.setdefault(model.name, {})
-        blocks = dict.fromkeys(model.blocks())
+        blocks = dict.fromkeys(_blocks(model))
         for block in [block for block in slots if block not in blocks]:
-            self._delete_block(slots.pop(block))
+            self._delete_block(block, slots.pop(block))
         for block in blocks:
             if block not in slots:
                 slots[block] = self._free_slots.take()
-                self._entries.put(f"block/{slots[block]}", pack(pack_cells(block)))
+                packed = pack_cells(block) if isinstance(block, Summary) else pack_sample(block)
+                self._entries.put(_entry(block, slots[block]), pack(packed))
         return slots
 
-    def _delete_block(self, slot: int) -> None:
-        self._entries.delete(f"block/{slot}")
+    def _delete_block(self, block: Block, slot: int) -> None:
+        self._entries.delete(_entry(block, slot))
         self._free_slots.put(slot)
+
+
+def _blocks(model: Model) -> list[Block]:
+    return [*model.blocks(), *model.reservoir.blocks]
+
+
+def _entry(block: Block, slot: int) -> str:
+    return f"block/{slot}" if isinstance(block, Summary) else f"sample/{slot}"
 
 
 class _FreeNumbers:
@@ -124,7 +139,7 @@ class _Reader:
     def __init__(self, entries: dict[str, list[bytes]]) -> None:
         self._entries = entries
         self.state = State()
-        self.slots: dict[str, dict[Summary, int]] = {}
+        self.slots: dict[str, dict[Block, int]] = {}
         self.numbers: dict[str, int] = {}
         if entries:
             ledger = self.state.ledger = unpack_ledger(self._take("ledger"))
@@ -135,16 +150,21 @@ class _Reader:
             raise Unreadable(f"nothing refers to its entry {min(entries)!r:.80}")
 
     def _read_model(self, number: int, ledger: Ledger) -> None:
-        slots: dict[Summary, int] = {}
+        slots: dict[Block, int] = {}
 
-        def block_at(slot: int) -> Summary:
+        def block_at(kind: str, slot: int, unpack: Callable[[Fields, int], B]) -> B:
             if slot > _MAX_SLOT:
                 raise Unreadable(f"expected a block's number up to {_MAX_SLOT}, found {slot}")
-            block = unpack_cells(self._take(f"block/{slot}"), ledger.spec.space.dim)
+            block = unpack(self._take(f"{kind}/{slot}"), ledger.spec.space.dim)
             slots[block] = slot
             return block
 
-        model, publication = unpack_model(self._take(f"model/{number}"), ledger.spec, block_at)
+        model, publication = unpack_model(
+            self._take(f"model/{number}"),
+            ledger.spec,
+            lambda slot: block_at("block", slot, unpack_cells),
+            lambda slot: block_at("sample", slot, unpack_sample),
+        )
         if model.name in self.slots:
             raise Unreadable(f"it holds model {model.name!r} twice")
         self.slots[model.name], self.numbers[model.name] = slots, number

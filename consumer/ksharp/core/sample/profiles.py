@@ -1,0 +1,88 @@
+"""What a group of sampled records is about: a few examples, and keywords."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.sample.keywords import Vocabulary
+from ksharp.core.sample.rows import Sample
+from ksharp.core.space import Metric
+
+EXAMPLES = 3
+_CANDIDATES = 32
+# The oldest member is as bad an example as one this much of the way from the nearest to the
+# farthest, and each half-life adds to that.
+_AGE_PENALTY = 0.3
+_HALF_LIFE_PENALTY = 0.1
+# Two examples are one if their squared distance is under this share of the group's mean.
+_LEAST_GAP = 0.25
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str | None
+    fields: dict[str, Any] | None
+    distance: float  # from the center, as in a label
+
+
+@dataclass(frozen=True)
+class Profile:
+    examples: tuple[Example, ...] = ()
+    keywords: tuple[str, ...] | None = None  # None without text
+
+
+class Profiler:
+    """Profiles of the rows of one readable sample, which is oldest first."""
+
+    def __init__(self, sample: Sample, decays: Float64s, metric: Metric) -> None:
+        self._sample = sample
+        self._decays = decays
+        self._metric = metric
+        absent = [None] * len(sample)
+        raw_texts = absent if sample.texts is None else sample.texts.tolist()
+        self._texts = [text.decode(errors="replace") if text else None for text in raw_texts]
+        self._fields = absent if sample.fields is None else sample.fields.tolist()
+        self._shown = np.array([any(row) for row in zip(self._texts, self._fields, strict=True)])
+        self._vocabulary = None
+        if sample.texts is not None:
+            self._vocabulary = Vocabulary([text or "" for text in self._texts], decays)
+
+    def profile(self, members: Ints, center: Floats) -> Profile:
+        """Members are ascending."""
+        members = members[self._shown[members]]
+        if not len(members):
+            return Profile((), None if self._vocabulary is None else ())
+        keywords = self._vocabulary.keywords(members) if self._vocabulary else None
+        return Profile(self._examples(members, center), keywords)
+
+    def _examples(self, members: Ints, center: Floats) -> tuple[Example, ...]:
+        offsets = self._sample.vectors[members] - center
+        squared = np.vecdot(offsets, offsets)
+        places = np.searchsorted(np.sort(squared), squared) / len(members)
+        penalties = _AGE_PENALTY * np.linspace(1, 0, len(members))
+        penalties -= _HALF_LIFE_PENALTY * np.log2(self._decays[members])
+        penalties += [self._texts[member] is None for member in members]
+        least_gap = _LEAST_GAP * np.median(squared)
+        chosen: list[int] = []
+        for at in np.argsort(places + penalties, kind="stable")[:_CANDIDATES].tolist():
+            gaps = offsets[chosen] - offsets[at]
+            said = [self._wording(members[other]) for other in chosen]
+            if (np.vecdot(gaps, gaps) >= least_gap).all() and self._wording(
+                members[at]
+            ) not in said:
+                chosen.append(at)
+            if len(chosen) == EXAMPLES:
+                break
+        distances = squared / 2 if self._metric == "cosine" else np.sqrt(squared)
+        return tuple(self._example(members[at], float(distances[at])) for at in chosen)
+
+    def _wording(self, row: int) -> object:
+        text = self._texts[row]
+        return self._fields[row] if text is None else text.casefold().split()
+
+    def _example(self, row: int, distance: float) -> Example:
+        fields = self._fields[row]
+        return Example(self._texts[row], json.loads(fields) if fields else None, distance)
