@@ -3,6 +3,7 @@
 MAX_DIM = 65_536
 MAX_K = 65_536
 MAX_RECORD_BYTES = 16 * 2**20
+MAX_TIERS = 8
 MAX_NESTING = 32
 MAX_MODEL_NAME_BYTES = 256
 # Of one record's text, and of its kept fields as JSON. What is longer is cut, not refused.

@@ -15,9 +15,9 @@ _READ_CALLS = ("store.topic_id", "store.extents", "store.read", "store.fetch", "
 _WRITE_CALLS = ("store.write", "store.written")
 _COMMON = (*_LOOP_CALLS, *_OPEN_CALLS, *_COMMIT_CALLS, *_READ_CALLS, *_WRITE_CALLS)
 CALLS = {
-    "worker": (*_COMMON, "store.committed"),
-    "tier": (*_COMMON, "store.committed"),
-    "merger": (*_COMMON, "store.has_topic", "store.tail", "tail.poll"),
+    "worker": (*_COMMON, "store.has_topic", "store.committed"),
+    "tier": (*_COMMON, "store.trim", "store.committed"),
+    "merger": (*_COMMON, "store.trim", "store.has_topic", "store.tail", "tail.poll"),
     "labeller": (*_COMMON, "store.committed", "store.tail", "tail.poll"),
 }
 # These come on every turn or record, so a fault lets more of them pass first.

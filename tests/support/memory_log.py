@@ -59,6 +59,7 @@ class MemoryLog:
     def create_topic(self, name, partitions=1, limit_bytes=1_000_000):
         """Any topic of this name is replaced by an empty one with a new id."""
         self._topics_made += 1
+        self.offsets = {key: offset for key, offset in self.offsets.items() if key[1] != name}
         self._topics[name] = Topic(f"topic-{self._topics_made}", partitions, limit_bytes)
         return name
 

@@ -189,6 +189,11 @@ class MemoryStore:
             self._log.append(output)
         self._log.step("store.written")
 
+    def trim(self, topic, offsets):
+        self._log.step("store.trim")
+        for partition, offset in offsets.items():
+            self._log.delete_records(topic, partition, offset)
+
     def record_limit_bytes(self, topic):
         self._log.step("store.limit")
         return self._log.topic(topic).limit_bytes

@@ -75,6 +75,8 @@ def reader_config(base: Config, group: str) -> Config:
 
 
 def member_config(base: Config, group: str, protocol: str) -> Config:
+    # The client's default would leave a new partition unread for five minutes.
+    base = {"topic.metadata.refresh.interval.ms": 10_000, **base}
     if protocol == "consumer":
         return {**reader_config(base, group), "group.protocol": protocol}
     return {

@@ -29,6 +29,7 @@ class TopicSetup:
     compacted: bool = False
     partitions: int | None = None  # to create; None where there must be exactly one
     retention_ms: int | None = None  # to create; None for the broker's default, -1 for ever
+    trimmed: bool = False  # by its reader, so it needs no retention where that is allowed
     optional_for: str | None = None  # the feature to go without, if the topic cannot be had
     needs: tuple[str, ...] = ("READ", "WRITE")  # the operations that a service does on it
 

@@ -44,7 +44,7 @@ class EmbeddedStore(KafkaStore):
         self.read_to: dict[tuple[str, int], int] = {}  # for each partition that has a reader
 
     def has_topic(self, topic: str) -> bool:
-        return True
+        return ".tier-" not in topic  # any other appears on first use
 
     def topic_id(self, topic: str) -> str:
         return topic
@@ -61,6 +61,9 @@ class EmbeddedStore(KafkaStore):
 
     def committed(self, group: str, topic: str, partitions: Collection[int]) -> Offsets:
         return {}  # the mock stores none; the progress topic has them
+
+    def trim(self, topic: str, offsets: Offsets) -> None:
+        pass  # the mock drops old records by itself
 
     def send_paced(self, producer: Producer, outputs: Iterable[Output]) -> None:
         """Write without pushing out what a reader has yet to see."""

@@ -1,7 +1,7 @@
 """Blocking reads and writes on a cluster."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import (
+    AclOperation,
     AdminClient,
     ConfigResource,
     OffsetSpec,
@@ -26,6 +27,7 @@ from ksharp.kafka.admin import connect
 from ksharp.kafka.config import BATCH_BYTES, MESSAGE_BYTES, Config, base_config, reader_config
 from ksharp.kafka.failures import attempt, failure, has_failed_with, new_client
 from ksharp.kafka.tail import KafkaTail
+from ksharp.kafka.trimming import Trimmer
 from ksharp.kafka.writer import KafkaWriter
 from ksharp.runtime.ports import Extent
 from ksharp.runtime.records import Offsets, Output, Record
@@ -48,6 +50,7 @@ class KafkaStore:
 
     def __init__(self, config: Config, admin: AdminClient) -> None:
         self.config = config
+        self._trimmers: dict[str, Trimmer] = {}
         self.forgone: set[str] = set()  # optional topics that this process goes without
         self._admin: AdminClient | None = admin
 
@@ -152,6 +155,16 @@ class KafkaStore:
         except TransientError:
             del self._writer  # an idempotent producer may not survive a failure
             raise
+
+    def trim(self, topic: str, offsets: Offsets) -> None:
+        with suppress(TransientError), self.admin(f"trim topic {topic}") as admin:
+            if topic not in self._trimmers:
+                self._trimmers[topic] = Trimmer(admin, topic, allowed=self.may_delete(topic))
+            self._trimmers[topic].trim(admin, offsets)
+
+    def may_delete(self, topic: str) -> bool:
+        """False too if the broker does not say."""
+        return AclOperation.DELETE in (self.describe(topic).authorized_operations or ())
 
     @cached_property
     def _writer(self) -> KafkaWriter:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.creation import REPLICAS, TopicSetup, create_topic
@@ -17,12 +18,18 @@ def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int
         if setup.name in store.forgone:
             continue
         try:
-            _ensure_topic(store, setup, replicas)
+            _ensure_topic(store, _with_retention(store, setup, setups[0]), replicas)
         except KsharpError as error:
             if not setup.optional_for:
                 raise
             store.forgone.add(setup.name)
             log.warning("going without %s until the next start: %s", setup.optional_for, error)
+
+
+def _with_retention(store: KafkaStore, setup: TopicSetup, first: TopicSetup) -> TopicSetup:
+    """No broker says what would be allowed on a new topic, so the pipeline's first stands in."""
+    endless = setup.trimmed and store.may_delete(first.name)
+    return replace(setup, retention_ms=-1) if endless else setup
 
 
 def _ensure_topic(store: KafkaStore, setup: TopicSetup, replicas: int | None) -> None:

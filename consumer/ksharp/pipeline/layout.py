@@ -17,14 +17,14 @@ def topics_of(
     progress = TopicSetup(names.progress, compacted=True)
     centers = TopicSetup(names.centers, compacted=True)
     rejects = TopicSetup(names.rejects, partitions=1, needs=("WRITE",))
-    summaries = TopicSetup(names.summaries)
+    summaries = TopicSetup(names.summaries, trimmed=True)
     if role == "merger":
         return [progress, summaries, TopicSetup(names.state, compacted=True), centers, rejects]
     if role == "labeller":
         labels = TopicSetup(names.labels, partitions=input_partitions, needs=("WRITE",))
         return [progress, centers, labels]
     between = [
-        TopicSetup(names.tier_input(tier), partitions=_TIER_PARTITIONS)
+        TopicSetup(names.tier_input(tier), partitions=_TIER_PARTITIONS, trimmed=True)
         for tier in range(2, service.tiers + 1)
     ]
     return [progress, rejects, *between, summaries]

@@ -4,6 +4,7 @@ Kafka has no compare-and-set. So each claimant writes under a key of its own and
 again: the first claim in the log is the one that all of them see.
 """
 
+import logging
 import uuid
 from collections.abc import Collection
 from typing import Any, Literal
@@ -11,8 +12,10 @@ from typing import Any, Literal
 from ksharp.decode.field_names import same_fields
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
+from ksharp.roles.recovery import reached
+from ksharp.roles.topic_ids import made_again
 from ksharp.runtime.ports import Store
-from ksharp.runtime.records import Output
+from ksharp.runtime.records import Offsets, Output
 from ksharp.topics.progress import (
     Origin,
     Progress,
@@ -21,6 +24,8 @@ from ksharp.topics.progress import (
     decode_progress,
     origin_output,
 )
+
+log = logging.getLogger(__name__)
 
 Start = Literal["earliest", "latest"]
 
@@ -65,45 +70,56 @@ def pin_origin(store: Store, names: Names, group: str, topic: str, start: Start)
     progress = read_progress(store, names)
     check_settings(progress, names, {})
     old = progress.origins.get(group)
-    # The workers say what the input is, even if a labeller of another topic came first.
-    if old is None or (old.topic != topic and names.worker_group() in progress.origins):
-        topic_id = store.topic_id(topic)
-        starts = {
-            partition: extent.first if start == "earliest" else extent.end
-            for partition, extent in store.extents(topic).items()
-        }
-        origin = Origin(topic, topic_id, starts, (old.topic, old.topic_id) if old else None)
+    if old is None or _is_void(store, names, progress, old, topic):
+        origin, proved = _new_origin(store, names, group, topic, start, old)
         store.write([origin_output(names, group, uuid.uuid4().hex, origin)])
         progress = read_progress(store, names)
+        if proved and progress.origins[group] == origin:
+            log.warning(
+                "%s has lost the offsets of %s: going on from those that the other topics prove",
+                *(names.progress, group),
+                extra={"offsets": proved},
+            )
     check_origin(store, names, progress.origins[group], topic)
     return progress.origins[group]
 
 
+def _is_void(store: Store, names: Names, progress: Progress, origin: Origin, topic: str) -> bool:
+    if topic != names.vectors:
+        # What a tier's old topic still held is lost, and shows as a gap. The model is not.
+        return made_again(origin.topic_id, store.topic_id(topic))
+    # The workers say what the input is, even if a labeller of another topic came first.
+    return origin.topic != topic and names.worker_group() in progress.origins
+
+
+def _new_origin(
+    store: Store, names: Names, group: str, topic: str, start: Start, old: Origin | None
+) -> tuple[Origin, Offsets]:
+    """With those of its starts that are no start at all, but where the group had got to."""
+    topic_id = store.topic_id(topic)
+    starts = {
+        partition: extent.first if start == "earliest" else extent.end
+        for partition, extent in store.extents(topic).items()
+    }
+    if old:
+        return Origin(topic, topic_id, starts, (old.topic, old.topic_id)), {}
+    try:
+        proved = reached(store, names, group, topic, replays=start == "earliest")
+    except KsharpError as error:
+        if group in read_progress(store, names).origins:
+            raise TransientError(f"Another member of {group} has just begun.") from error
+        raise
+    return Origin(topic, topic_id, {**starts, **proved}), proved
+
+
 def check_origin(store: Store, names: Names, origin: Origin, topic: str) -> None:
     _check_topic(names, origin, topic)
-    if store.topic_id(topic) != origin.topic_id:
+    if made_again(origin.topic_id, store.topic_id(topic)):
         raise KsharpError(
             f"Topic {topic} was deleted and made again, so the offsets of pipeline "
             f"{names.pipeline} no longer apply. Go on under a new --name; "
             f"the centers so far stay in {names.centers}."
         )
-
-
-class TopicWatch:
-    """Notices that a topic of the pipeline is no longer the one that a role was restored from."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._ids: dict[str, str] = {}
-
-    def begin(self, topics: Collection[str]) -> None:
-        self._ids = {topic: self._store.topic_id(topic) for topic in topics}
-
-    def check(self) -> None:
-        for topic, topic_id in self._ids.items():
-            if self._store.topic_id(topic) != topic_id:
-                self._ids = {}
-                raise TransientError(f"Topic {topic} was deleted and made again.")
 
 
 def _check_topic(names: Names, origin: Origin, topic: str) -> None:

@@ -1,11 +1,13 @@
 """How far a role has read its partitions, and how much of that is not yet committed."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
 from ksharp.roles.claims import Start, check_origin, pin_origin, read_progress
+from ksharp.roles.topic_ids import TopicWatch, made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Now, Offsets, Output
 from ksharp.topics.progress import Origin, Progress, offset_output
@@ -72,21 +74,39 @@ class Reading:
         self.topic = topic
         self._start = start
         self._origin: Origin | None = None
+        self._watch = TopicWatch(store)
 
     def verify(self) -> Origin:
         """Stop if the topic is no longer the one that the offsets belong to."""
         if self._origin is None:
             self._origin = pin_origin(self.store, self.names, self.group, self.topic, self._start)
-        else:
+        elif self.topic == self.names.vectors:
             check_origin(self.store, self.names, self._origin, self.topic)
+        self._watch.check()
         return self._origin
 
-    def restore(self, partitions: frozenset[int]) -> tuple[Cursor, Progress]:
-        """A cursor at the later of the progress topic's and the group's offsets."""
+    def restore(
+        self, partitions: frozenset[int], followed: Collection[str] = ()
+    ) -> tuple[Cursor, Progress]:
+        """A cursor at the later of the progress topic's and the group's offsets.
+
+        From now on `verify` also notices if one of the `followed` topics is made again.
+        """
+        self._watch.begin(
+            [
+                one
+                for one in (self.topic, self.names.progress, *followed)
+                if one != self.names.vectors
+            ]
+        )
         origin = self.verify()
         # The group first: that waits out a predecessor's pending commit, which progress then shows.
         by_group = self.store.committed(self.group, self.topic, partitions)
         progress = read_progress(self.store, self.names)
+        stale = made_again(origin.topic_id, self.store.topic_id(self.topic))
+        if stale or progress.origins.get(self.group) != origin:
+            self._origin = None
+            raise TransientError(f"{self.names.progress} no longer has the origin of {self.group}.")
         extents = self.store.extents(self.topic)
         if not partitions <= extents.keys():
             raise TransientError(f"A broker has yet to learn of {self.topic}'s new partitions.")

@@ -7,7 +7,6 @@ from ksharp.core.model.scoring import Label, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
-from ksharp.roles.claims import TopicWatch
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
 from ksharp.roles.outlet import Outlet
@@ -119,20 +118,16 @@ class LabellerJob:
         self._settings = settings
         self._decoder = decoder
         self._flush_interval_s = flush_interval_s
-        self._followed = TopicWatch(reading.store)
 
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self._reading.store, self._reading.names
-        side_topics = [names.centers, names.progress]
-        self._followed.begin(side_topics)
-        cursor, progress = self._reading.restore(partitions)
+        cursor, progress = self._reading.restore(partitions, [names.centers])
         centers = store.read(names.centers)
         models = KnownModels(names, self._spec.space, self._settings, progress, centers)
         outlet = Outlet.of(store, names.labels)
         labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s)
-        side = store.tail(side_topics)
+        side = store.tail([names.centers, names.progress])
         return Restored(labeller, dict(cursor.positions), side, waits=labeller.waits)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self._reading.verify()
-        self._followed.check()

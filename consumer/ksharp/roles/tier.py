@@ -1,6 +1,7 @@
 """A worker of a later tier: summaries in, smaller summaries out."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from ksharp.core.reduce.pieces import Piece, condense
 from ksharp.core.sample.chunks import Samples, condense_samples
@@ -89,7 +90,8 @@ class TierJob:
         check_settings(progress, self.reading.names, self.plan.spec.by_setting())
         outlet = Outlet.of(self.reading.store, self.output)
         worker = Tier(self.plan, self.tier, cursor, outlet, progress.skips)
-        return Restored(worker, dict(cursor.positions))
+        trim = partial(self.reading.store.trim, self.reading.topic)
+        return Restored(worker, dict(cursor.positions), after_commit=trim)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self.reading.verify()

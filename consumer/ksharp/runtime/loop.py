@@ -153,6 +153,8 @@ class Loop:
             self._verify(checkpoint)
             if self._restored is restored:
                 self._commit(checkpoint)
+                if restored.after_commit:
+                    self._aside(partial(restored.after_commit, checkpoint.offsets), STUCK_S)
 
     def _commit(self, checkpoint: Checkpoint) -> None:
         try:

@@ -103,6 +103,9 @@ class Store(Protocol):
     def write(self, outputs: Sequence[Output]) -> None:
         """Durably, outside any transaction."""
 
+    def trim(self, topic: str, offsets: Offsets) -> None:
+        """Let the records below these offsets go, if that is allowed. It does not wait."""
+
     def record_limit_bytes(self, topic: str) -> int:
         """The most that one record's key, value and headers may add up to."""
 
@@ -132,6 +135,7 @@ class Restored:
     side: Tail | None = None
     report: Report = field(default_factory=Report)  # gauges to show before the first commit
     waits: Callable[[], Mapping[int, Wait]] = dict  # by partition; those are paused
+    after_commit: Callable[[Offsets], None] | None = None  # given the offsets just committed
 
 
 class Job(Protocol):

@@ -6,9 +6,10 @@ from typing import Literal
 import click
 
 from ksharp.errors import KsharpError
+from ksharp.limits import MAX_TIERS
 from ksharp.settings.define import Duration, setting
 
-_TIER = click.IntRange(1, 8)
+_TIER = click.IntRange(1, MAX_TIERS)
 
 
 @dataclass(frozen=True, kw_only=True)

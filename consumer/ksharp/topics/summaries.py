@@ -73,6 +73,11 @@ def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
         )
 
 
+def summary_ranges(value: bytes | None) -> list[tuple[int, int, int]]:
+    """Only the input that a record accounts for, whatever its spec. Raises Unreadable."""
+    return [_unpack_range(span) for span in Fields.unpack(value).take("ranges", list)]
+
+
 class _Records:
     """Fills records one after another, none past the limit."""
 

@@ -1,14 +1,12 @@
 """Proves that a summary is lost rather than late, though no later input shows the gap."""
 
-from itertools import takewhile
 from typing import NamedTuple
 
 from ksharp.names import Names
+from ksharp.roles.recovery import later_tiers
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets
 from ksharp.topics.progress import Progress
-
-_LATER_TIERS = range(2, 9)
 
 
 class Horizon(NamedTuple):
@@ -50,17 +48,14 @@ class Audit:
         offsets = dict(self.progress.offsets.get(self._names.worker_group(), {}))
         if offsets == self._offsets:
             return False
-        self._tiers = list(takewhile(self._exists, _LATER_TIERS))
+        self._tiers = list(later_tiers(self._store, self._names))
         self._offsets, self._underway = offsets, True
         return True
 
-    def _exists(self, tier: int) -> bool:
-        return self._store.has_topic(self._names.tier_input(tier))
-
     def _passed(self, tier: int) -> bool:
-        if not self._exists(tier):
+        if not self._store.has_topic(topic := self._names.tier_input(tier)):
             return True
-        extents = self._store.extents(self._names.tier_input(tier))
+        extents = self._store.extents(topic)
         if self._ends is None:
             self._ends = {partition: extent.end for partition, extent in extents.items()}
         read_to = self.progress.offsets.get(self._names.worker_group(tier), {})

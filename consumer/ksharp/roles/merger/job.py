@@ -2,14 +2,16 @@
 
 import logging
 from contextlib import AbstractContextManager
+from functools import partial
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
-from ksharp.roles.claims import TopicWatch, check_settings, read_progress
+from ksharp.roles.claims import check_settings, read_progress
 from ksharp.roles.merger.audit import Audit
 from ksharp.roles.merger.role import PARTITION, Merger, MergerTopics
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet
+from ksharp.roles.topic_ids import TopicWatch, made_again
 from ksharp.runtime.ports import Restored, Store
 from ksharp.runtime.records import Checkpoint
 from ksharp.topics.centers import published_versions
@@ -41,11 +43,12 @@ class MergerJob:
         merger = Merger(self.plan, state, MergerTopics(names, *outlets), self._audit)
         merger.pass_deleted(self._first_summary(state.offset))
         gauges = state.gauges(state.last_results())
-        return Restored(merger, {PARTITION: state.offset}, store.tail([names.progress]), gauges)
+        side, trim = store.tail([names.progress]), partial(store.trim, names.summaries)
+        return Restored(merger, {PARTITION: state.offset}, side, gauges, after_commit=trim)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
-        self.store.topic_id(self.names.summaries)  # a standby watches nothing
         self._watch.check()
+        self.store.topic_id(self.names.summaries)  # a standby watches nothing
         if self._audit:
             self._audit.step()
 
@@ -69,13 +72,14 @@ class MergerJob:
     def _ledger(self, state: State) -> Ledger:
         topic_id = self.store.topic_id(self.names.summaries)
         ledger = state.ledger or Ledger(self.plan.spec, topic_id)
-        if ledger.summaries_topic_id != topic_id:
+        if made_again(ledger.summaries_topic_id, topic_id):
             log.warning(
                 "topic %s was deleted and made again: going on from its start. "
                 "Summaries that were not merged by then will show as gap_offsets",
                 self.names.summaries,
             )
-            ledger.summaries_topic_id, ledger.offset = topic_id, 0
+            ledger.offset = 0
+        ledger.summaries_topic_id = topic_id
         if state.models:
             pinned = Progress(proven=ledger.spec.by_setting())
             check_settings(pinned, self.names, self.plan.spec.by_setting())

@@ -1,7 +1,7 @@
 """The merger's account of the pipeline as a whole: one entry of its state."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, cast, get_args
@@ -11,8 +11,10 @@ from ksharp.core.model.used import UsedNumbers
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM
+from ksharp.runtime.records import Record
 from ksharp.topics.coverage import Coverage, Range
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
+from ksharp.topics.state.entries import MANIFEST_KEY
 from ksharp.topics.tally import INPUT_KEYS, LOSS_KEYS, OMISSION_KEYS, Tally
 
 _MERGER_KEYS = ("excess_vectors", *LOSS_KEYS)
@@ -73,6 +75,18 @@ def unpack_ledger(packed: Fields) -> Ledger:
         published=Tally.unpack(packed.map("published"), OMISSION_KEYS),
         used=UsedNumbers({slot: (version, id_) for slot, version, id_ in _rows(packed, "used", 3)}),
     )
+
+
+def read_ledger(records: Iterable[Record]) -> Ledger | None:
+    """The newest ledger in the state topic, without holding the models. Raises Unreadable."""
+    parts: dict[bytes, bytes] = {}
+    newest = b""
+    for record in records:
+        if (key := record.key() or b"").startswith(b"ledger/"):
+            parts[key] = record.value() or b""
+        elif key == MANIFEST_KEY:
+            newest = b"".join(parts.get(b"ledger/%d" % part, b"") for part in range(len(parts)))
+    return unpack_ledger(Fields.unpack(newest)) if newest else None
 
 
 def _rows(packed: Fields, key: str, length: int) -> list[list[int]]:
