@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.kept import KEPT, TEXT, fields_of, texts_of
 from ksharp.core.points import Points
 from ksharp.core.rejects import Reject, RejectReason, describe
 from ksharp.core.space import Space
@@ -32,7 +33,8 @@ class Rows:
     """A batch as it was read. A record is a topic's record, or a file's line or row.
 
     `values` has one for each vector, as written, or the Reject of a field that is missing.
-    "weight", "time" and "model" are checked; any other is carried along.
+    "weight", "time" and "model" are checked. "text" and each "keep:NAME" become the points' texts
+    and fields. Any other is carried along.
     """
 
     vectors: NDArray[Any]  # (n, dim), of any numeric type
@@ -95,7 +97,12 @@ def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitt
         indices, rows = indices[good], rows[good]
         values = {name: column[good] for name, column in values.items()}
     times_ms = values.pop("time").round().astype(np.int64) if "time" in values else None
-    points = Points(vectors, values.pop("weight", None), times_ms, values.pop("model", None))
+    texts = texts_of(values.pop(TEXT)) if TEXT in values else None
+    kept = {
+        name.removeprefix(KEPT): values.pop(name) for name in [*values] if name.startswith(KEPT)
+    }
+    weights, models = values.pop("weight", None), values.pop("model", None)
+    points = Points(vectors, weights, times_ms, models, texts, fields_of(kept) if kept else None)
     rejects = _by_record(batch, refused, indices) if refused else batch.rejects
     return Admitted(points, indices, rows, values, rejects, batch.skipped)
 
