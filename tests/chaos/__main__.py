@@ -9,7 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.chaos.run import run_chaos
+from tests.chaos.run import Setup, run_chaos
 from tests.support.java import NoKafkaError
 
 
@@ -18,13 +18,16 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--features", action="store_true", help="half-life, cosine, model by key")
+    parser.add_argument("--tiers", type=int, choices=[1, 2], default=1)
+    parser.add_argument("--group-protocol", choices=["classic", "consumer"], default="classic")
     options = parser.parse_args()
+    setup = Setup(options.features, options.tiers, options.group_protocol)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     say = partial(print, file=sys.stderr)
     folder = Path(tempfile.mkdtemp(prefix="ksharp-chaos-"))
     say(f"Seed {options.seed}. The services' logs go to {folder}, and stay if the run fails.")
     try:
-        outcome = run_chaos(folder, options.faults, options.seed, options.features, say)
+        outcome = run_chaos(folder, options.faults, options.seed, setup, say)
     except (NoKafkaError, TimeoutError) as error:
         sys.exit(str(error))
     _show(outcome)

@@ -16,6 +16,7 @@ DECK = (
     ("freeze", "label"),
     *[("scale", "worker")] * 2,
 )
+_TIER_CARDS = (("kill", "tier"), ("kill", "tier"), ("freeze", "tier"))
 _MOST_WORKERS = 4
 
 
@@ -25,6 +26,7 @@ class Faults:
         self._cluster = cluster
         self._fleet = fleet
         self._rng = rng
+        self._deck = DECK + (_TIER_CARDS if "tier" in fleet.wanted else ())
         self._hand = []
         self._dead_node = None
         self._revive_at_s = 0.0
@@ -41,7 +43,7 @@ class Faults:
 
     def strike(self):
         """Deal the first fault in hand that has a target, and say what it was. None if none has."""
-        self._hand = self._hand or self._rng.sample(DECK, len(DECK))
+        self._hand = self._hand or self._rng.sample(self._deck, len(self._deck))
         for card in dict.fromkeys(self._hand):
             if told := self._play(*card):
                 self._hand.remove(card)

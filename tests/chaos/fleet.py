@@ -12,8 +12,8 @@ _RECENT_S = 2.0
 
 
 class Fleet:
-    def __init__(self, arguments, folder):
-        self.wanted = {"worker": 1, "merger": 2, "label": 2}
+    def __init__(self, arguments, folder, tiers):
+        self.wanted = {"worker": 1, "merger": 2, "label": 2} | ({"tier": 2} if tiers > 1 else {})
         self.members = {command: [] for command in self.wanted}
         self.anomalies = []
         self._arguments = arguments
@@ -34,7 +34,8 @@ class Fleet:
                 self._note_exit(service)
             while len(members) < self.wanted[command]:
                 log_path = self._folder / f"{next(self._numbers):03}-{command}.log"
-                members.append(Service([command, *self._arguments], log_path))
+                words = ["worker", "--tier", 2] if command == "tier" else [command]
+                members.append(Service([*words, *self._arguments], log_path))
             while len(members) > self.wanted[command] and members[0].address():
                 members[0].process.terminate()
                 self._leaving.append(members.pop(0))

@@ -16,17 +16,38 @@ from tests.chaos.faults import SESSION_S, TRANSACTION_TIMEOUT_S, Faults
 from tests.chaos.feed import Feed
 from tests.chaos.fleet import Fleet
 from tests.support.checker import Anomaly, check
-from tests.support.cluster import java_cluster
+from tests.support.cluster import Extras, java_cluster
 from tests.support.history import History, caught_up
+from tests.support.pipeline import UNTRIMMED
 from tests.support.waiting import wait_until
 from tests.support.workload import Workload
 
 _DIM = 16
 _PARTITIONS = 6
+_TIER_PARTITIONS = 4
 _PATIENCE_S = 180
+_HEARTBEAT_MS = 300
+# Under the consumer protocol the broker sets what the client does under the classic one.
+_CONSUMER_GROUPS = {
+    "group.consumer.min.session.timeout.ms": 1000 * SESSION_S,
+    "group.consumer.session.timeout.ms": 1000 * SESSION_S,
+    "group.consumer.min.heartbeat.interval.ms": _HEARTBEAT_MS,
+    "group.consumer.heartbeat.interval.ms": _HEARTBEAT_MS,
+}
 _PLAIN = ModelSettings(dim=_DIM)
 _FEATURES = ModelSettings(dim=_DIM, metric="cosine", half_life_s=600, model_by="key")
 _NAMES = ConnectionSettings(topic="vectors").names
+
+
+@dataclass(frozen=True)
+class Setup:
+    features: bool = False  # a half-life, cosine and a model for each key
+    tiers: int = 1
+    group_protocol: str = "classic"
+
+    @property
+    def model(self):
+        return _FEATURES if self.features else _PLAIN
 
 
 @dataclass(frozen=True)
@@ -38,19 +59,18 @@ class Outcome:
     anomalies: list
 
 
-def run_chaos(folder, faults, seed, features=False, say=print):
+def run_chaos(folder, faults, seed, setup, say=print):
     """Each service's log goes to the folder."""
-    model = _FEATURES if features else _PLAIN
-    with java_cluster(nodes=3) as cluster:
-        _create_topics(cluster)
-        with closing(Fleet(_arguments(cluster, model), folder)) as fleet:
+    with java_cluster(nodes=3, extras=Extras(settings=_CONSUMER_GROUPS)) as cluster:
+        _create_topics(cluster, setup.tiers)
+        with closing(Fleet(_arguments(cluster, setup), folder, setup.tiers)) as fleet:
             dealer = Faults(cluster, fleet, random.Random(seed))
             with Feed(cluster, _NAMES.vectors, _PARTITIONS, Workload(seed, _DIM)) as feed:
                 _storm(dealer, faults, random.Random(seed), say)
             _tend_until(dealer, lambda: dealer.calm and cluster.whole(), "the cluster to mend")
-            _tend_until(dealer, lambda: _caught_up(cluster), "every group to catch up")
+            _tend_until(dealer, lambda: _caught_up(cluster, setup.tiers), "every group to catch up")
             fleet.stop()
-        history = _history(cluster, model)
+        history = _history(cluster, setup.model)
         anomalies = [*fleet.anomalies, *check(history)]
         if len(history.vectors) != feed.sent:
             anomalies.append(
@@ -60,7 +80,7 @@ def run_chaos(folder, faults, seed, features=False, say=print):
     return Outcome(dealer.struck, feed.sent, len(history.documents), aborted, anomalies)
 
 
-def _create_topics(cluster):
+def _create_topics(cluster, tiers):
     cluster.create_topic(_NAMES.vectors, _PARTITIONS)
     # Restores are to meet compacted logs, while the checker needs every version of the centers.
     eager = {"cleanup.policy": "compact", "segment.ms": 5000, "min.cleanable.dirty.ratio": 0.1}
@@ -68,19 +88,27 @@ def _create_topics(cluster):
     cluster.create_topic(_NAMES.progress, config=eager)
     never = {"cleanup.policy": "compact", "min.compaction.lag.ms": 10**9}
     cluster.create_topic(_NAMES.centers, config=never)
+    cluster.create_topic(_NAMES.summaries, config=UNTRIMMED)
+    for tier in range(2, tiers + 1):
+        # Few partitions, so that each worker of the tier is steadily at work.
+        cluster.create_topic(_NAMES.tier_input(tier), _TIER_PARTITIONS)
 
 
-def _arguments(cluster, model):
+def _arguments(cluster, setup):
     """Short intervals and timeouts, so that many faults fall inside a commit or a take-over."""
+    model = setup.model
     arguments = [
         *("--bootstrap-servers", cluster.bootstrap, "--topic", _NAMES.vectors),
         *("-k", 3, "--dim", model.dim, "--metric", model.metric),
         *("--chunk-size", 200, "--cells", 24, "--cell-budget", 500),
         *("--flush-interval", "200ms", "--emit-interval", "300ms", "--connect-timeout", "60s"),
-        *("-X", f"session.timeout.ms={1000 * SESSION_S}", "-X", "heartbeat.interval.ms=300"),
+        *("--tiers", setup.tiers, "--group-protocol", setup.group_protocol),
         *("-X", f"transaction.timeout.ms={1000 * TRANSACTION_TIMEOUT_S}"),
     ]
-    if model is _FEATURES:
+    if setup.group_protocol == "classic":
+        arguments += ["-X", f"session.timeout.ms={1000 * SESSION_S}"]
+        arguments += ["-X", f"heartbeat.interval.ms={_HEARTBEAT_MS}"]
+    if setup.features:
         arguments += ["--half-life", f"{model.half_life_s}s", "--model-by", model.model_by]
     return arguments
 
@@ -90,7 +118,7 @@ def _storm(dealer, faults, rng, say):
     for number in range(1, faults + 1):
         told = _tend_until(dealer, dealer.strike, "a service to get back to work")
         say(f"{time.monotonic() - started_s:6.1f} s  fault {number}: {told}")
-        next_s = time.monotonic() + rng.uniform(0, 2)
+        next_s = time.monotonic() + rng.uniform(0, 1)
         _tend_until(dealer, lambda due_s=next_s: time.monotonic() >= due_s, "the next fault")
 
 
@@ -98,9 +126,9 @@ def _tend_until(dealer, condition, what):
     return wait_until(lambda: dealer.tend() or condition(), what, _PATIENCE_S, interval_s=0.2)
 
 
-def _caught_up(cluster):
+def _caught_up(cluster, tiers):
     try:
-        return caught_up(_NAMES, 1, cluster.committed, cluster.ends)
+        return caught_up(_NAMES, tiers, cluster.committed, cluster.ends)
     except KafkaException:  # a leader or coordinator is on the move
         return False
 

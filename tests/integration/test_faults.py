@@ -122,6 +122,7 @@ def test_an_outage_makes_services_unready_and_they_recover(start_ksharp):
 
 def test_two_tiers_keep_the_count_exact(new_pipeline):
     pipeline = new_pipeline("--tiers", 2, "--chunk-size", 200, "--cells", 20, *SHORT_SESSION)
+    pipeline.keep_summaries(tiers=2)
     vectors = pipeline.send(6000)
     pipeline.kafka.produce(pipeline.topic, [b"bad", None])
 

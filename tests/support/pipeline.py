@@ -14,6 +14,7 @@ from tests.support.clients import fresh_name
 from tests.support.processes import Service, run_ksharp
 from tests.support.waiting import wait_until
 
+UNTRIMMED = {"retention.ms": 10**9}
 DEFAULT_INTERVALS = "--flush-interval=5s", "--emit-interval=10s"
 
 
@@ -43,6 +44,11 @@ class Pipeline:
         service = self._start_ksharp(command, *self.where, *self.flags, *flags, env=env)
         self.services.append(service)
         return service
+
+    def keep_summaries(self, tiers=1):
+        """Make their topics with a retention of their own, so that no service trims them."""
+        for tier in range(1, tiers + 1):
+            self.kafka.create_topic(self.names.tier_output(tier, tiers), config=UNTRIMMED)
 
     def command(self, command, *flags):
         return run_ksharp(command, *self.where, *flags)

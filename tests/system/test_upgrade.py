@@ -35,6 +35,7 @@ with ksharp.client.CentersClient(bootstrap, topic) as client:
 
 def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksharp):
     pipeline = Pipeline(kafka, start_ksharp, *FLAGS, dim=MODEL.dim)
+    pipeline.keep_summaries()
     services = {role: pipeline.start(role, env=OLD.env) for role in ORDER}
     with Feed(kafka, pipeline.topic, 2, Workload(0, MODEL.dim)) as feed:
         await_work(pipeline, services)
