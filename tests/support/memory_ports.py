@@ -156,6 +156,13 @@ class MemoryStore:
         self._log.step("store.extents")
         return {p.number: p.extent for p in self._log.topic(topic).partitions}
 
+    def offsets_at(self, topic, time_ms):
+        found = {partition: extent.end for partition, extent in self.extents(topic).items()}
+        for record in self._log.read(topic):
+            if record.timestamp()[1] >= time_ms:
+                found[record.partition()] = min(found[record.partition()], record.offset())
+        return found
+
     def committed(self, group, topic, partitions):
         self._log.step("store.committed")
         keys = [(group, topic, partition) for partition in partitions]

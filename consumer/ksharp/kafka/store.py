@@ -126,6 +126,16 @@ class KafkaStore:
         ends = self._offsets(topic, partitions, OffsetSpec.latest())
         return {p: Extent(firsts[p], ends[p]) for p in partitions}
 
+    def offsets_at(self, topic: str, time_ms: int) -> Offsets:
+        # The ends come first, so that a record that arrives meanwhile is not passed over.
+        ends = self._offsets(topic, self.partitions(topic), OffsetSpec.latest())
+        spec = OffsetSpec.for_timestamp(time_ms)
+        found = self._list_offsets(topic, list(ends), spec)
+        # "None so late" looks like the silence of a leader that has just died, so ask again.
+        if empty := [partition for partition, offset in found.items() if offset < 0]:
+            found = {**found, **self._list_offsets(topic, empty, spec)}
+        return {p: end if found[p] < 0 else found[p] for p, end in ends.items()}
+
     def committed(self, group: str, topic: str, partitions: Collection[int]) -> Offsets:
         # The admin call for this crashes librdkafka when the coordinator has moved. A consumer
         # asks without joining, and under read_committed it waits for pending commits.
@@ -171,20 +181,24 @@ class KafkaStore:
         return KafkaWriter(self.config)
 
     def _offsets(self, topic: str, partitions: list[int], spec: OffsetSpec) -> Offsets:
+        found = self._list_offsets(topic, partitions, spec)
+        # A leader that dies in mid-request can leave no error and no offset. Taken as an
+        # offset, that would make the partition look empty.
+        if unknown := [partition for partition, offset in found.items() if offset < 0]:
+            self._admin = None
+            raise TransientError(
+                f"Cannot read the offsets of topic {topic}: no answer for partitions {unknown}."
+            )
+        return found
+
+    def _list_offsets(self, topic: str, partitions: list[int], spec: OffsetSpec) -> Offsets:
         with self.admin(f"read the offsets of topic {topic}") as admin:
             futures = admin.list_offsets(
                 {TopicPartition(topic, partition): spec for partition in partitions},
                 isolation_level=self._isolation,
                 request_timeout=TIMEOUT_S,
             )
-            found = {at.partition: future.result().offset for at, future in futures.items()}
-            # A leader that dies in mid-request can leave no error and no offset. Taken as an
-            # offset, that would make the partition look empty.
-            if unknown := [partition for partition, offset in found.items() if offset < 0]:
-                raise TransientError(
-                    f"Cannot read the offsets of topic {topic}: no answer for partitions {unknown}."
-                )
-        return found
+            return {at.partition: future.result().offset for at, future in futures.items()}
 
 
 def _read(config: Config, topic: str, extents: Mapping[int, Extent]) -> Iterator[Record]:

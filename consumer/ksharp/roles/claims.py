@@ -27,7 +27,7 @@ from ksharp.topics.progress import (
 
 log = logging.getLogger(__name__)
 
-Start = Literal["earliest", "latest"]
+Start = Literal["earliest", "latest"] | int  # or a time, in milliseconds since 1970
 
 
 def read_progress(store: Store, names: Names) -> Progress:
@@ -97,14 +97,15 @@ def _new_origin(
 ) -> tuple[Origin, Offsets]:
     """With those of its starts that are no start at all, but where the group had got to."""
     topic_id = store.topic_id(topic)
-    starts = {
-        partition: extent.first if start == "earliest" else extent.end
-        for partition, extent in store.extents(topic).items()
-    }
+    if isinstance(start, int):
+        starts = store.offsets_at(topic, start)
+    else:
+        extents = store.extents(topic).items()
+        starts = {p: at.first if start == "earliest" else at.end for p, at in extents}
     if old:
         return Origin(topic, topic_id, starts, (old.topic, old.topic_id)), {}
     try:
-        proved = reached(store, names, group, topic, replays=start == "earliest")
+        proved = reached(store, names, group, topic, replays=start != "latest")
     except KsharpError as error:
         if group in read_progress(store, names).origins:
             raise TransientError(f"Another member of {group} has just begun.") from error

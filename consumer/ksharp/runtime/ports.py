@@ -89,6 +89,9 @@ class Store(Protocol):
 
     def extents(self, topic: str) -> Mapping[int, Extent]: ...
 
+    def offsets_at(self, topic: str, time_ms: int) -> Offsets:
+        """Each partition's first record stamped at or after the time, or else its end."""
+
     def committed(self, group: str, topic: str, partitions: Collection[int]) -> Offsets:
         """The group's offsets, where it has any, once pending transactions have settled."""
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from dataclasses import MISSING, dataclass, field, fields
 from datetime import timedelta
 from numbers import Integral, Real
@@ -9,6 +10,9 @@ from typing import Any
 
 import click
 import numpy as np
+
+from ksharp.core.admit import as_times_ms
+from ksharp.limits import EARLIEST_TIME_MS
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -90,6 +94,26 @@ class Duration(click.ParamType[float]):
         if not 0.001 <= seconds < math.inf:
             self.fail(f"expected a duration such as 500ms, 2s, 5m, 6h or 7d, found {value!r}")
         return seconds
+
+
+class Moment(click.ParamType[int | str]):
+    """A date and time, or a duration before now, as milliseconds since 1970. Or one of `words`."""
+
+    def __init__(self, *words: str) -> None:
+        self._words = words
+        self.name = "|".join([*words, "time"])
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
+        if value in self._words:
+            return str(value)
+        try:
+            time_ms = 1000 * (time.time() - Duration().convert(str(value), param, ctx))
+        except click.BadParameter:
+            [time_ms] = as_times_ms(np.array([value], object), "ms")
+        if not EARLIEST_TIME_MS <= time_ms < 2**53:
+            forms = [*self._words, "an age such as 24h", "or a time such as 2025-06-01T12:00Z"]
+            self.fail(f"expected {', '.join(forms)}, found {value!r}")
+        return int(time_ms)
 
 
 class CommaList(click.ParamType[tuple[Any, ...]]):

@@ -7,7 +7,7 @@ import click
 
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_TIERS
-from ksharp.settings.define import Duration, setting
+from ksharp.settings.define import Duration, Moment, setting
 
 _TIER = click.IntRange(1, MAX_TIERS)
 
@@ -18,8 +18,10 @@ class ServiceSettings:
         "Longest that a record waits in a part-filled chunk.", Duration(), 5.0
     )
     emit_interval_s: float = setting("Time between results.", Duration(), 10.0)
-    start: Literal["earliest", "latest"] = setting(
-        "Where a pipeline's first run begins.", click.Choice(["earliest", "latest"]), "earliest"
+    start: Literal["earliest", "latest"] | int = setting(
+        "Where a first run begins: earliest, latest, an age such as 2h, or a date and time.",
+        Moment("earliest", "latest"),
+        "earliest",
     )
     listen: str = setting(
         "HOST:PORT for /metrics, /healthz and /readyz. Port 0 picks one.",

@@ -42,7 +42,7 @@ spec:
 {{- $threshold := .Values.keda.lagThreshold | default (mul 2 (include "ksharp.recipe" $settings | fromYaml).chunkSize) }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
 {{- with $service.group }}
-{{- $trigger := dict "bootstrapServers" $.Values.bootstrapServers "topic" $.Values.topic "consumerGroup" . "lagThreshold" (int64 $threshold | toString) "offsetResetPolicy" ($settings.start | default "earliest") }}
+{{- $trigger := dict "bootstrapServers" $.Values.bootstrapServers "topic" $.Values.topic "consumerGroup" . "lagThreshold" (int64 $threshold | toString) "offsetResetPolicy" (ternary "latest" "earliest" (eq (toString $settings.start) "latest")) }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
