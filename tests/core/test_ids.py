@@ -1,35 +1,96 @@
 import numpy as np
 import pytest
 
-from ksharp.core.model.ids import NEW, predecessors
-from ksharp.core.solve.solver import Solution, solve
-from tests.support.live_models import WINDOW, blobs, clustered, points, setup
+from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.matching import NEW, match
+from ksharp.core.solve.solver import price, solve
+from ksharp.core.summary import Summary
+from tests.support.live_models import (
+    HALF_LIFE,
+    WINDOW,
+    blobs,
+    clustered,
+    points,
+    setup,
+)
 
 
-def clusters(centers, radius=1.0):
-    centers = np.array(centers, dtype=float).reshape(len(centers), -1)
-    return Solution(centers, np.ones(len(centers)), np.full(len(centers), radius**2))
+def column(values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def clusters(groups, centers):
+    """Cells of 200 points about each of the groups, and their clusters under these centers."""
+    rows = blobs(np.random.default_rng(0), column(groups), each=200)
+    summary = Summary(np.ones(len(rows)), rows, np.zeros(len(rows)))
+    return price(summary, column(centers), "euclidean"), summary
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "expected"),
+    ("groups", "old", "later_groups", "new", "heirs"),
     [
-        ([0, 100, 200], [201, -1, 99], [2, 0, 1]),
-        ([0, 100, 200], [30, 130, 230], [0, 1, 2]),
-        ([0, 100, 200], [0, 100, 900], [0, 1, NEW]),
-        ([0, 100], [-1, 0.5, 100], [NEW, 0, 1]),
-        ([0, 1, 100], [0.9, 100], [1, 2]),
-        ([0], [1000], [0]),
+        ([0, 50, 99], [0, 50, 99], [0, 50, 99], [99, 0, 50], [0, 50, 99]),
+        ([0, 50, 99], [0, 50, 99], [2, 52, 97], [2, 52, 97], [2, 52, 97]),
+        ([0, 50, 99], [0, 50, 99], [0, 50, 900], [0, 50, 900], [0, 50, None]),
+        ([0, 50, 99], [0, 50, 99], [0, 50, 109], [0, 50, 109], [0, 50, None]),
+        ([0, 0, 9, 99], [3, 99], [0, 0, 9, 99], [0, 9, 99], [0, 99]),
+        ([0, 0, 9, 99], [0, 9, 99], [0, 0, 9, 99], [3, 99], [3, None, 99]),
+        ([0, 99], [0, 99], [0, 20, 20, 20, 99], [0, 20, 99], [0, 99]),
+        ([0, 99], [0, 99], [0, 20, 20, 20, 99], [15, 99], [None, 99]),
     ],
-    ids=["reordered", "drifted", "replaced", "split", "joined", "alone"],
+    ids=["reordered", "wandered", "far", "near", "split", "joined", "flooded", "outnumbered"],
 )
-def test_clusters_pair_with_their_predecessors(old, new, expected):
-    assert predecessors(clusters(old), clusters(new), "euclidean").tolist() == expected
+def test_an_id_follows_its_members(groups, old, later_groups, new, heirs):
+    before, _ = clusters(groups, old)
+    matched = match(before, before.centers, *clusters(later_groups, new), "euclidean")
+    kept = dict(zip(matched.predecessors.tolist(), matched.solution.centers[:, 0], strict=True))
+    assert [kept.get(index) for index in range(len(old))] == heirs
+    assert (matched.predecessors == NEW).sum() == len(new) - sum(one is not None for one in heirs)
 
 
-def test_a_center_that_is_moved_to_other_data_is_new_however_wide_the_clusters():
-    old, new = clusters([0, 1, 10], radius=50), clusters([0.4, 9.5, 11], radius=50)
-    assert predecessors(old, new, "euclidean").tolist() == [0, 2, NEW]
+def live(k, batches, forgetting=HALF_LIFE, hours=0.25, **options):
+    """The result after each batch."""
+    spec, params = setup(k, batches[0].shape[1], forgetting, **options)
+    clusterer, results = clustered(spec, params), []
+    for step, batch in enumerate(batches):
+        unit = np.linalg.norm(batch, axis=1, keepdims=True) if params.metric == "cosine" else 1
+        clusterer.add(points(batch / unit, hours=step * hours))
+        results.append(clusterer.results()["default"])
+    return results
+
+
+def id_at(result, place):
+    return result.ids[nearest(np.array([place], float), result.centers)[0][0]]
+
+
+@pytest.mark.parametrize(("dim", "metric"), [(2, "euclidean"), (64, "euclidean"), (64, "cosine")])
+@pytest.mark.parametrize("wanders", [True, False])
+def test_a_group_that_wanders_keeps_its_id_and_a_slide_to_another_does_not(dim, metric, wanders):
+    rng = np.random.default_rng(0)
+    others, start = -100 * np.eye(2, dim), 100 * np.eye(dim)[0]
+    end = start + 12 * np.eye(dim)[1]
+    batches = []
+    for share in np.clip(np.arange(-4, 44) / 30, 0, 1):
+        moved = np.full(60, share) if wanders else rng.random(60) < share
+        rows = start + moved[:, None] * (end - start) + rng.normal(size=(60, dim))
+        batches.append(np.vstack([rows, blobs(rng, others, each=30)]))
+    results = live(3, batches, metric=metric)
+    retired = [one for result in results for one in result.retired]
+    assert retired == ([] if wanders else [id_at(results[0], start)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlier_moves_no_id_from_one_blob_to_another(seed):
+    rng = np.random.default_rng(seed)
+    places = np.array([[0, 0], [10, 0], [0, 12], [14, 14], [30, 5]])
+    batches = [blobs(rng, places, each=40) for _ in range(24)]
+    batches[4][0] = 3000
+    homes = {}
+    for result in live(5, batches, WINDOW, hours=0.5):
+        for cluster, center in zip(result.ids.tolist(), result.centers, strict=True):
+            if (gaps := np.linalg.norm(places - center, axis=1)).min() < 1:
+                assert homes.setdefault(cluster, gaps.argmin()) == gaps.argmin()
+    assert set(homes.values()) == set(range(5))
 
 
 def test_births_are_listed_while_the_data_has_too_few_vectors():
@@ -52,4 +113,4 @@ def test_keeping_ids_never_traps_the_model_when_the_data_moves(seed):
         centers[rng.integers(12, size=3)] = rng.uniform(0, 30, (3, 4))
         clusterer.add(points(blobs(rng, centers, each=50), hours=hour))
         cold = solve(clusterer.summary(), params, rng)
-        assert clusterer.results()["default"].cost_bound <= 1.02 * cold.cost_bound
+        assert clusterer.results()["default"].cost_bound <= 1.01 * cold.cost_bound

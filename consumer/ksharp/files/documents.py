@@ -129,7 +129,9 @@ def _document(
     if weights is None or costs is None:
         weights, costs = np.ones(len(centers)), _assumed_costs(admitted.astype(float), space)
     solution = Solution(admitted.astype(float), weights, costs)
-    document = to_document(Result(model, 0, len(centers), 0, 0, ids, solution, 0), Spec(space), 0)
+    undated = np.zeros(len(ids), np.int64)
+    result = Result(model, 0, len(centers), 0, 0, ids, solution, solution.centers, undated, 0)
+    document = to_document(result, Spec(space), 0)
     del document["made_ms"]
     return document
 

@@ -40,6 +40,7 @@ def to_document(
         space.original_units(result.centers).tolist(),
         result.weights.tolist(),
         result.costs.tolist(),
+        [time_ms or None for time_ms in result.first_seen_ms.tolist()],
         strict=True,
     )
     return {
@@ -61,8 +62,14 @@ def to_document(
         "born": list(result.born),
         "retired": list(result.retired),
         "clusters": [
-            {"id": cluster_id, "center": center, "weight": weight, "cost": cost}
-            for cluster_id, center, weight, cost in clusters
+            {
+                "id": cluster_id,
+                "center": center,
+                "weight": weight,
+                "cost": cost,
+                "first_seen_ms": seen_ms,
+            }
+            for cluster_id, center, weight, cost, seen_ms in clusters
         ],
     }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Rng
-from ksharp.core.model.ids import NEW
+from ksharp.core.model.matching import NEW
 from ksharp.core.solve.solver import Solution, price
 from ksharp.core.space import Metric
 from ksharp.core.summary import Summary

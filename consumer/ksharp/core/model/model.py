@@ -10,7 +10,8 @@ from ksharp.core.forgetting import Forgetting, faded
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.drift import Fit, center_shift
 from ksharp.core.model.guide import Guide
-from ksharp.core.model.ids import NEW, required_gain, solve_next
+from ksharp.core.model.ids import solve_next
+from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
 from ksharp.core.params import Params
 from ksharp.core.reduce.levels import Levels
@@ -127,12 +128,12 @@ class Model:
     def needs_solving(self, k: int) -> bool:
         return bool(self.panes) and (self.changed or self.result is None or self.result.k != k)
 
-    def solve(self, params: Params, rng: Rng) -> Result:
-        """Make the next result."""
+    def solve(self, params: Params, rng: Rng, wall_ms: int = 0) -> Result:
+        """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
         last, summary = self.result, self.summary()
         fit_ratio = self.fit.ratio(last.solution) if last else None
-        least_gain = required_gain(summary, self.count, fit_ratio)
-        matched = solve_next(last.solution if last else None, summary, least_gain, params, rng)
+        guide = self.guide if self.guide and (not last or self.guide.count > last.count) else None
+        matched = solve_next(last, summary, params, rng, guide.centers if guide else None)
         first_id = last.next_id if last else 0
         born = np.arange(first_id, first_id + matched.births)
         result = Result(
@@ -143,15 +144,18 @@ class Model:
             time_ms=self.now_ms,
             ids=born,
             solution=matched.solution,
+            anchors=matched.anchors,
+            first_seen_ms=np.full(matched.births, self.now_ms or wall_ms),
             next_id=first_id + matched.births,
             born=tuple(born.tolist()),
         )
         if last:
-            kept = last.ids[matched.predecessors[matched.predecessors != NEW]]
+            kept = matched.predecessors[matched.predecessors != NEW]
             result = replace(
                 result,
-                ids=np.concatenate([kept, born]),
-                retired=tuple(np.setdiff1d(last.ids, kept).tolist()),
+                ids=np.concatenate([last.ids[kept], born]),
+                first_seen_ms=np.concatenate([last.first_seen_ms[kept], result.first_seen_ms]),
+                retired=tuple(np.delete(last.ids, kept).tolist()),
                 center_shift=center_shift(last.solution, matched.solution, matched.predecessors),
                 fit_ratio=fit_ratio,
             )

@@ -18,6 +18,8 @@ class Result:
     time_ms: int  # the newest event time; 0 without forgetting
     ids: Ints
     solution: Solution
+    anchors: Float64s  # (k, dim), the mean of the members that each id stands for
+    first_seen_ms: Ints  # (k,), when each id was born; 0 where that is not known
     next_id: int  # no cluster has had this id, or a higher one
     born: tuple[int, ...] = ()
     retired: tuple[int, ...] = ()

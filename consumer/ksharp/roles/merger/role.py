@@ -153,7 +153,7 @@ class Merger:
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
         state, centers = self._state, self._topics.centers
-        results = state.renew()
+        results = state.renew(now.wall_ms)
         outputs = _outputs(centers.topic, state.publish(results, now.wall_ms, centers.limit_bytes))
         self._answered |= bool(results)
         self._mid_summary = False

@@ -134,7 +134,7 @@ class MergerState:
     def unpublished_omissions(self) -> bool:
         return self._omissions() != self._ledger.published
 
-    def renew(self) -> list[Result]:
+    def renew(self, wall_ms: int) -> list[Result]:
         """Solve one round of what has changed. If only the omissions have, repeat the newest.
 
         So the newest document always has the pipeline's totals, and a stream of rejects costs
@@ -144,10 +144,10 @@ class MergerState:
         if unsolved := self.unsolved():
             params = self._plan.params
             models = max(1, _NUMBERS_PER_ROUND // (params.k * params.dim))
-            return [self._solve(model) for model in unsolved[:models]]
+            return [self._solve(model, wall_ms) for model in unsolved[:models]]
         if not (self.unpublished_omissions() and self._publications):
             return []
-        return [self._solve(self._models.by_name[next(reversed(self._publications))])]
+        return [self._solve(self._models.by_name[next(reversed(self._publications))], wall_ms)]
 
     def publish(self, results: list[Result], made_ms: int, limit_bytes: int) -> list[Write]:
         """Each document's parts, and tombstones for those that its predecessor had beyond them."""
@@ -206,14 +206,14 @@ class MergerState:
         log.info("model %r, long without data, gives its place to %r", idlest.name, piece.model)
         return self.remove(idlest.name)
 
-    def _solve(self, model: Model) -> Result:
+    def _solve(self, model: Model, wall_ms: int) -> Result:
         """The model's next result: the same clusters again, if nothing has changed."""
         self._lacking.discard(model.name)
         if (last := model.result) and not model.needs_solving(self._plan.params.k):
             model.result = last.repeated()
             return model.result
         entropy = [self._plan.seed, zlib.crc32(model.name.encode()), model.count]
-        result = model.solve(self._plan.params, np.random.default_rng(entropy))
+        result = model.solve(self._plan.params, np.random.default_rng(entropy), wall_ms)
         if last is None:
             model.result = result = self._ledger.used.renumber(result)
         return result

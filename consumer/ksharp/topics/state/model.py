@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ksharp.core.arrays import Float64s
 from ksharp.core.model.drift import Fit
+from ksharp.core.model.matching import means
 from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.reduce.levels import Levels
@@ -14,6 +16,7 @@ from ksharp.core.sample.description import Sighting
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample
 from ksharp.core.solve.solver import Solution
+from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_K
@@ -21,6 +24,8 @@ from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 
 Block = Summary | Sample
+
+_ANCHOR_STEPS = 127
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def unpack_model(
         model.sightings = tuple(_unpack_sighting(one, spec.space.dim) for one in sightings)
     if not packed.has("result"):
         return model, None
-    model.result = _unpack_result(packed.map("result"), model.name, spec.space.dim)
+    model.result = _unpack_result(packed.map("result"), model.name, spec.space)
     publication = packed.map("publication")
     parts = publication.integer("parts", least=1, most=MAX_K)
     return model, Publication(publication.time_ms("made_ms"), parts)
@@ -115,6 +120,8 @@ def _pack_result(result: Result) -> dict[str, Any]:
         "centers": binary(result.centers),
         "weights": binary(result.weights),
         "costs": binary(result.costs),
+        "anchors": _pack_anchors(result),
+        "first_seen_ms": result.first_seen_ms.tolist(),
         "next_id": result.next_id,
         "born": result.born,
         "retired": result.retired,
@@ -123,8 +130,26 @@ def _pack_result(result: Result) -> dict[str, Any]:
     }
 
 
-def _unpack_result(packed: Fields, model: str, dim: int) -> Result:
-    ids = packed.integers("ids")
+def _pack_anchors(result: Result) -> dict[str, Any]:
+    """In whole steps from the centers: an anchor needs few digits, and changes at every result."""
+    offsets = result.anchors - result.centers
+    steps = np.abs(offsets).max(axis=1) / _ANCHOR_STEPS
+    counts = np.rint(offsets / np.where(steps > 0, steps, 1)[:, None])
+    return {"steps": binary(steps), "counts": binary(counts, "i1")}
+
+
+def _unpack_anchors(result: Fields, solution: Solution, space: Space) -> Float64s:
+    if not result.has("anchors"):  # schema 1
+        return means(solution, space.metric)
+    packed, shape = result.map("anchors"), solution.centers.shape
+    steps = packed.array("steps", "<f8", shape[:1], MOST_COORDINATE)
+    counts = packed.array("counts", "i1", shape, _ANCHOR_STEPS)
+    anchors: Float64s = solution.centers + steps[:, None] * counts
+    return anchors
+
+
+def _unpack_result(packed: Fields, model: str, space: Space) -> Result:
+    ids, dim = packed.integers("ids"), space.dim
     solution = Solution(
         packed.array("centers", "<f8", (len(ids), dim), MOST_COORDINATE),
         packed.array("weights", "<f8", (len(ids),), MOST_WEIGHT),
@@ -132,6 +157,9 @@ def _unpack_result(packed: Fields, model: str, dim: int) -> Result:
     )
     if not ids or solution.weights.min() <= 0 or solution.costs.min() < 0:
         raise Unreadable("expected a result to have clusters, each with weight and cost")
+    first_seen_ms = [0] * len(ids)
+    if packed.has("first_seen_ms"):
+        first_seen_ms = naturals(packed.take("first_seen_ms", list), "first_seen_ms", len(ids))
     return Result(
         model=model,
         version=packed.integer("version", least=1),
@@ -140,6 +168,8 @@ def _unpack_result(packed: Fields, model: str, dim: int) -> Result:
         time_ms=packed.time_ms("time_ms"),
         ids=np.array(ids, np.int64),
         solution=solution,
+        anchors=_unpack_anchors(packed, solution, space),
+        first_seen_ms=np.array(first_seen_ms, np.int64),
         next_id=packed.integer("next_id", least=max(ids) + 1),
         born=tuple(packed.integers("born")),
         retired=tuple(packed.integers("retired")),
