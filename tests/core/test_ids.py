@@ -6,7 +6,9 @@ from ksharp.core.model.matching import NEW, match
 from ksharp.core.solve.solver import price, solve
 from ksharp.core.summary import Summary
 from tests.support.live_models import (
+    EPOCH_MS,
     HALF_LIFE,
+    HOUR_MS,
     WINDOW,
     blobs,
     clustered,
@@ -79,6 +81,16 @@ def test_a_group_that_wanders_keeps_its_id_and_a_slide_to_another_does_not(dim, 
     assert retired == ([] if wanders else [id_at(results[0], start)])
 
 
+def test_a_slide_over_data_that_stays_retires_the_id():
+    """Ever more rows come in the middle of an even stretch, and draw the centers there."""
+    rng = np.random.default_rng(0)
+    batches = [rng.beta(peak, peak, (150, 1)) for peak in np.geomspace(1, 30, 20)]
+    first, *_, last = live(8, batches, hours=1)
+    assert last.centers.min() > np.sort(first.centers[:, 0])[1]
+    _, before, after = np.intersect1d(first.ids, last.ids, return_indices=True)
+    assert np.abs(first.centers[before] - last.centers[after]).max() < 1 / 8
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_outlier_moves_no_id_from_one_blob_to_another(seed):
     rng = np.random.default_rng(seed)
@@ -91,6 +103,25 @@ def test_an_outlier_moves_no_id_from_one_blob_to_another(seed):
             if (gaps := np.linalg.norm(places - center, axis=1)).min() < 1:
                 assert homes.setdefault(cluster, gaps.argmin()) == gaps.argmin()
     assert set(homes.values()) == set(range(5))
+
+
+def test_a_small_new_topic_gets_a_new_id_and_steady_topics_keep_theirs():
+    """The topics overlap, so the new one saves under 1% of the whole cost."""
+    rng = np.random.default_rng(0)
+    new, *topics = rng.normal(size=(21, 96)) * 0.6
+    weights = np.geomspace(1, 4, 20)
+
+    def batch(new_rows):
+        picks = rng.choice(topics, 400, p=weights / weights.sum())
+        return blobs(rng, [*picks, *[new] * new_rows], each=1)
+
+    results = live(24, [batch(0) for _ in range(10)] + [batch(8) for _ in range(8)])
+    assert sum(len(result.born) for result in results[4:10]) < 4
+    last = results[-1]
+    at = np.flatnonzero(last.ids == id_at(last, new))[0]
+    assert np.linalg.norm(last.centers[at] - new) < np.linalg.norm(new) / 2
+    assert last.ids[at] >= results[9].next_id
+    assert EPOCH_MS + 10 * HOUR_MS / 4 <= last.first_seen_ms[at] < last.time_ms
 
 
 def test_births_are_listed_while_the_data_has_too_few_vectors():
