@@ -20,7 +20,7 @@ bad_vectors = pytest.mark.parametrize(
         ([1.0, math.nan], "not_finite"),
         ([-math.inf, 1.0], "not_finite"),
         ([1e30, 1.0], "out_of_range"),
-        ([1.0, "2.0"], "not_numeric"),
+        ([1.0, "two"], "not_numeric"),
         ([True, 1.0], "not_numeric"),
         ([1.0, None], "not_numeric"),
         ([1.0, [2.0]], "not_numeric"),
@@ -86,7 +86,7 @@ def test_a_missing_field_shows_what_is_there(format_name, write):
 
 @both_formats
 def test_an_item_without_the_field_is_one_bad_row(format_name, write):
-    items = {"data": [{"x": 1, "y": 2}, {"x": 1}, {"x": 1, "y": True}]}
+    items = {"data": [{"x": 1, "y": 2}, {"x": 1}, {"x": 1, "y": None}]}
     decoded = decode([write(items)], format=format_name, fields=("data.*.x", "data.*.y"))
     assert decoded.points.vectors.tolist() == [[1, 2]]
     assert [(one.reason, one.rows) for one in decoded.rejects] == [("missing_field", (1, 2))]

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import pytest
 
-from ksharp.decode.packed import DTYPES
+from ksharp.decode.spellings import DTYPES
 from ksharp.errors import KsharpError
 from tests.support.records import decode, reasons
 
@@ -89,7 +89,7 @@ def test_msgpack_numpy_takes_numbers_only_and_never_unpickles(monkeypatch):
     assert reasons(decode(values)) == ["not_numeric"] * 5
 
 
-@pytest.mark.parametrize("name", DTYPES)
+@pytest.mark.parametrize("name", [name for name in DTYPES if name.startswith("float")])
 def test_raw_floats_and_binary_fields(name):
     one, many = (np.array(rows, DTYPES[name]).tobytes() for rows in (VECTOR, MATRIX))
     decoded = decode([one, many, many[:-1], one], format="raw", dtype=name)

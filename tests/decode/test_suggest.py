@@ -10,9 +10,11 @@ from orjson import dumps
 from ksharp.decode.suggest import suggest
 from tests.support.records import decode, record
 from tests.support.registry_writers import write_event
+from tests.support.spellings import PACKED, SPELLINGS, in_base64
 
 VECTOR = [0.1, -2.5, 3.0]
 BASE64 = base64.b64encode(np.array(VECTOR, "<f4")).decode()
+UNIT = np.random.default_rng(0).normal(size=64) / 8
 CHANGE = {"before": {"v": VECTOR}, "after": {"v": "[1,2,3]"}, "op": "u"}
 
 
@@ -28,6 +30,18 @@ CHANGE = {"before": {"v": VECTOR}, "after": {"v": "[1,2,3]"}, "op": "u"}
         (dumps({"schema": {}, "payload": CHANGE}), "--format json --field payload.after.v --dim 3"),
         (dumps({"on": True, "a": 1, "b": {"c": 0.5}}), "--format json --fields a,b.c --dim 2"),
         (b"\0\0\0\0\1" + dumps({"v": VECTOR}), "--format json-schema --field v --dim 3"),
+        (dumps({"input_ids": [1] * 9, "v": VECTOR}), "--format json --field v --dim 3"),
+        (dumps({"size": [1.5, 2], "emb": VECTOR}), "--format json --field emb --dim 3"),
+        (dumps({"f": SPELLINGS["Spark's sparse"]}), "--format json --field f --dim 5"),
+        (dumps(dumps({"v": "{1,2.5}"}).decode()), "--format json --field v --dim 2"),
+        (dumps(["id", VECTOR]), "--format json --field 1 --dim 3"),
+        (dumps({"a": "1.5", "b": "2"}), "--format json --fields a,b --dim 2"),
+        (dumps(PACKED["Node's Buffer"][0]), "--format json --dim 5 --dtype float32le"),
+        (dumps(in_base64("bfloat16", UNIT)), "--format json --dim 64 --dtype bfloat16"),
+        (dumps(in_base64("<f2", UNIT)), "--format json --dim 64 --dtype float16le"),
+        (dumps(in_base64("<f4", UNIT)), "--format json --dim 64"),
+        (dumps(in_base64("<f8", UNIT)), "--format json --dim 64 --dtype float64le"),
+        (dumps(in_base64("<f8", [1, 2])), "--format json --dim 2 --dtype float64le"),
     ],
     ids=lambda one: one if isinstance(one, str) else "",
 )
@@ -35,7 +49,22 @@ def test_the_suggestion_decodes_the_sample(value, flags):
     found = suggest([record(one) for one in (None, b"\xff\xfe", value, value)])
     assert found.flags == flags
     settings = {"format": found.format, "field": found.field, "fields": found.fields}
-    assert decode([value], found.dim, **settings).rejects == []
+    assert decode([value], found.dim, dtype=found.dtype, **settings).rejects == []
+
+
+@pytest.mark.parametrize(
+    ("document", "offers"),
+    [
+        ({"a": VECTOR, "b": [0.5] * 9}, "--field a --dim 3; or --field b --dim 9"),
+        ({"title_emb": VECTOR, "body_emb": VECTOR}, "--field title_emb --dim 3; or --field body"),
+        ({"tokenIds": [1, 2], "x": 1.5}, "--field tokenIds --dim 2; or --fields x --dim 1"),
+        ({"embedding": in_base64("i1", range(-128, 128, 8))}, "32 numbers as --dtype int8"),
+    ],
+)
+def test_in_doubt_the_choices_are_offered_and_none_is_made(document, offers):
+    found = suggest([record(dumps(document))])
+    assert found.dim is None
+    assert offers in found.note
 
 
 def test_deletes_do_not_outvote_a_vector():

@@ -46,7 +46,9 @@ def test_every_condition_must_hold_and_headers_serve_raw_records():
 def test_the_dimension_is_suggested_from_the_records_that_are_taken():
     events = [{"by": "old", "v": [1.0] * 3}] * 5 + [{"by": "new", "v": [1.0] * 7}]
     records = [record(msgpack.packb(event)) for event in events]
-    assert decoder(field="v", where=("by=new",)).usual_width(records) == 7
+    assert {
+        len(vector) for vector in decoder(field="v", where=("by=new",)).written_vectors(records)
+    } == {7}
 
 
 @pytest.mark.parametrize(

@@ -72,23 +72,27 @@ class BatchDecoder:
             for path, values in fields.items():
                 values[index] = path.probe(document)
 
+        def document_of(index: int) -> Any:
+            document = self._parse(records[index])
+            keep_fields(index, document)
+            return document
+
         parts = self._read_fast(records, keep_fields if fields or on_fields else None)
-        waiting = unread(len(records), parts)
-        batch = _interleaved(parts, self._read_each(records, waiting, keep_fields))
+        batch = _interleaved(parts, self.reader.read_all(unread(len(records), parts), document_of))
         for name, column in self.columns.items():
             found = fields[column] if isinstance(column, Path) else list(map(column, records))
             batch.values[name] = by_row(found, batch)
         return skipping(batch, others) if others else batch
 
-    def usual_width(self, records: Sequence[Record]) -> int | None:
-        """The commonest length of a vector under these settings, whatever the dimension."""
-        widths = Counter[int]()
+    def written_vectors(self, records: Sequence[Record]) -> list[Any]:
+        """What the settings lead to in each record, of whatever dimension and spelling."""
+        found = []
         for record in records:
             with suppress(Reject, Skip):
                 document = self._parse(record)
                 if all(one.holds(record, document) for one in self.where):
-                    widths[self.reader.width(document)] += 1
-        return max(widths.keys() - {0}, key=widths.__getitem__, default=None)
+                    found.append(self.reader.first_value(document))
+        return found
 
     def hint(self, rejects: Sequence[Reject]) -> str:
         """Names the setting that is most likely to be wrong."""
@@ -105,35 +109,6 @@ class BatchDecoder:
             return self.form.plain(values)
         syntax = self.form.syntax
         return read_nested(values, path, self.form, syntax, keep_fields) if syntax else []
-
-    def _read_each(
-        self, records: Sequence[Record], waiting: list[int], keep_fields: KeepFields
-    ) -> Rows:
-        found, rejects, skipped = [], [], []
-        indices: list[int] = []
-        rows: list[int] = []
-        for index in waiting:
-            try:
-                document = self._parse(records[index])
-                keep_fields(index, document)
-                vectors, reject = self.reader.read(document)
-            except Skip:
-                skipped.append(index)
-                continue
-            except Reject as whole:
-                rejects.append(whole.at(index))
-                continue
-            found.append(vectors)
-            indices += [index] * len(vectors)
-            if reject:
-                rejects.append(reject.at(index, reject.rows))
-                rows += sorted(set(range(len(vectors) + len(reject.rows))) - set(reject.rows))
-            else:
-                rows += range(len(vectors))
-        vectors = np.concatenate(found) if found else np.empty((0, self.space.dim), np.float32)
-        return Rows(
-            vectors, np.array(indices, np.int64), np.array(rows, np.int64), {}, rejects, skipped
-        )
 
     def _parse(self, record: Record) -> Any:
         value = record.value()

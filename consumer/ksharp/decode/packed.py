@@ -10,15 +10,11 @@ from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints, Mask
 from ksharp.decode.ports import Layout
 from ksharp.decode.rejects import MAX_RECORD_ROWS
+from ksharp.decode.spellings import BFLOAT16
 from ksharp.runtime.records import Record
 
 # Joining, checking and converting this much at a time stays within the processor's cache.
 _STEP_BYTES = 2**18
-DTYPES: dict[str, np.dtype[Any]] = {
-    f"float{bits}{order}": np.dtype(f"{sign}f{bits // 8}")
-    for bits in (16, 32, 64)
-    for order, sign in (("le", "<"), ("be", ">"))
-}
 
 
 def read_packed(
@@ -109,6 +105,6 @@ class RawFormat:
     def _layout(self, alike: Sequence[bytes]) -> Layout | None:
         size_bytes = len(alike[0])
         rows, rest = divmod(size_bytes, self._dim * self._dtype.itemsize)
-        if rest or not 0 < rows <= MAX_RECORD_ROWS:
+        if rest or self._dtype == BFLOAT16 or not 0 < rows <= MAX_RECORD_ROWS:
             return None
         return Layout(self._dtype, self._dim, rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ksharp.core.rejects import Reject, describe
 from ksharp.decode.rejects import Skip
+from ksharp.decode.spellings import unquote
 from ksharp.errors import KsharpError
 
 EVERY = "*"
@@ -32,7 +33,7 @@ class Path:
         if not self.spreads:
             return self._follow(document, self.steps)
         star = self.steps.index(EVERY)
-        items = self._follow(document, self.steps[:star])
+        items = unquote(self._follow(document, self.steps[:star]))
         if not isinstance(items, list) or not items:
             raise self._missing(items, "an array with items")
         return [self._or_reject(self._follow, item, self.steps[star + 1 :]) for item in items]
@@ -51,6 +52,8 @@ class Path:
 
     def _follow(self, node: Any, steps: list[str]) -> Any:
         for step in steps:
+            if type(node) is str:
+                node = unquote(node)
             if type(node) is dict and step in node:
                 parent, node = node, node[step]
                 if (node is None or "__deleted" in parent) and _is_delete(parent, step):

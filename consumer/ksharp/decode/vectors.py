@@ -1,20 +1,22 @@
 """Finds the vectors in a parsed record, in whichever shape they were written."""
 
 import base64
+import re
 import struct
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ksharp.core.admit import NUMBERS
+from ksharp.core.admit import NUMBERS, Rows, as_number
 from ksharp.core.rejects import Reject, describe
-from ksharp.decode.json_format import JsonSyntax
 from ksharp.decode.paths import Path, contents
 from ksharp.decode.rejects import MAX_RECORD_ROWS, Skip, too_many, wrong_dimension
+from ksharp.decode.spellings import DTYPES, Base64, from_bytes, is_matrix, unwrap
 
+# How Kafka Connect writes a DECIMAL unless it is told otherwise.
+_CONNECT_DECIMAL = re.compile(r"(?:[\w+/]{4}){0,5}[\w+/]{2}[\w+/=]=")
 # What Debezium writes, as text, bytes or an array of them, for a column that did not change.
 _UNCHANGED = b"__debezium_unavailable_value"
 _UNCHANGED_FORMS = (_UNCHANGED, _UNCHANGED.decode(), base64.b64encode(_UNCHANGED).decode())
@@ -35,7 +37,6 @@ class VectorReader:
         self._fields = fields
         self._dtype = dtype
         self._pack = struct.Struct(f"{dim}d").pack
-        self._json = JsonSyntax()
 
     @property
     def plain_path(self) -> Path | None:
@@ -43,36 +44,47 @@ class VectorReader:
         could_be_unchanged = bool(self._path.steps) and self._dim == len(_UNCHANGED)
         return None if self._fields or self._path.spreads or could_be_unchanged else self._path
 
+    def read_all(self, indices: Iterable[int], document_of: Callable[[int], Any]) -> Rows:
+        """The general path. `document_of` parses a record, and may raise a Reject or Skip."""
+        found, rejects, skipped = [], [], []
+        owners: list[int] = []
+        rows: list[int] = []
+        for index in indices:
+            try:
+                vectors, reject = self.read(document_of(index))
+            except Skip:
+                skipped.append(index)
+                continue
+            except Reject as whole:
+                rejects.append(whole.at(index))
+                continue
+            found.append(vectors)
+            owners += [index] * len(vectors)
+            if reject:
+                rejects.append(reject.at(index, reject.rows))
+                rows += sorted(set(range(len(vectors) + len(reject.rows))) - set(reject.rows))
+            else:
+                rows += range(len(vectors))
+        vectors = np.concatenate(found) if found else np.empty((0, self._dim), np.float32)
+        return Rows(
+            vectors, np.array(owners, np.int64), np.array(rows, np.int64), {}, rejects, skipped
+        )
+
+    def first_value(self, document: Any) -> Any:
+        """The record's vector or matrix, as it was written."""
+        found = self._path.find(document)
+        return found[0] if self._path.spreads else found
+
     def read(self, document: Any) -> _Read:
         if self._fields:
             return self._from_fields([field.find(document) for field in self._fields])
         value = self._path.find(document)
         if self._path.steps and _is_unchanged(value):
             raise Skip
-        value = self._unquote(value)
-        if self._path.spreads or _is_matrix(value):
+        value = unwrap(value)
+        if self._path.spreads or is_matrix(value):
             return self._from_rows(value)
         return self._matrix(value), None
-
-    def width(self, document: Any) -> int:
-        """The length of the record's first vector, whatever the dimension. 0 if bytes hide it."""
-        value = self._unquote(self._path.find(document))
-        if self._path.spreads or _is_matrix(value):
-            value = self._unquote(value[0])
-        if type(value) is str:
-            with suppress(ValueError):
-                return len(base64.b64decode(value, validate=True)) // (
-                    self._dtype.itemsize if self._dtype else 4
-                )
-        if type(value) is np.ndarray:
-            return int(value.shape[-1])
-        return len(value) if type(value) is list else 0
-
-    def _unquote(self, value: Any) -> Any:
-        """pgvector and others write an array as text."""
-        if type(value) is str and value.lstrip().startswith("["):
-            return self._json.parse(value.encode(errors="replace"))
-        return value
 
     def _from_fields(self, columns: list[Any]) -> _Read:
         if not self._fields[0].spreads:
@@ -99,7 +111,10 @@ class VectorReader:
         return np.concatenate(good), first and first.at(rows=tuple(refused))
 
     def _row(self, value: Any) -> NDArray[Any]:
-        matrix = self._matrix(self._unquote(value))
+        found = value if self._fields else unwrap(value)
+        if type(found) is np.ndarray and type(value) in (dict, str):  # It could claim gigabytes.
+            raise Reject("too_large", "expected one sparse vector a record, found several rows")
+        matrix = self._matrix(found[0] if is_matrix(found) and len(found) == 1 else found)
         if len(matrix) > 1:
             raise wrong_dimension(self._dim, matrix.size)
         return matrix
@@ -110,7 +125,7 @@ class VectorReader:
                 return np.frombuffer(self._pack_numbers(value)).reshape(1, -1)
             case np.ndarray():
                 return self._from_array(value)
-            case str():
+            case Base64() if self._dtype is None:
                 return self._from_base64(value)
             case bytes():
                 return self._from_bytes(value)
@@ -126,20 +141,27 @@ class VectorReader:
         if len(values) != self._dim:
             raise wrong_dimension(self._dim, len(values))
         if not NUMBERS.issuperset(map(type, values)):
-            place = next(i for i, value in enumerate(values) if type(value) not in NUMBERS)
-            if isinstance(values[place], Reject):
-                raise values[place]
-            where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
-            raise Reject(
-                "not_numeric", f"expected a number {where}, found {describe(values[place])}"
-            )
+            values = [self._number(place, value) for place, value in enumerate(values)]
         try:
             return self._pack(*values)
         except (struct.error, OverflowError):
             raise Reject("out_of_range", "expected a float, found a larger number") from None
 
+    def _number(self, place: int, value: Any) -> float:
+        """A named field may be a flag. In an array, a boolean is a mistake."""
+        number = float(value) if self._fields and type(value) is bool else as_number(value)
+        if number is not None:
+            return number
+        if isinstance(value, Reject):
+            raise value
+        where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
+        detail = f"expected a number {where}, found {describe(value)}"
+        if type(value) is str and _CONNECT_DECIMAL.fullmatch(value):
+            detail += "; if it is Kafka Connect's decimal, set decimal.format=NUMERIC there"
+        raise Reject("not_numeric", detail)
+
     def _from_array(self, array: NDArray[Any]) -> NDArray[Any]:
-        if array.ndim > 2 or not array.size:
+        if array.shape[1:-1] not in ((), (1,)) or not array.size:
             raise Reject(
                 "wrong_dimension", f"expected rows of {self._dim}, found the shape {array.shape}"
             )
@@ -149,17 +171,14 @@ class VectorReader:
             raise too_many("vectors in a record", MAX_RECORD_ROWS, len(array))
         return array.reshape(-1, self._dim)
 
-    def _from_base64(self, text: str) -> NDArray[Any]:
-        try:
-            data = base64.b64decode(text, validate=True)
-        except ValueError:
-            data = b""
-        if data and self._dtype is not None:
-            return self._from_bytes(data)
-        if not data or len(data) % 4:
-            raise Reject("not_numeric", f"expected a vector, found {describe(text)}")
+    def _from_base64(self, data: bytes) -> NDArray[Any]:
+        if len(data) % 4:
+            raise Reject(
+                "not_numeric",
+                f"expected a vector, found {describe(base64.b64encode(data[:30]).decode())}",
+            )
         # OpenAI's form. It is held to one row, or float64 would pass for two rows of float32.
-        return self._from_array(np.frombuffer(data, "<f4"))
+        return self._from_array(from_bytes(data, DTYPES["float32le"]))
 
     def _from_bytes(self, data: bytes) -> NDArray[Any]:
         if self._dtype is None:
@@ -171,14 +190,7 @@ class VectorReader:
                 f"expected rows of {self._dim} numbers ({self._dim * width} bytes), "
                 f"found {len(data) / width:.10g} ({len(data)} bytes)",
             )
-        return self._from_array(np.frombuffer(data, self._dtype).reshape(-1, self._dim))
-
-
-def _is_matrix(value: Any) -> bool:
-    if type(value) is not list or not value or type(value[0]) in NUMBERS:
-        return False
-    kinds = set(map(type, value))
-    return kinds.isdisjoint(NUMBERS) and not kinds.isdisjoint((list, np.ndarray))
+        return self._from_array(from_bytes(data, self._dtype).reshape(-1, self._dim))
 
 
 def _is_unchanged(value: Any) -> bool:

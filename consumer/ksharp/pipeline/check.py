@@ -109,7 +109,7 @@ class Check:
 
     def _sample(self) -> Iterator[Finding]:
         records = newest_records(self._store, self._names.vectors, {})
-        if (guess := suggest(records)) is None:
+        if (guess := suggest(records, self._settings.input.dtype)) is None:
             yield Finding("note", "sample", "the topic has no record with a value yet")
             return
         if guessed := self._settings.model.dim is None:

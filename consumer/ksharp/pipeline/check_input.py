@@ -11,6 +11,7 @@ import numpy as np
 from ksharp.core.points import Points
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
+from ksharp.decode.candidates import Candidate, as_candidate
 from ksharp.decode.suggest import Suggestion
 from ksharp.errors import KsharpError
 from ksharp.pipeline.decoding import make_decoder
@@ -38,12 +39,12 @@ def completed(
     if guess.format and format_is_open and not (input.field or input.fields):
         found = {"format": guess.format, "field": guess.field, "fields": guess.fields}
         input = replace(input, **found)  # type: ignore[arg-type]
-    if input.fields:
-        dim: int | None = len(input.fields)
-    else:
-        dim = make_decoder(input, Spec(Space(1))).usual_width(records) or guess.dim
+    dim, note = len(input.fields) if input.fields else guess.dim, guess.note
+    if found_vector := _vector_at(input, records):
+        dim, note = found_vector.dim, found_vector.note
+        input = replace(input, dtype=input.dtype or found_vector.dtype)
     if not dim:
-        raise KsharpError(f"--dim is missing, and the records do not show it. {guess.note}")
+        raise KsharpError(f"--dim is missing, and the records do not show it. {note}")
     return replace(settings, input=input, model=replace(settings.model, dim=dim))
 
 
@@ -59,15 +60,25 @@ def decode_sample(
         text += f"; {len(rejects):,} rejected, {count:,} as {reason}: {detail}"
     failed = len(decoded.points) < len(rejects)
     yield Finding("FAIL" if failed else "note" if rejects else "ok", "sample", text)
-    used = Suggestion(input.format, input.field, input.fields, model.dim)
-    if failed and guess.flags != used.flags:
+    used = Suggestion(input.format, input.field, input.fields, model.dim, input.dtype)
+    mistyped = guess.dtype and not input.dtype and guess.field == input.field
+    if (failed or mistyped) and guess.flags != used.flags:
         likely = guess.flags and f"the records look like {guess.flags}"
         yield Finding("note", "suggestion", f"{likely}  {guess.note}".strip())
     elif guessed:
-        note = guess.note if input.fields and input.fields == guess.fields else ""
+        note = guess.note if (input.field, input.fields) == (guess.field, guess.fields) else ""
+        note = note if guess.format else ""
         yield Finding("note", "suggestion", f"give every service {used.flags}  {note}".strip())
     if model.metric == "euclidean" and model.scales is None:
         yield from _scales(decoded.points)
+
+
+def _vector_at(input: InputSettings, records: Sequence[Record]) -> Candidate | None:
+    """What the settings lead to. Raw bytes do not show where a vector ends."""
+    if input.fields or input.format == "raw":
+        return None
+    written = make_decoder(input, Spec(Space(1))).written_vectors(records)
+    return as_candidate("vector", written, input.dtype)
 
 
 def _scales(points: Points) -> Iterator[Finding]:

@@ -6,10 +6,11 @@ from ksharp.decode.columns import Column, model_column, record_time_ms
 from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.json_format import JsonFormat
 from ksharp.decode.msgpack_format import MsgpackFormat
-from ksharp.decode.packed import DTYPES, RawFormat
+from ksharp.decode.packed import RawFormat
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import JsonSchemaFormat, RegistryFormat
+from ksharp.decode.spellings import DTYPES
 from ksharp.decode.vectors import VectorReader
 from ksharp.decode.where import Condition
 from ksharp.errors import KsharpError, needs_extra

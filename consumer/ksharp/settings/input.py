@@ -6,11 +6,11 @@ from typing import Literal, get_args
 
 import click
 
+from ksharp.decode.spellings import DTYPES
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, Duration, setting
 
 FormatName = Literal["msgpack", "json", "raw", "avro", "protobuf", "json-schema"]
-_DTYPES = [f"float{bits}{order}" for bits in (16, 32, 64) for order in ("le", "be")]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -34,8 +34,8 @@ class InputSettings:
         "Build the vector from these numeric fields, in order.", CommaList(), None
     )
     dtype: str | None = setting(
-        "Width and byte order of the floats in raw records, binary fields and base64.",
-        click.Choice(_DTYPES),
+        "Type and byte order of the numbers in raw records, binary fields and base64.",
+        click.Choice(list(DTYPES)),
         None,
         default_text="float32le for base64",
     )
