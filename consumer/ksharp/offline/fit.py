@@ -31,7 +31,8 @@ class Fitted:
     rejected: int
 
     def document(self, result: Result) -> Document:
-        document = to_document(result, self.clusterer.spec, 0, Tally(rejected=self.rejected))
+        spec, description = self.clusterer.spec, self.clusterer.describe(result)
+        document = to_document(result, spec, 0, Tally(rejected=self.rejected), description)
         del document["made_ms"]  # The same rows and seed give the same bytes.
         clusters = document.pop("clusters")
         return document | {"columns": list(self.columns), "clusters": clusters}

@@ -50,6 +50,9 @@ RECOVERIES = Metric(
 MERGER_ACTIVE = Metric(
     "ksharp_merger_active", "gauge", "1 on the merger that holds the restored state, else 0."
 )
+EVENTS = Metric(
+    "ksharp_events_total", "counter", "Clusters born or retired, and groups emerged.", ("event",)
+)
 LAST_RESULT = Metric(
     "ksharp_last_result_timestamp_seconds", "gauge", "When the newest result of any model was made."
 )
@@ -86,12 +89,22 @@ RESULT = {
     "fit_ratio": _result(
         "fit_ratio", "The previous centers' cost on the newest data, over that on their own."
     ),
+    "emerging": _result("emerging_groups", "Emerging groups in the result."),
+}
+# By the field of runtime.records.ClusterStats that each one shows.
+CLUSTER = {
+    field: Metric(f"ksharp_cluster_{field}", "gauge", help, ("model", "cluster"))
+    for field, help in [
+        ("share", "Share of the weight, for a model's ten heaviest clusters."),
+        ("recent_share", "Their share of the recent records."),
+    ]
 }
 
 CATALOGUE = (
     *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, WAIT, PARTITIONS),
     *(STAGE_DURATION, TRANSACTIONS, REBALANCES, RECOVERIES, MERGER_ACTIVE),
     *STATE.values(),
-    *(LAST_RESULT, RESULT_TIME),
+    *(EVENTS, LAST_RESULT, RESULT_TIME),
     *RESULT.values(),
+    *CLUSTER.values(),
 )

@@ -15,6 +15,7 @@ from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
 from ksharp.runtime.ports import Stage
 from ksharp.runtime.records import Report, ResultStats
+from ksharp.topics.events import EventKind
 
 RoleName = Literal["worker", "merger", "labeller"]
 
@@ -93,6 +94,8 @@ class RoleObserver:
             self._series.counter(catalogue.RECORDS, outcome).inc(count)
         for reason, count in report.rejects.items():
             self._series.counter(catalogue.REJECTS, reason).inc(count)
+        for event, count in report.events.items():
+            self._series.counter(catalogue.EVENTS, event).inc(count)
         if self.role != "merger":  # which names the models that it turns away
             self._reject_log.add(report.rejects)
         if report.vectors:
@@ -125,6 +128,8 @@ class RoleObserver:
             self._series.counter(catalogue.RECORDS, outcome)
         for reason in get_args(RejectReason):
             self._series.counter(catalogue.REJECTS, reason)
+        for event in get_args(EventKind) if self.role == "merger" else ():
+            self._series.counter(catalogue.EVENTS, event)
         for outcome in ("committed", "aborted"):
             self._series.counter(catalogue.TRANSACTIONS, outcome)
         for metric in (catalogue.VECTORS, catalogue.REBALANCES, catalogue.RECOVERIES):
@@ -145,6 +150,7 @@ class MergerGauges:
     def __init__(self, series: Series) -> None:
         self._series = series
         self._models: set[str] = set()
+        self._clusters: dict[str, set[str]] = {}  # those shown, by model
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
         self._newest_ms = 0
 
@@ -166,12 +172,19 @@ class MergerGauges:
             self._series.remove(metric, *labels)
         self._shown.clear()
         self._models.clear()
+        self._clusters.clear()
         self._newest_ms = 0
 
     def _show_result(self, result: ResultStats) -> None:
         self._set(catalogue.RESULT_TIME, result.made_ms / 1000, result.model)
         for field, metric in catalogue.RESULT.items():
             self._set(metric, getattr(result, field), result.model)
+        heaviest = {str(cluster.id): cluster for cluster in result.heaviest}
+        for cluster_id in self._clusters.get(result.model, set()) | heaviest.keys():
+            for field, metric in catalogue.CLUSTER.items():
+                share = getattr(heaviest.get(cluster_id), field, None)
+                self._set(metric, share, result.model, cluster_id)
+        self._clusters[result.model] = set(heaviest)
 
     def _set(self, metric: Metric, value: float | None, *labels: str) -> None:
         if value is not None:

@@ -19,7 +19,9 @@ def topics_of(
     rejects = TopicSetup(names.rejects, partitions=1, needs=("WRITE",))
     summaries = TopicSetup(names.summaries, trimmed=True)
     if role == "merger":
-        return [progress, summaries, TopicSetup(names.state, compacted=True), centers, rejects]
+        state = TopicSetup(names.state, compacted=True)
+        events = TopicSetup(names.events, partitions=1, optional_for="events", needs=("WRITE",))
+        return [progress, summaries, state, centers, rejects, events]
     if role == "labeller":
         labels = TopicSetup(names.labels, partitions=input_partitions, needs=("WRITE",))
         return [progress, centers, labels]

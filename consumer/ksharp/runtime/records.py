@@ -48,6 +48,12 @@ class Output:
     partition: int | None = None
 
 
+class ClusterStats(NamedTuple):
+    id: int
+    share: float
+    recent_share: float | None
+
+
 @dataclass(frozen=True)
 class ResultStats:
     """One model's newest published result."""
@@ -61,6 +67,8 @@ class ResultStats:
     clusters: int
     center_shift: float | None = None
     fit_ratio: float | None = None
+    emerging: int = 0  # groups
+    heaviest: Sequence[ClusterStats] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class Report:
     records: Mapping[str, int] = field(default_factory=dict)
     rejects: Mapping[str, int] = field(default_factory=dict)  # by reason
     vectors: int = 0
+    events: Mapping[str, int] = field(default_factory=dict)  # by kind
     # The rest are gauges, not increments, and come from the merger alone.
     results: Sequence[ResultStats] = ()
     state_bytes: int | None = None

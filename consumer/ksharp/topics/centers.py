@@ -12,12 +12,14 @@ from ksharp.core.arrays import Float64s
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
+from ksharp.core.sample.description import Description
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_DIM, MAX_K
 from ksharp.runtime.records import Record
 from ksharp.topics.cells import MOST_COORDINATE
+from ksharp.topics.descriptions import describe_document, without_profile
 from ksharp.topics.fields import Fields, Unreadable, bounded, reading
 from ksharp.topics.tally import OMISSION_KEYS, Tally
 
@@ -32,7 +34,11 @@ _VERSION = re.compile(rb'"version": ?([0-9]{1,19})')
 
 
 def to_document(
-    result: Result, spec: Spec, made_ms: int, omissions: Tally | None = None
+    result: Result,
+    spec: Spec,
+    made_ms: int,
+    omissions: Tally | None = None,
+    description: Description | None = None,
 ) -> Document:
     space = spec.space
     clusters = zip(
@@ -43,7 +49,7 @@ def to_document(
         [time_ms or None for time_ms in result.first_seen_ms.tolist()],
         strict=True,
     )
-    return {
+    document = {
         "schema": SCHEMA,
         "model": result.model,
         "version": result.version,
@@ -72,6 +78,8 @@ def to_document(
             for cluster_id, center, weight, cost, seen_ms in clusters
         ],
     }
+    describe_document(document, description or Description(), space)
+    return document
 
 
 def part_key(model: str, part: int) -> bytes:
@@ -96,11 +104,24 @@ def _model_of(key: bytes | None) -> str | None:
 
 
 def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, bytes]]:
-    """Keys and values. Each part has every field, and some of the clusters."""
+    """Keys and values. Each part has every field, and some of the clusters.
+
+    What a result can do without never stops it: where a record is too small, it goes without a
+    cluster's examples, or an emerging group.
+    """
     head = {name: value for name, value in document.items() if name != "clusters"}
     key = part_key(document["model"], 0)
-    room_bytes = limit_bytes - len(key) - len(_part(head, [])) - _NUMBERING_BYTES
-    groups = _grouped([_dumps(cluster) for cluster in document["clusters"]], room_bytes)
+    bare = head | {"emerging": []}
+    room_bytes = limit_bytes - len(key) - len(_part(bare, [])) - _NUMBERING_BYTES
+    clusters = [_cluster(cluster, room_bytes) for cluster in document["clusters"]]
+    # Every part repeats the groups, so they may take only half of it.
+    spare_bytes = min(room_bytes // 2, room_bytes - 1 - max(map(len, clusters)))
+    head["emerging"] = []
+    for group in document.get("emerging", ()):
+        if (size_bytes := len(_dumps(group)) + 1) <= spare_bytes:
+            head["emerging"].append(group)
+            spare_bytes, room_bytes = spare_bytes - size_bytes, room_bytes - size_bytes
+    groups = _grouped(clusters, room_bytes)
     if len(groups) == 1:
         return [(key, _part(head, groups[0]))]
     return [
@@ -144,6 +165,11 @@ def _event_time(time_ms: int, spec: Spec) -> Document:
     if half_life_ms := spec.forgetting.half_life_ms:
         return {"time_ms": time_ms, "half_life_ms": half_life_ms}
     return {}
+
+
+def _cluster(cluster: Document, room_bytes: int) -> bytes:
+    whole = _dumps(cluster)
+    return whole if len(whole) < room_bytes else _dumps(without_profile(cluster))
 
 
 def _grouped(clusters: list[bytes], room_bytes: int) -> list[list[bytes]]:

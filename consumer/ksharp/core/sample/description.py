@@ -56,10 +56,9 @@ def describe(
     if sample.readable:
         profiler = Profiler(sample, sample.decays(spec.forgetting), spec.space.metric)
         labels = nearest(sample.vectors, centers)[0]
-        profiles = [
-            profiler.profile(np.flatnonzero(labels == index), center)
-            for index, center in enumerate(centers)
-        ]
+        ends = np.cumsum(np.bincount(labels, minlength=len(centers)))
+        members = np.split(np.argsort(labels, kind="stable"), ends[:-1])
+        profiles = list(map(profiler.profile, members, centers))
     if not sample.counts.any():
         return Description(profiles, sightings=tuple(sightings))
     shares, records = _recent_shares(sample, centers)

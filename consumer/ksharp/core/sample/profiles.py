@@ -31,7 +31,7 @@ class Example:
 @dataclass(frozen=True)
 class Profile:
     examples: tuple[Example, ...] = ()
-    keywords: tuple[str, ...] | None = None  # None without text
+    keywords: tuple[str, ...] = ()
 
 
 class Profiler:
@@ -54,8 +54,8 @@ class Profiler:
         """Members are ascending."""
         members = members[self._shown[members]]
         if not len(members):
-            return Profile((), None if self._vocabulary is None else ())
-        keywords = self._vocabulary.keywords(members) if self._vocabulary else None
+            return Profile()
+        keywords = self._vocabulary.keywords(members) if self._vocabulary else ()
         return Profile(self._examples(members, center), keywords)
 
     def _examples(self, members: Ints, center: Floats) -> tuple[Example, ...]:

@@ -38,9 +38,15 @@ class MergerJob:
         stored, writer, versions = self._resume(progress)
         state = MergerState(self.plan, self._ledger(stored), stored, writer)
         state.compare_published(versions)
-        outlets = (Outlet.of(store, one) for one in (names.summaries, names.centers, names.rejects))
+        topics = MergerTopics(
+            names,
+            summaries=Outlet.of(store, names.summaries),
+            centers=Outlet.of(store, names.centers),
+            rejects=Outlet.of(store, names.rejects),
+            events=Outlet.of(store, names.events) if store.has_topic(names.events) else None,
+        )
         self._audit = Audit(store, names, progress)
-        merger = Merger(self.plan, state, MergerTopics(names, *outlets), self._audit)
+        merger = Merger(self.plan, state, topics, self._audit)
         merger.pass_deleted(self._first_summary(state.offset))
         gauges = state.gauges(state.last_results())
         side, trim = store.tail([names.progress]), partial(store.trim, names.summaries)

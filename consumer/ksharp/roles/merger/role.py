@@ -1,6 +1,7 @@
 """The merger: it folds summaries, and commits state, centers and its offset together."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from ksharp.core.model.result import Result
@@ -14,6 +15,7 @@ from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
+from ksharp.topics.events import Event, event_output
 from ksharp.topics.progress import merged_output
 from ksharp.topics.state.entries import Write
 from ksharp.topics.summaries import SummaryMessage
@@ -33,6 +35,7 @@ class MergerTopics:
     summaries: Outlet
     centers: Outlet
     rejects: Outlet
+    events: Outlet | None  # None if the pipeline goes without
 
 
 class Merger:
@@ -48,6 +51,7 @@ class Merger:
         self._progress = audit.progress
         self._schedule = Schedule(plan.emit_interval_s)
         self._pending = Pending()
+        self._events = Counter[str]()  # since the last checkpoint
         self._excess = Excess(plan.max_models, topics.rejects)
         self._changed = bool(state.unsolved())
         self._mid_summary = False  # the last record was a part that more should follow
@@ -104,11 +108,13 @@ class Merger:
             self._pending.rejects["too_many_models"] += 1
         pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
         outputs += pending.outputs + _outputs(self._topics.names.state, self._state.save())
+        events, self._events = self._events, Counter()
         report = replace(
             self._state.gauges(results),
             records=pending.records,
             rejects=pending.rejects,
             vectors=pending.vectors,
+            events=events,
         )
         return Checkpoint(outputs, {PARTITION: self._state.offset}, report)
 
@@ -154,7 +160,10 @@ class Merger:
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
         state, centers = self._state, self._topics.centers
         results = state.renew(now.wall_ms)
-        outputs = _outputs(centers.topic, state.publish(results, now.wall_ms, centers.limit_bytes))
+        outputs: list[Output] = []
+        for result in results:
+            published = state.publish(result, now.wall_ms, centers.limit_bytes)
+            outputs += _outputs(centers.topic, published.writes) + self._announce(published.events)
         self._answered |= bool(results)
         self._mid_summary = False
         self._rounds_left = self._changed = bool(state.unsolved())
@@ -162,6 +171,12 @@ class Merger:
             outputs.append(merged_output(self._topics.names, **vars(state.merged())))
             self._schedule.began(now.steady_s)
         return results, outputs
+
+    def _announce(self, events: list[Event]) -> list[Output]:
+        self._events.update(event.kind for event in events)
+        if (outlet := self._topics.events) is None:
+            return []
+        return [event_output(outlet.topic, outlet.limit_bytes, event) for event in events]
 
 
 def _outputs(topic: str, writes: list[Write]) -> list[Output]:

@@ -12,12 +12,12 @@ from ksharp.core.model.result import Result
 from ksharp.core.params import Params
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.spec import Spec
-from ksharp.runtime.records import Offsets, Report, ResultStats
-from ksharp.topics.centers import part_key, split_document, to_document
+from ksharp.roles.merger.publishing import Published, publish, result_stats
+from ksharp.runtime.records import Offsets, Report
+from ksharp.topics.centers import part_key, to_document
 from ksharp.topics.progress import Merged
 from ksharp.topics.state.entries import Write
 from ksharp.topics.state.ledger import Ledger
-from ksharp.topics.state.model import Publication
 from ksharp.topics.state.state import State, StateWriter
 from ksharp.topics.summaries import SummaryMessage
 from ksharp.topics.tally import Tally
@@ -149,20 +149,18 @@ class MergerState:
             return []
         return [self._solve(self._models.by_name[next(reversed(self._publications))], wall_ms)]
 
-    def publish(self, results: list[Result], made_ms: int, limit_bytes: int) -> list[Write]:
-        """Each document's parts, and tombstones for those that its predecessor had beyond them."""
-        omissions = self._omissions()
-        writes: list[Write] = []
-        for result in results:
-            document = to_document(result, self._plan.spec, made_ms, omissions)
-            parts = split_document(document, limit_bytes)
-            last = self._publications.pop(result.model, None)  # so the newest comes last
-            stale = range(len(parts), last.parts if last else 0)
-            writes += [*parts, *((part_key(result.model, part), None) for part in stale)]
-            self._publications[result.model] = Publication(made_ms, len(parts))
-            self._renewed.append(self._models.by_name[result.model])
-            self._ledger.published = omissions
-        return writes
+    def publish(self, result: Result, made_ms: int, limit_bytes: int) -> Published:
+        """Its records belong in the transaction of the next `save`, which notes what was said."""
+        model, spec = self._models.by_name[result.model], self._plan.spec
+        description = model.describe(result, spec)
+        model.sightings = description.sightings
+        self._ledger.published = self._omissions()
+        document = to_document(result, spec, made_ms, self._ledger.published, description)
+        last = self._publications.pop(result.model, None)  # so the newest comes last
+        published = publish(document, description, last, limit_bytes)
+        self._publications[result.model] = published.publication
+        self._renewed.append(model)
+        return published
 
     def save(self) -> list[Write]:
         """The records that bring the state topic up to date."""
@@ -188,7 +186,7 @@ class MergerState:
     def gauges(self, results: list[Result]) -> Report:
         omissions = self._omissions()
         return Report(
-            results=[self._stats(result) for result in results],
+            results=[result_stats(one, self._publications[one.model]) for one in results],
             state_bytes=self._writer.size_bytes,
             state_cells=self._models.cells,
             models=self.models,
@@ -217,19 +215,6 @@ class MergerState:
         if last is None:
             model.result = result = self._ledger.used.renumber(result)
         return result
-
-    def _stats(self, result: Result) -> ResultStats:
-        return ResultStats(
-            model=result.model,
-            version=result.version,
-            made_ms=self._publications[result.model].made_ms,
-            count=result.count,
-            weight=result.weight,
-            cost_bound=result.cost_bound,
-            clusters=len(result.ids),
-            center_shift=result.center_shift,
-            fit_ratio=result.fit_ratio,
-        )
 
     def _log_gaps(self) -> None:
         gap_offsets = self._omissions().gap_offsets

@@ -1,7 +1,7 @@
 """One model as an entry of the merger's state. Its blocks are entries of their own."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_K
 from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
+from ksharp.topics.descriptions import unpack_profiles
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 
 Block = Summary | Sample
@@ -30,10 +31,14 @@ _ANCHOR_STEPS = 127
 
 @dataclass(frozen=True)
 class Publication:
-    """When a model's last result was written, and in how many records."""
+    """What is kept of a model's last document."""
 
     made_ms: int
-    parts: int
+    parts: int  # the records that it took
+    # For metrics: those of the heaviest clusters, by id, and the number of emerging groups.
+    recent_shares: Mapping[int, float] = field(default_factory=dict)
+    emerging: int = 0
+    profiles: bytes = b""  # for the event of a cluster that retires
 
 
 def pack_model(
@@ -55,7 +60,7 @@ def pack_model(
         "sample": [slots[block] for block in model.reservoir.blocks],
         "sightings": [_pack_sighting(sighting) for sighting in model.sightings],
         "result": None if model.result is None else _pack_result(model.result),
-        "publication": publication and {"made_ms": publication.made_ms, "parts": publication.parts},
+        "publication": publication and _pack_publication(publication),
     }
 
 
@@ -85,9 +90,27 @@ def unpack_model(
     if not packed.has("result"):
         return model, None
     model.result = _unpack_result(packed.map("result"), model.name, spec.space)
-    publication = packed.map("publication")
-    parts = publication.integer("parts", least=1, most=MAX_K)
-    return model, Publication(publication.time_ms("made_ms"), parts)
+    return model, _unpack_publication(packed.map("publication"))
+
+
+def _pack_publication(publication: Publication) -> dict[str, Any]:
+    shares = publication.recent_shares.items()
+    return {
+        "made_ms": publication.made_ms,
+        "parts": publication.parts,
+        "recent_shares": [{"id": cluster_id, "share": share} for cluster_id, share in shares],
+        "emerging": publication.emerging,
+        "profiles": publication.profiles,
+    }
+
+
+def _unpack_publication(packed: Fields) -> Publication:
+    made_ms, parts = packed.time_ms("made_ms"), packed.integer("parts", least=1, most=MAX_K)
+    if not packed.has("profiles"):  # schema 1
+        return Publication(made_ms, parts)
+    shares = {one.integer("id"): one.number("share") for one in packed.maps("recent_shares")}
+    unpack_profiles(profiles := packed.take("profiles", bytes))
+    return Publication(made_ms, parts, shares, packed.integer("emerging"), profiles)
 
 
 def _unpack_levels(pane: Fields, block_at: Callable[[int], Summary]) -> Levels:

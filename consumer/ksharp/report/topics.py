@@ -1,0 +1,56 @@
+"""How the table and the page put a document's examples, trends and emerging groups in words."""
+
+import json
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+from ksharp.topics.centers import Document
+
+RISING, FALLING = "▲", "▼"
+# A share has changed if by this factor, and by this many standard errors of the recent records.
+_LEAST_RATIO = 1.25
+_STANDARD_ERRORS = 3.5
+
+
+def has_times(document: Document) -> bool:
+    """Without times, "recent" only means late in a file, which is rarely worth showing."""
+    return "made_ms" in document or "time_ms" in document
+
+
+def has_examples(document: Document) -> bool:
+    return any(cluster.get("examples") for cluster in document["clusters"])
+
+
+def trend(cluster: dict[str, Any], document: Document) -> str:
+    """RISING, FALLING, or empty where the recent share differs by no more than chance."""
+    if "recent_share" not in cluster or not has_times(document):
+        return ""
+    recent, overall = cluster["recent_share"], min(cluster["weight"] / document["weight"], 1)
+    # On this scale a share's standard error is the same for small clusters as for large.
+    change = 2 * (math.asin(math.sqrt(recent)) - math.asin(math.sqrt(overall)))
+    records = document["recent_records"]
+    # The scale overstates the fall of a cluster that expects only a few records.
+    errors = abs(change) * math.sqrt(records) - 1 / math.sqrt(1 + records * min(recent, overall))
+    if errors < _STANDARD_ERRORS or max(recent, overall) < _LEAST_RATIO * min(recent, overall):
+        return ""
+    return RISING if change > 0 else FALLING
+
+
+def example_line(example: dict[str, Any]) -> str:
+    """Its text, or else its fields."""
+    return " ".join((example["text"] or fields_line(example)).split())
+
+
+def fields_line(example: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in example["fields"].items()
+    )
+
+
+def group_facts(group: dict[str, Any]) -> str:
+    facts = f"{group['count']:,} records"
+    if group["first_seen_ms"] is None:
+        return facts
+    return f"{facts} since {datetime.fromtimestamp(group['first_seen_ms'] / 1000, UTC):%F %R} UTC"
