@@ -27,6 +27,11 @@ def _by_model(title: str, expression: str) -> Panel:
     return Panel(title, "short", {"{{model}}": f"max by (model) ({expression})"})
 
 
+def _by_cluster(title: str, expression: str) -> Panel:
+    query = f"max by (model, cluster) ({expression})"
+    return Panel(title, "percentunit", {"{{model}} {{cluster}}": query})
+
+
 _ROWS = {
     "Overview": [
         _stat("Vectors a second", "short", 'sum(rate(ksharp_vectors_total{P, role="worker"}[1m]))'),
@@ -59,6 +64,15 @@ _ROWS = {
         _by_model("Drift: shift of the centers", "ksharp_result_center_shift{P}"),
         _by_model("Drift: fit of the newest data", "ksharp_result_fit_ratio{P}"),
         _by_model("Weight after forgetting", "ksharp_result_weight{P}"),
+    ],
+    "Clusters": [
+        _by_cluster("Share of the heaviest clusters", "ksharp_cluster_share{P}"),
+        _by_cluster(
+            "Rising and falling: recent share less overall share",
+            "ksharp_cluster_recent_share{P} - ksharp_cluster_share{P}",
+        ),
+        _by_model("Emerging groups", "ksharp_result_emerging_groups{P}"),
+        Panel("Events", "cps", {"{{event}}": _rate("ksharp_events_total", "event")}),
     ],
     "Loop": [
         Panel(

@@ -29,13 +29,14 @@ MADE = 'ksharp_result_timestamp_seconds{role="merger",model="m"}'
 COST = 'ksharp_result_cost_bound{role="merger",model="m"}'
 WEIGHT = 'ksharp_result_weight{role="merger",model="m"}'
 FIT = 'ksharp_result_fit_ratio{role="merger",model="m"}'
+EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
 
 HEALTHY = {
     **dict.fromkeys(
         [READY, MERGER_READY, LABELLER_READY, ACTIVE, PARTITIONS, LABELLING, FIT], "1x120"
     ),
     **dict.fromkeys([LAST_VECTOR, LAST_RESULT, MADE, COMMITS], "0+60x120"),
-    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT], "0x120"),
+    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT, EMERGED], "0x120"),
     **dict.fromkeys([ACCEPTED, WEIGHT], "0+600000x120"),
     COST: "0+1200000x120",
     REJECTS: "0+600x120",
@@ -72,6 +73,8 @@ TROUBLE = {
     "replayed summaries": ({OVERLAP: "0x60 9x59"}, 61, {"KsharpCountedTwice"}),
     "outliers": ({COST: "0+1200000x60 200000000+1200000x59"}, 71, {"KsharpCostJump"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
+    "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
+    "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
 }
 CALM = {
     "a busy stream": {},

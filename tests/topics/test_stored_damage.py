@@ -103,7 +103,7 @@ def assert_sound(summary):
 
 
 def test_a_damaged_summary(rig):
-    value = rig.log.read(rig.names.summaries)[0].value()
+    value = rig.log.history(rig.names.summaries)[0].value()
 
     def use(draw):
         models = Models(rig.spec, rig.params, 10)
@@ -143,7 +143,7 @@ def test_any_change_to_a_live_state_record_is_noticed(rig):
 
 
 def test_a_damaged_document(rig):
-    parts = split_document(rig.newest(), 750)
+    parts = split_document(rig.newest(), len(json.dumps(rig.newest(), separators=",:")) - 1)
     assert len(parts) > 1
 
     def use(draw):
@@ -159,7 +159,7 @@ def test_a_damaged_document(rig):
 
 
 def test_absurd_sizes_are_refused_before_allocation(rig):
-    summary = msgpack.unpackb(rig.log.read(rig.names.summaries)[0].value())
+    summary = msgpack.unpackb(rig.log.history(rig.names.summaries)[0].value())
     summary["pieces"][0]["cells"]["size"] = 2**40
     huge = [marker + b"\x7f\xff\xff\xff" for marker in (b"\xdd", b"\xdf", b"\xc6", b"\xdb")]
     tracemalloc.start()

@@ -111,7 +111,7 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     """
     head = {name: value for name, value in document.items() if name != "clusters"}
     key = part_key(document["model"], 0)
-    bare = head | {"emerging": []}
+    bare: Document = head | {"emerging": []}
     room_bytes = limit_bytes - len(key) - len(_part(bare, [])) - _NUMBERING_BYTES
     clusters = [_cluster(cluster, room_bytes) for cluster in document["clusters"]]
     # Every part repeats the groups, so they may take only half of it.

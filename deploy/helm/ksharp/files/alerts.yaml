@@ -191,3 +191,18 @@ groups:
         annotations:
           summary: New vectors fit {{ $labels.pipeline }}, model {{ $labels.model }}, poorly.
           description: If the change is real, forget sooner with a half-life or window, or raise k.
+
+      # The second half is for a group that a new merger finds before its first scrape.
+      - alert: KsharpEmerging
+        expr: |
+          sum by (namespace, pipeline) (
+            increase(ksharp_events_total{pipeline=~".+", event="emerged"}[30m]) > 0
+            or (
+              ksharp_events_total{pipeline=~".+", event="emerged"} > 0
+              unless ksharp_events_total{pipeline=~".+", event="emerged"} offset 30m
+            )
+          )
+        labels: {severity: info}
+        annotations:
+          summary: Records unlike any before have come into {{ $labels.pipeline }}.
+          description: Run `ksharp centers`, or read the events topic, for what they are.
