@@ -17,6 +17,11 @@ _TOLERANCE = 0.02
 _MOST_FLAT_CENTERS = 4096
 _PROBES = 24
 _GROUPING_STEPS = 4
+# From so many centers on, a route searches one of about 2√k lists that overlap. A center in more
+# lists is missed less often, and makes each list longer.
+_LEAST_ROUTED_CENTERS = 200
+_LISTS_PER_CENTER = 8
+_LEAST_LIST = 8
 _BLOCK_ROWS = 8160  # whose probes are held at once
 
 
@@ -66,13 +71,16 @@ class CenterIndex:
         if len(self.centers) <= _MOST_FLAT_CENTERS or count > self._lists[0].count:
             return self._flat.rank(points, count, _TOLERANCE)[:2]
         heads, lists = self._lists
-        labels, distances = np.empty((len(points), count), np.int64), np.empty((len(points), count))
-        for start in range(0, len(points), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            block = as_points(points[rows])
-            probes = heads.rank(block, min(max(_PROBES, count), heads.count), _TOLERANCE).labels
-            labels[rows], distances[rows], _ = lists.rank(block, count, _TOLERANCE, probes)
-        return labels, distances
+        return _search_lists(heads, lists, points, min(max(_PROBES, count), heads.count), count)
+
+    def route(self, points: Floats, count: int) -> tuple[Ints, Float64s]:
+        """As `rank` for one center or two, and several times faster if there are many.
+
+        In many dimensions about one point in twenty gets a center that is only nearly as near.
+        """
+        if len(self.centers) < _LEAST_ROUTED_CENTERS:
+            return self.rank(points, count)
+        return _search_lists(*self._overlapping_lists, points, 1, count)
 
     @cached_property
     def _flat(self) -> PackedCenters:
@@ -80,10 +88,40 @@ class CenterIndex:
 
     @cached_property
     def _lists(self) -> tuple[PackedCenters, PackedCenters]:
-        """Each list's mean, and the lists: a few steps of k-means on the centers themselves."""
-        centers, weights = self.centers, np.ones(len(self.centers))
-        means = as_float64(centers[:: math.isqrt(len(centers))])
-        for _ in range(_GROUPING_STEPS):
-            owners = close_gaps(PackedCenters(means).rank(centers, 1, _TOLERANCE).labels[:, 0])[0]
-            means = join_points(centers, weights, owners).means
-        return PackedCenters(means), PackedCenters(centers, owners)
+        means, owners = _group(self.centers, math.isqrt(len(self.centers)))
+        return PackedCenters(means), PackedCenters(self.centers, owners)
+
+    @cached_property
+    def _overlapping_lists(self) -> tuple[PackedCenters, PackedCenters]:
+        """A center is in the lists of its nearest heads, and a head lists its nearest centers."""
+        centers, count = self.centers, len(self.centers)
+        means, _ = _group(centers, math.isqrt(count) // 2)
+        heads = PackedCenters(means)
+        joined = heads.rank(centers, min(_LISTS_PER_CENTER, len(means)), _TOLERANCE).labels
+        listed = self._flat.rank(means, _LEAST_LIST, _TOLERANCE).labels
+        pairs = np.union1d(
+            joined * count + np.arange(count)[:, None],
+            np.arange(len(means))[:, None] * count + listed,
+        )
+        return heads, PackedCenters(centers, *np.divmod(pairs, count))
+
+
+def _group(centers: Float64s, size: int) -> tuple[Float64s, Ints]:
+    """A few steps of k-means on the centers themselves: each group's mean, each center's group."""
+    means, weights = as_float64(centers[::size]), np.ones(len(centers))
+    for _ in range(_GROUPING_STEPS):
+        owners = close_gaps(PackedCenters(means).rank(centers, 1, _TOLERANCE).labels[:, 0])[0]
+        means = join_points(centers, weights, owners).means
+    return means, owners
+
+
+def _search_lists(
+    heads: PackedCenters, lists: PackedCenters, points: Floats, probes: int, count: int
+) -> tuple[Ints, Float64s]:
+    labels, distances = np.empty((len(points), count), np.int64), np.empty((len(points), count))
+    for start in range(0, len(points), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        block = as_points(points[rows])
+        nearest_lists = heads.rank(block, probes, _TOLERANCE).labels
+        labels[rows], distances[rows], _ = lists.rank(block, count, _TOLERANCE, nearest_lists)
+    return labels, distances

@@ -25,9 +25,14 @@ class Ranking(NamedTuple):
 
 
 class PackedCenters:
-    """Centers (k, dim) in lists, where `owners` gives each one's list. By default there is one."""
+    """Centers (k, dim) in lists, where `owners` gives each one's list. By default there is one.
 
-    def __init__(self, centers: Float64s, owners: Ints | None = None) -> None:
+    Lists may overlap: with `members`, center `members[i]` is in list `owners[i]`.
+    """
+
+    def __init__(
+        self, centers: Float64s, owners: Ints | None = None, members: Ints | None = None
+    ) -> None:
         count, dim = centers.shape
         self.count = count
         self._centers, self._origin = centers, _origin(centers)
@@ -39,6 +44,8 @@ class PackedCenters:
         self._starts, self._members = _slots(
             np.zeros(count, np.int64) if owners is None else owners
         )
+        if members is not None:
+            self._members = np.append(members, count)[self._members]
         self.in_bytes = (
             dim >= _LEAST_BYTE_DIM and count >= _LEAST_BYTE_CENTERS and loops.backend.has_bytes()
         )
@@ -77,7 +84,7 @@ class PackedCenters:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""
         trial = self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
         doubts = self.rank(trial, 2, 0).measured / len(trial) - 2
-        return doubts * _CENTERS_PER_MEASURE > len(self._centers)
+        return doubts * _CENTERS_PER_MEASURE > len(self._members)
 
 
 def _origin(centers: Float64s) -> Float64s:

@@ -7,21 +7,23 @@ import numpy as np
 
 from ksharp.core.arrays import Rng
 from ksharp.core.forgetting import Forgetting, faded
-from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.drift import Fit, center_shift
-from ksharp.core.model.guide import Guide
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
 from ksharp.core.params import Params
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.description import Description, Sighting, describe
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample, thin
-from ksharp.core.solve.solver import steer
+from ksharp.core.solve.solver import as_guide, steer
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
+
+# A guide is renewed once this share of the weight is new to it. Less trades time for a lower cost.
+_STALE_SHARE = 0.45
 
 
 @dataclass(eq=False)
@@ -37,7 +39,9 @@ class Model:
     result: Result | None = None
     fit: Fit = field(default_factory=Fit)  # of what came after the result
     changed: bool = False  # since the result
-    guide: Guide | None = None  # not stored: a restored model starts from its result
+    # Neither is stored: a restored model is guided by its result.
+    guide: Guide | None = None  # if there is one newer than the result
+    new_weight: float = 0.0  # since the guide or the result
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
 
@@ -63,8 +67,7 @@ class Model:
             return
         if self.result is not None:
             self.fit = self.fit.plus(summary, self.result.centers, params.metric, rng)
-        if guide := self._last_guide():
-            self.guide = guide.plus(summary.weight)
+        self.new_weight += summary.weight
         pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
         pane.add(summary, pane_cells)
         self.shrink(pane, pane_cells, params, rng)
@@ -74,15 +77,16 @@ class Model:
         if pane.cells > pane_cells:
             pane.shrink(pane_cells, params, rng, self.fresh_guide(params, rng))
 
-    def fresh_guide(self, params: Params, rng: Rng) -> CenterIndex | None:
-        """Centers to cut cells by. They are solved for again if much of the weight is new."""
+    def fresh_guide(self, params: Params, rng: Rng) -> Guide | None:
+        """Clusters to cut cells by. They are solved for again if much of the weight is new."""
         if not (params.guided and self.panes):
             return None
-        guide = self._last_guide()
-        if guide is None or guide.is_stale(sum(block.weight for block in self.blocks())):
-            centers = steer(self.summary(), params, rng, guide.centers if guide else None)
-            guide = self.guide = Guide(centers, self.count)
-        return CenterIndex(guide.centers)
+        guide = self.guide or (as_guide(self.result.solution, params) if self.result else None)
+        if guide and self.new_weight < _STALE_SHARE * sum(one.weight for one in self.blocks()):
+            return guide
+        self.guide = steer(self.summary(), params, rng, guide.centers if guide else None)
+        self.new_weight = 0.0
+        return self.guide
 
     def summary(self) -> Summary:
         """Every cell, with its weight as of now. The model must have cells."""
@@ -132,8 +136,8 @@ class Model:
         """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
         last, summary = self.result, self.summary()
         fit_ratio = self.fit.ratio(last.solution) if last else None
-        guide = self.guide if self.guide and (not last or self.guide.count > last.count) else None
-        matched = solve_next(last, summary, params, rng, guide.centers if guide else None)
+        guide = self.guide.centers if self.guide else None
+        matched = solve_next(last, summary, params, rng, guide)
         first_id = last.next_id if last else 0
         born = np.arange(first_id, first_id + matched.births)
         result = Result(
@@ -160,13 +164,8 @@ class Model:
                 fit_ratio=fit_ratio,
             )
         self.result, self.fit, self.changed = result, Fit(), False
-        self.guide = None
+        self.guide, self.new_weight = None, 0.0
         return result
-
-    def _last_guide(self) -> Guide | None:
-        if self.guide is None and self.result is not None:
-            return Guide(self.result.centers, self.result.count)
-        return self.guide
 
     @property
     def _landmark_ms(self) -> int:
@@ -177,7 +176,7 @@ class Model:
         self.now_ms = now_ms
         self.reservoir.expire(self.forgetting, now_ms)
         self.fit = self.fit.scaled(decay)
-        self.guide = self.guide and self.guide.scaled(decay)
+        self.new_weight *= decay
         for start_ms, levels in list(self.panes.items()):
             if decay != 1:
                 levels = self.panes[start_ms] = _faded_levels(levels, decay)

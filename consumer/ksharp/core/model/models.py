@@ -117,6 +117,6 @@ class Models:
         self._pane_cells = max(share, self._params.least_cells)
         for model, pane in panes:
             if pane.cells > self._pane_cells:
-                pane.shrink(self._pane_cells, self._params, rng)
+                model.shrink(pane, self._pane_cells, self._params, rng)
                 self._touched[model.name] = model
         self.cells = sum(pane.cells for _, pane in panes)

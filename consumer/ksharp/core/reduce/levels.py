@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from ksharp.core.arrays import Rng
-from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.params import Params
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.reducers import reduce_summary
 from ksharp.core.summary import Summary
 
@@ -51,7 +51,7 @@ class Levels:
         newest.append(summary)
 
     def shrink(
-        self, budget_cells: int, params: Params, rng: Rng, guide: CenterIndex | None = None
+        self, budget_cells: int, params: Params, rng: Rng, guide: Guide | None = None
     ) -> None:
         """Reduce crowded levels, lowest first, for as long as the budget is exceeded."""
         least = params.least_cells

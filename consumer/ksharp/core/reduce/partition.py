@@ -5,11 +5,11 @@ way down, however many cells there are.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints, Rng
-from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
 from ksharp.core.kernels.loops import Nearest, Shortlists, pool, reassign, sums
 
 FAN_OUT = 64  # the most parts that a cell is split into at once
@@ -20,6 +20,13 @@ _ROUND_SHARE = 0.85
 _MAX_ROUNDS = 40
 
 
+class Roots(NamedTuple):
+    """The first cells, which are fewer than those wanted."""
+
+    nearest: Nearest
+    whole: Mask  # for each root, whether it is to stay one cell
+
+
 def partition(
     points: Floats,
     weights: Float64s,
@@ -27,13 +34,13 @@ def partition(
     rng: Rng,
     *,
     fill: bool,
-    guide: CenterIndex | None = None,
+    roots: Roots | None = None,
 ) -> Ints:
     """Labels below `cells` for points (n, dim). Equal points share a label.
 
     Rounds stop once no cell's error stands out or, under `fill`, once all cells are used.
     """
-    tree = _Tree(points, weights, cells, rng, guide)
+    tree = _Tree(points, weights, cells, rng, roots)
     bar = 1 if fill else 2  # in fair shares of the error
     for _ in range(_MAX_ROUNDS):
         free, wanted = tree.free_labels(), tree.draws_wanted(bar)
@@ -60,17 +67,17 @@ class _Tree:
     """Cells, each with a site that its points were nearest to when it was last split."""
 
     def __init__(
-        self, points: Floats, weights: Float64s, cells: int, rng: Rng, guide: CenterIndex | None
+        self, points: Floats, weights: Float64s, cells: int, rng: Rng, roots: Roots | None
     ) -> None:
         self._points, self._weights, self._rng = points, weights, rng
         self._sites = np.empty((cells, points.shape[1]))
         self.labels = np.zeros(len(points), np.int64)
         self._nearest = Nearest(self.labels, np.empty(len(points)))
-        # A guide that left no cells for the draws would leave none for outliers and new groups.
-        if guide is None or 2 * len(guide.centers) > cells:
+        self._shares = cells  # how many cells share the error
+        if roots is None:
             self._plant(min(FAN_OUT, cells // 8 + 1))
         else:
-            self._follow(guide)
+            cells = self._follow(roots)
         self._errors = sums(self.labels, weights * self._nearest.distances, cells)
         self._sizes = np.bincount(self.labels, minlength=cells)
 
@@ -79,7 +86,7 @@ class _Tree:
 
     def draws_wanted(self, bar: float) -> Float64s:
         """For each cell whose error is above `bar` fair shares, the draws that would level it."""
-        shares = self._errors / (self._errors.sum() or 1) * len(self._errors)
+        shares = self._errors / (self._errors.sum() or 1) * self._shares
         return np.where(shares > bar, np.minimum(shares - 1, FAN_OUT), 0)
 
     def split(self, wanted: Float64s, new_labels: Ints) -> int:
@@ -101,10 +108,18 @@ class _Tree:
         self._sizes += np.bincount(owners, minlength=cells)
         return len(picks)
 
-    def _follow(self, guide: CenterIndex) -> None:
-        """The first split, by the guide's centers."""
-        self.labels[:], self._nearest.distances[:] = guide.estimate(self._points)
-        self._seat(len(guide.centers), np.arange(len(self.labels)))
+    def _follow(self, roots: Roots) -> int:
+        """Start from given roots. Returns the cells to use: whole roots forgo their share."""
+        labels, distances = self.labels, self._nearest.distances
+        labels[:], distances[:] = roots.nearest.labels, roots.nearest.distances
+        self._seat(len(roots.whole), np.arange(len(labels)))
+        if not roots.whole.any():
+            return self._shares
+        errors = sums(labels, self._weights * distances, len(roots.whole))
+        spare = (self._shares - len(errors)) * errors[~roots.whole].sum() / (errors.sum() or 1)
+        distances[roots.whole[labels]] = 0
+        self._shares = int((~roots.whole).sum() + spare)
+        return self._shares + int(roots.whole.sum())
 
     def _plant(self, roots: int) -> None:
         """The first split, by means of a sample: they cut through fewer clusters than points do."""

@@ -8,14 +8,14 @@ import numpy as np
 
 from ksharp.core.arrays import Ints, Rng
 from ksharp.core.forgetting import NEGLIGIBLE_WEIGHT, Forgetting, faded
-from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import DEFAULT_MODEL, Points
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
-Guides = Mapping[str, CenterIndex]  # by model; any centers, or none, give a valid summary
+Guides = Mapping[str, Guide]  # by model; any centers, or none, give a valid summary
 NO_GUIDES: Guides = {}
 
 

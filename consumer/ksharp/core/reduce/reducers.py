@@ -3,11 +3,11 @@
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
-from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import as_float64, as_points, join_cells, join_points
 from ksharp.core.params import Params
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.paper_reducers import kmeans_plus_plus, kmeans_sharp
-from ksharp.core.reduce.partition import partition
+from ksharp.core.reduce.partition import Roots, partition
 from ksharp.core.summary import Summary
 
 _SCARCE_PER_CLUSTER = 8  # with fewer cells than this for each cluster, every one is used
@@ -19,7 +19,7 @@ def reduce_points(
     cells: int,
     params: Params,
     rng: Rng,
-    guide: CenterIndex | None = None,
+    guide: Guide | None = None,
 ) -> Summary:
     """Summarise vectors (n, dim) in at most `cells` cells, which share no memory with them."""
     weights = np.ones(len(vectors)) if weights is None else weights.astype(np.float64)
@@ -27,11 +27,14 @@ def reduce_points(
         means = vectors.astype(np.float64, order="C")
         return reduce_summary(Summary(weights, means, np.zeros(len(means))), cells, params, rng)
     points = as_points(vectors)
-    return join_points(points, weights, _labels(points, weights, cells, params, rng, guide))
+    roots = _roots(points, cells, guide)
+    if guide and roots:
+        roots = roots._replace(whole=guide.left_whole(roots.nearest, weights, params, rng))
+    return join_points(points, weights, _labels(points, weights, cells, params, rng, roots))
 
 
 def reduce_summary(
-    summary: Summary, cells: int, params: Params, rng: Rng, guide: CenterIndex | None = None
+    summary: Summary, cells: int, params: Params, rng: Rng, guide: Guide | None = None
 ) -> Summary:
     """Join cells until at most `cells` are left. A summary that fits is returned itself."""
     if len(summary) <= cells:
@@ -41,16 +44,19 @@ def reduce_summary(
     if params.reducer == "kmeans++":
         return kmeans_plus_plus(summary, cells, params, rng)
     points, weights = as_points(summary.means), as_float64(summary.weights)
-    return join_cells(summary, _labels(points, weights, cells, params, rng, guide))
+    roots = _roots(points, cells, guide)
+    return join_cells(summary, _labels(points, weights, cells, params, rng, roots))
+
+
+def _roots(points: Floats, cells: int, guide: Guide | None) -> Roots | None:
+    # A guide that left no cells for the draws would leave none for outliers and new groups.
+    if guide is None or 2 * len(guide.centers) > cells:
+        return None
+    return Roots(guide.assign(points), np.zeros(len(guide.centers), bool))
 
 
 def _labels(
-    points: Floats,
-    weights: Float64s,
-    cells: int,
-    params: Params,
-    rng: Rng,
-    guide: CenterIndex | None,
+    points: Floats, weights: Float64s, cells: int, params: Params, rng: Rng, roots: Roots | None
 ) -> Ints:
     scarce = cells < _SCARCE_PER_CLUSTER * params.k
-    return partition(points, weights, cells, rng, fill=scarce, guide=guide)
+    return partition(points, weights, cells, rng, fill=scarce, roots=roots)

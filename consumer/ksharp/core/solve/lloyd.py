@@ -73,7 +73,8 @@ class Survey:
 
 def survey(problem: Problem, centers: Float64s) -> Survey:
     """In many dimensions a point's rival is often not among its center's nearest neighbours."""
-    at = CenterIndex(centers).assign_two(problem.points)
+    found, distances = CenterIndex(centers).route(problem.points, min(2, len(centers)))
+    at = Nearest(found[:, 0], distances[:, 0], found[:, -1])
     labels, count = close_gaps(at.labels)
     cost = problem.fixed_cost + float(problem.weights @ at.distances)
     if count <= _SHORTLIST:

@@ -8,6 +8,7 @@ from ksharp.core.arrays import Float64s, Floats, Ints, Rng
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, measure, sums
 from ksharp.core.params import Params
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.partition import partition
 from ksharp.core.seeding import seed
 from ksharp.core.solve.breathing import breathe, focus, improve, resize
@@ -21,9 +22,7 @@ _SEARCH_VALUES = 10**8  # for a local search
 _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
 _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
-_EXACT_VALUES = (
-    10**11
-)  # the same, past which a cell may be priced at a center that is not its nearest
+_EXACT_VALUES = 10**11  # the same, past which a cell may be priced at a center nearly as near
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -74,16 +73,22 @@ def solve(
     return _finish(summary, problem, labels, params.metric)
 
 
-def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Float64s:
-    """Centers that are good enough for a guide, for a part of a solve's work."""
+def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Guide:
+    """Clusters that are good enough for a guide, for a part of a solve's work."""
     problem, k = _problem(summary, params.metric), params.k
     if last is None:
-        start = _start(summary, problem, params, rng)
-        return _finer(problem, improve(problem, start, k, rng, tries=1)).centers
-    settled, moved = _resume(problem, last, k, rng)
-    if moved or _is_trapped(problem, settled, rng):
-        return improve(problem, settled, k, rng, tries=1).centers
-    return settled.centers
+        best, moved = _start(summary, problem, params, rng), True
+    else:
+        best, moved = _resume(problem, last, k, rng)
+    if moved or _is_trapped(problem, best, rng):
+        best = improve(problem, best, k, rng, tries=1)
+    at = best.nearest_to
+    errors = sums(at.labels, summary.errors + summary.weights * at.distances, len(best.centers))
+    return Guide(CenterIndex(best.centers), summary.weight, errors)
+
+
+def as_guide(solution: Solution, params: Params) -> Guide:
+    return Guide.of(solution.centers, solution.weights, solution.costs, params.metric)
 
 
 def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
