@@ -1,0 +1,52 @@
+"""A model's clusters, inside which cells are cut so that none of them straddles two."""
+
+from dataclasses import dataclass
+
+from ksharp.core.arrays import Float64s, Floats, Mask, Rng
+from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.kernels.loops import Nearest, sums
+from ksharp.core.params import Params
+from ksharp.core.space import Metric
+
+# A model is young until it has seen so many chunks, and so many vectors for each cluster.
+_YOUNG_CHUNKS, _YOUNG_ROWS_PER_CLUSTER = 2, 128
+# The least chance that a familiar cluster is cut all the same. More keeps a long stream's
+# borders freer to move, and takes more time and cells.
+_LEAST_CUT_SHARE = 0.25
+# A cluster is familiar if its part of a chunk has at most so many times the usual error.
+_FAMILIAR_ERROR = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Any guide, however stale, gives a valid summary. A good one gives a cheaper result."""
+
+    index: CenterIndex
+    weight: float  # of the vectors that the centers were solved for
+    errors: Float64s  # each cluster's squared error over those vectors
+
+    @staticmethod
+    def of(centers: Floats, weights: Float64s, costs: Float64s, metric: Metric) -> "Guide":
+        errors = 2 * costs if metric == "cosine" else costs
+        return Guide(CenterIndex(centers), float(weights.sum()), errors)
+
+    @property
+    def centers(self) -> Float64s:
+        return self.index.centers
+
+    def assign(self, points: Floats) -> Nearest:
+        labels, distances = self.index.route(points, 1)
+        return Nearest(labels[:, 0], distances[:, 0])
+
+    def left_whole(self, at: Nearest, weights: Float64s, params: Params, rng: Rng) -> Mask:
+        """The clusters whose part of a chunk may be one cell, as it holds nothing new.
+
+        A young model needs them all cut. An outlier, a new group or a surge raises a cluster's
+        error, which has it cut at any age.
+        """
+        young_rows = max(_YOUNG_CHUNKS * params.chunk_size, _YOUNG_ROWS_PER_CLUSTER * params.k)
+        chunk_share = float(weights.sum()) / self.weight
+        cut_share = max(_LEAST_CUT_SHARE, chunk_share * young_rows / len(weights))
+        errors = sums(at.labels, weights * at.distances, len(self.errors))
+        familiar = errors <= _FAMILIAR_ERROR * chunk_share * self.errors
+        return familiar & (rng.random(len(errors)) >= cut_share)
