@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 from urllib.parse import unquote
 
 import numpy as np
+import orjson
 
 from ksharp.core.arrays import Float64s
 from ksharp.core.model.percentiles import Calibration
@@ -168,8 +169,8 @@ def _event_time(time_ms: int, spec: Spec) -> Document:
 
 
 def _cluster(cluster: Document, room_bytes: int) -> bytes:
-    whole = _dumps(cluster)
-    return whole if len(whole) < room_bytes else _dumps(without_profile(cluster))
+    whole = _dump_cluster(cluster)
+    return whole if len(whole) < room_bytes else _dump_cluster(without_profile(cluster))
 
 
 def _grouped(clusters: list[bytes], room_bytes: int) -> list[list[bytes]]:
@@ -193,6 +194,12 @@ def _grouped(clusters: list[bytes], room_bytes: int) -> list[list[bytes]]:
 def _part(head: Document, clusters: list[bytes]) -> bytes:
     # Numbers are slow to print, so each cluster is printed once and spliced in.
     return b'%s,"clusters":[%s]}' % (_dumps(head)[:-1], b",".join(clusters))
+
+
+def _dump_cluster(cluster: Document) -> bytes:
+    # orjson prints numbers ten times as fast, but refuses some values of users' fields.
+    center = b'"center":' + orjson.dumps(cluster["center"])
+    return _dumps(cluster | {"center": 0}).replace(b'"center":0', center, 1)
 
 
 def _dumps(value: Document) -> bytes:

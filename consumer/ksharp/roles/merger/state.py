@@ -2,13 +2,14 @@
 
 import logging
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ksharp.core.model.model import Model
 from ksharp.core.model.models import Models
 from ksharp.core.model.result import Result
+from ksharp.core.model.rounding import rounded
 from ksharp.core.params import Params
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.spec import Spec
@@ -212,9 +213,9 @@ class MergerState:
             return model.result
         entropy = [self._plan.seed, zlib.crc32(model.name.encode()), model.count]
         result = model.solve(self._plan.params, np.random.default_rng(entropy), wall_ms)
-        if last is None:
-            model.result = result = self._ledger.used.renumber(result)
-        return result
+        result = replace(result, solution=rounded(result.solution, self._plan.spec.space))
+        model.result = result if last else self._ledger.used.renumber(result)
+        return model.result
 
     def _log_gaps(self) -> None:
         gap_offsets = self._omissions().gap_offsets

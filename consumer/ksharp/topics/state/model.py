@@ -27,6 +27,8 @@ from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 Block = Summary | Sample
 
 _ANCHOR_STEPS = 127
+# Of a cluster's standard deviation. A finer step would store noise, which does not compress.
+_LEAST_ANCHOR_STEP = 0.02
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,8 @@ def _pack_result(result: Result) -> dict[str, Any]:
 def _pack_anchors(result: Result) -> dict[str, Any]:
     """In whole steps from the centers: an anchor needs few digits, and changes at every result."""
     offsets = result.anchors - result.centers
-    steps = np.abs(offsets).max(axis=1) / _ANCHOR_STEPS
+    deviations = np.sqrt(result.costs / result.weights / offsets.shape[1])
+    steps = np.maximum(np.abs(offsets).max(axis=1) / _ANCHOR_STEPS, _LEAST_ANCHOR_STEP * deviations)
     counts = np.rint(offsets / np.where(steps > 0, steps, 1)[:, None])
     return {"steps": binary(steps), "counts": binary(counts, "i1")}
 

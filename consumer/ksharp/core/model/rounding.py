@@ -1,0 +1,50 @@
+"""Large results with fewer digits, because every emit stores all their centers twice."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ksharp.core.arrays import Float64s
+from ksharp.core.solve.solver import Solution
+from ksharp.core.space import Space
+
+_MOST_EXACT_NUMBERS = 2**14  # about 450 kB an emit
+# The most that a center moves, as a share of its cluster's spread. The cost grows by about the
+# square of this, and its bound by twice it. Each digit more takes a quarter more bytes.
+_SPREAD_SHARE = 0.002
+# The most that a value moves, as a share of how its column varies among the centers. This keeps
+# the meaning of a column whose units are too small to count in the cost.
+_COLUMN_SHARE = 0.01
+_MOST_DECIMALS = 22  # float64 holds no greater power of ten exactly
+
+
+def is_large(k: int, dim: int) -> bool:
+    return k * dim > _MOST_EXACT_NUMBERS
+
+
+def rounded(solution: Solution, space: Space) -> Solution:
+    """Centers with short decimals in the original units, and costs that are still bounds."""
+    centers, weights, costs = solution.centers, solution.weights, solution.costs
+    if not is_large(*centers.shape):
+        return solution
+    cosine, scales = space.metric == "cosine", space.original_units(np.ones(space.dim))
+    spreads = costs / weights if cosine else np.sqrt(costs / weights)
+    deviations = np.median(np.abs(centers - np.median(centers, axis=0)), axis=0)
+    moves = np.minimum(
+        _SPREAD_SHARE / np.sqrt(space.dim) * spreads[:, None], _COLUMN_SHARE * deviations
+    )
+    short = _shortened(centers, scales, 2 * moves * scales)
+    shifts = np.linalg.norm(short - centers, axis=1)
+    if cosine:
+        # Twice the shift also covers a reader who makes the center a unit vector again.
+        return replace(solution, centers=short, costs=costs + 2 * weights * shifts)
+    margins = shifts * (weights * shifts + 2 * np.sqrt(costs) * np.sqrt(weights))
+    return replace(solution, centers=short, costs=costs + margins)
+
+
+def _shortened(centers: Float64s, scales: Float64s, steps: Float64s) -> Float64s:
+    """Each value, times its scale, to the greatest power of ten within its step, or to 1."""
+    fits = steps > 10.0**-_MOST_DECIMALS
+    decimals = np.ceil(-np.log10(np.where(fits, steps, 1))).clip(0, _MOST_DECIMALS)
+    factors = (10.0 ** np.arange(_MOST_DECIMALS + 1))[decimals.astype(np.int64)]
+    return np.where(fits, np.rint(centers * scales * factors) / factors / scales, centers)

@@ -1,0 +1,34 @@
+"""A large result is published with short numbers, and is otherwise like any other."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ksharp.core.kernels.nearest import nearest
+from tests.support.live_models import MergerRig, points, setup
+
+K, DIM = 40, 512
+
+
+@pytest.fixture
+def rig():
+    return MergerRig(*setup(K, DIM), limit_bytes=2**20)
+
+
+def centers_of(document):
+    return np.array([cluster["center"] for cluster in document["clusters"]])
+
+
+def test_short_centers_keep_their_bound_and_their_ids_across_a_restart(rig):
+    groups = rig.rng.normal(size=(K, DIM))
+    rows = groups.repeat(10, axis=0) + rig.rng.normal(size=(10 * K, DIM)) / 2
+    first = rig.merge(points(rows))
+    assert len(json.dumps(centers_of(first).tolist())) < 10 * K * DIM
+    cost = nearest(rows, centers_of(first))[1].sum()
+    assert cost <= first["cost_bound"] < 1.002 * cost
+
+    rig.restart()
+    second = rig.merge(points(rows[:1]))
+    assert (second["born"], second["retired"]) == ([], [])
+    assert (centers_of(second) == centers_of(first)).all(axis=1).sum() == K - 1
