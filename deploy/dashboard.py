@@ -54,6 +54,14 @@ _ROWS = {
             {"{{role}} {{reason}}": _rate("ksharp_rejects_total", "role, reason") + " > 0"},
         ),
         Panel(
+            "Outliers",
+            "cps",
+            {
+                "found": _rate("ksharp_outliers_total", "role"),
+                "expected": _rate("ksharp_expected_outliers_total", "role"),
+            },
+        ),
+        Panel(
             "Lag, the 20 largest",
             "short",
             {"{{role}} {{partition}}": "topk(20, ksharp_lag_records{P})"},

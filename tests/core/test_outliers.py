@@ -102,6 +102,6 @@ def test_a_repeated_outlier_does_not_become_the_yardstick(rng):
 
 
 def test_equal_scores_are_not_flagged():
-    sample = np.repeat([1.0, 2.0], 1000)
+    sample = np.tile([1.0, 2.0], 1000)
     ranks = calibrate(sample, np.ones(2000)).rank(np.array([1, 2 + 1e-9, 2.1]))
     assert ranks == pytest.approx([0, 60, 100], abs=15)

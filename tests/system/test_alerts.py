@@ -29,6 +29,8 @@ MADE = 'ksharp_result_timestamp_seconds{role="merger",model="m"}'
 COST = 'ksharp_result_cost_bound{role="merger",model="m"}'
 WEIGHT = 'ksharp_result_weight{role="merger",model="m"}'
 FIT = 'ksharp_result_fit_ratio{role="merger",model="m"}'
+OUTLIERS = 'ksharp_outliers_total{role="labeller"}'
+EXPECTED = 'ksharp_expected_outliers_total{role="labeller"}'
 EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
 
 HEALTHY = {
@@ -40,6 +42,8 @@ HEALTHY = {
     **dict.fromkeys([ACCEPTED, WEIGHT], "0+600000x120"),
     COST: "0+1200000x120",
     REJECTS: "0+600x120",
+    OUTLIERS: "0+1200x120",
+    EXPECTED: "0+600x120",
     LAG: " ".join(str(minute * 7919 % 50_000) for minute in range(121)),
 }
 STOPPED_CLOCK = "0+60x60 3600x59"
@@ -51,6 +55,7 @@ IDLE = {
     LAG: "0x120",
 }
 GONE = "1x60 stale"
+JUMPED_COST = "0+1200000x60 200000000+1200000x59"
 
 # The changed series, the minute from which exactly these alerts fire, and the alerts.
 TROUBLE = {
@@ -71,13 +76,16 @@ TROUBLE = {
     "missed before a first scrape": ({MISSED: "_x61 400x59"}, 61, {"KsharpMissedRecords"}),
     "lost summaries": ({GAP: "0x60 500x59"}, 81, {"KsharpNewGap"}),
     "replayed summaries": ({OVERLAP: "0x60 9x59"}, 61, {"KsharpCountedTwice"}),
-    "outliers": ({COST: "0+1200000x60 200000000+1200000x59"}, 71, {"KsharpCostJump"}),
+    "other units": ({COST: JUMPED_COST, FIT: "1x60 9 9 1x57"}, 71, {"KsharpCostJump"}),
+    "a flood": ({OUTLIERS: "0+1200x60 372000+300000x59"}, 63, {"KsharpOutliers"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
     "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
     "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
 }
 CALM = {
     "a busy stream": {},
+    "one huge record": {COST: JUMPED_COST},
+    "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
     "an idle stream": IDLE,
     "idle after a poor fit": {**IDLE, FIT: "1x59 3x60"},
     "a burst after an idle spell": {

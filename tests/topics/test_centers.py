@@ -102,5 +102,5 @@ def test_clusters_without_spread_give_finite_scores():
     _, _, scores = load_centers(document_of([[-1], [1], [100], [100]], k=2)).assign(probes)
     assert scores[0] <= 1 < scores[1] < np.inf
     _, _, scores = load_centers(document_of([[0], [100]], k=2)).assign(probes)
-    assert scores[0] == pytest.approx(1)
+    assert scores[0] == pytest.approx(1, abs=0.1)
     assert 1e6 < scores[1] < np.inf

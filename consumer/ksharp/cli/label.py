@@ -1,5 +1,6 @@
 """`ksharp label`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,11 @@ import click
 
 from ksharp.cli.options import Command, with_settings
 from ksharp.cli.services import serve_roles
+from ksharp.core.scales import AUTO
+from ksharp.core.space import Space
+from ksharp.errors import KsharpError
 from ksharp.settings.files import FileSettings
+from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
 
 
@@ -25,13 +30,21 @@ def label(
 ) -> None:
     """Label each vector with its nearest cluster.
 
-    With --topic it is a service that writes NAME.labels. With FILE and --centers it prints labels.
+    With --topic it is a service that writes NAME.labels. With FILE and --centers it prints labels,
+    and then --outliers prints no others.
     """
     if bool(paths) != bool(centers_path):
         raise click.UsageError("Give FILE and --centers together, or --topic and neither.")
     if centers_path:
         from ksharp.offline.label import label_files
 
-        label_files(paths, centers_path, files, lambda dim: groups["model"].spec(dim).space)
+        space_of = partial(_space_of_bare_centers, groups["model"])
+        label_files(paths, centers_path, files, space_of, groups["service"].outliers)
     else:
         serve_roles(["labeller"], PipelineSettings(**groups))
+
+
+def _space_of_bare_centers(model: ModelSettings, dim: int) -> Space:
+    if model.scales == AUTO:
+        raise KsharpError("it holds no scales, and --scales auto cannot tell which it was fit with")
+    return model.spec(dim).space

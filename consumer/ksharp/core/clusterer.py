@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ksharp.core.arrays import Rng
+from ksharp.core.model.assessment import assessed
 from ksharp.core.model.models import DEFAULT_MAX_MODELS, Models
 from ksharp.core.model.result import Result
 from ksharp.core.params import Params
@@ -89,6 +90,10 @@ class Clusterer:
     def describe(self, result: Result) -> Description:
         """What the sample tells about a result for all rows so far."""
         return self._with_rest().by_name[result.model].describe(result, self.spec)
+
+    def calibrated(self, result: Result) -> Result:
+        """A result for all rows so far, with the percentiles of its outlier scores."""
+        return assessed(result, None, self._with_rest().by_name[result.model].sample(), self.spec)
 
     def summary(self, model: str = DEFAULT_MODEL) -> Summary:
         return self._with_rest().by_name[model].summary()

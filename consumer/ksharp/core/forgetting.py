@@ -40,6 +40,11 @@ class Forgetting:
         memory_ms = self.half_life_ms or self.window_ms or 0
         return min(max(memory_ms // 10, _LEAST_SKEW_MS), _MOST_SKEW_MS)
 
+    @property
+    def faded_share(self) -> float:
+        """A vector with less than this left of its weight is no longer worth a center."""
+        return 2.0**-_HALF_LIVES_TO_OUTLIVE if self.half_life_ms else 0.0
+
     def pane_start_ms(self, time_ms: int) -> int:
         return time_ms - time_ms % self.pane_ms if self.pane_ms else 0
 

@@ -39,6 +39,7 @@ class Params:
     levels: int
     cell_budget: int  # most cells held at rest, over all models, panes and levels
     opening_cells: int  # in place of `cells` at the start of a stream: see `for_chunk`
+    trim: float = 0.0  # the share of the weight, the farthest, that a result may leave out
 
     @property
     def guided(self) -> bool:
@@ -72,6 +73,7 @@ def choose_params(
     cells: int | None = None,
     levels: int | None = None,
     cell_budget: int | None = None,
+    trim: float = 0.0,
 ) -> Params:
     """Fill in each size that is not given."""
     adaptable = cells is None and reducer == "adaptive"
@@ -84,7 +86,7 @@ def choose_params(
     unguided = min(chunk_size, _OPENING_CELLS_PER_CLUSTER * k, 4 * cell_budget)
     opening_cells = max(cell_budget // 2, unguided) if adaptable else cells
     sizes = chunk_size, cells, levels, cell_budget, opening_cells
-    return Params(k, dim, metric, reducer, seeding, chain_length, *sizes)
+    return Params(k, dim, metric, reducer, seeding, chain_length, *sizes, trim)
 
 
 def draws_per_round(k: int) -> int:

@@ -10,8 +10,10 @@ from ksharp.core.admit import Admitted, EventClock, admit
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.core.scales import AUTO
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
+from ksharp.offline.scales import learn_scales_first
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
@@ -32,6 +34,7 @@ class Fitted:
 
     def document(self, result: Result) -> Document:
         spec, description = self.clusterer.spec, self.clusterer.describe(result)
+        result = self.clusterer.calibrated(result)
         document = to_document(result, spec, 0, Tally(rejected=self.rejected), description)
         del document["made_ms"]  # The same rows and seed give the same bytes.
         clusters = document.pop("clusters")
@@ -50,12 +53,15 @@ def fit_files(
     limit_threads(1)  # Whole chunks share out better than their matrix products.
     counts = Counter[str]()
     with open_vectors(paths, files) as source:
-        spec = model.spec(source.dim)
+        spec, batches = model.spec(source.dim), source.batches()
+        if model.scales == AUTO:
+            scales, batches = learn_scales_first(paths, files, batches, source.dim)
+            spec = replace(model, scales=scales).spec(source.dim)
         params = algorithm.params(spec.space)
         clusterer = Clusterer(
             spec, params, algorithm.seed, model.max_models, threads or available_cpus()
         )
-        for batch in with_progress(source, source.batches()):
+        for batch in with_progress(source, batches):
             clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms)
             admitted = admit(batch, spec.space, clock)
             source.note_rejects(admitted.rejects)

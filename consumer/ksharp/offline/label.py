@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ksharp.core.admit import Admitted, Rows, admit
-from ksharp.core.model.scoring import Centers, Label, label_points
+from ksharp.core.model.percentiles import LEAST_RECORDS
+from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, Label, label_points
 from ksharp.errors import KsharpError
 from ksharp.files import VectorFiles, open_vectors
 from ksharp.files.documents import SpaceOf, read_documents
@@ -21,9 +22,13 @@ from ksharp.topics.labels import label_fields
 
 
 def label_files(
-    paths: Sequence[Path | str], centers_path: Path, settings: FileSettings, space_of: SpaceOf
+    paths: Sequence[Path | str],
+    centers_path: Path,
+    settings: FileSettings,
+    space_of: SpaceOf,
+    outliers: float | None = None,
 ) -> None:
-    """Print one JSON line for each row, in order."""
+    """Print one JSON line for each row, in order; or only for those from a percentile up."""
     documents = read_documents(centers_path, space_of)
     models = {name: load_centers(document) for name, document in documents.items()}
     named = next(iter(documents.values())).get("columns")
@@ -33,6 +38,8 @@ def label_files(
             f"{display_name(centers_path)} holds {len(models)} models. "
             "Name the column that picks one with --model-column."
         )
+    if outliers:
+        _check_percentiles(models, centers_path)
     space = next(iter(models.values())).space
     unknown = 0
     with open_vectors(paths, settings) as source:
@@ -44,8 +51,10 @@ def label_files(
             values = {name: batch.values[name] for name in batch.values.keys() - {"weight", "time"}}
             admitted = admit(replace(batch, values=values), space)
             source.note_rejects(admitted.rejects)
-            labels = _labels(admitted, models)
+            labels = _labels(admitted, models, outliers or WHY_PERCENTILE)
             unknown += sum(label.reason == "no_model" for _, label in labels)
+            if outliers:
+                labels = [entry for entry in labels if entry[1].is_outlier(outliers)]
             sys.stdout.writelines(_lines(source, batch, labels))
             sys.stdout.flush()
     tell_what_was_read(source)
@@ -53,12 +62,26 @@ def label_files(
         tell(f"Rows of no model in {display_name(centers_path)}: {unknown:,}.")
 
 
-def _labels(admitted: Admitted, models: dict[str, Centers]) -> list[tuple[int, Label]]:
+def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:
+    lacking = [name for name, centers in models.items() if centers.calibration is None]
+    if len(lacking) == len(models):
+        raise KsharpError(
+            f"--outliers needs percentiles, and {display_name(centers_path)} has none. Fit "
+            f"{LEAST_RECORDS:,} rows or more and save them as .json, or drop --outliers and sort "
+            "by outlier_score."
+        )
+    if lacking:
+        tell(f"Models without percentiles, whose rows are never outliers: {len(lacking):,}.")
+
+
+def _labels(
+    admitted: Admitted, models: dict[str, Centers], why_percentile: float
+) -> list[tuple[int, Label]]:
     """Each row's line or row in the file, and its label, in order."""
     points = admitted.points
     if points.models is None:  # The one saved model serves, whatever its name.
         points = replace(points, models=np.full(len(points), next(iter(models)), object))
-    found = label_points(points, admitted.rows.tolist(), models)
+    found = label_points(points, admitted.rows.tolist(), models, why_percentile)
     labels = list(zip(admitted.indices.tolist(), found, strict=True))
     for reject in admitted.rejects:
         labels += [(reject.index, Label(row, reason=reject.reason)) for row in reject.rows or [0]]

@@ -27,6 +27,12 @@ READY = Metric("ksharp_ready", "gauge", "1 while the role is ready, else 0.")
 RECORDS = Metric("ksharp_records_total", "counter", "Input records, by outcome.", ("outcome",))
 REJECTS = Metric("ksharp_rejects_total", "counter", "Rejects, by reason.", ("reason",))
 VECTORS = Metric("ksharp_vectors_total", "counter", "Vectors summarized, merged or labelled.")
+OUTLIERS = Metric(
+    "ksharp_outliers_total", "counter", "Labels from the percentile of --outliers up, or from 99."
+)
+EXPECTED_OUTLIERS = Metric(
+    "ksharp_expected_outliers_total", "counter", "How many of those a steady stream would have."
+)
 LAST_VECTOR = Metric(
     "ksharp_last_vector_timestamp_seconds", "gauge", "When a commit last held any vectors."
 )
@@ -87,7 +93,7 @@ RESULT = {
         "center_shift", "Root mean square move of the centers since the last result."
     ),
     "fit_ratio": _result(
-        "fit_ratio", "The previous centers' cost on the newest data, over that on their own."
+        "fit_ratio", "How far the newest data lies from the model. Near 1 when steady."
     ),
     "emerging": _result("emerging_groups", "Emerging groups in the result."),
 }
@@ -102,6 +108,7 @@ CLUSTER = {
 
 CATALOGUE = (
     *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, WAIT, PARTITIONS),
+    *(OUTLIERS, EXPECTED_OUTLIERS),
     *(STAGE_DURATION, TRANSACTIONS, REBALANCES, RECOVERIES, MERGER_ACTIVE),
     *STATE.values(),
     *(EVENTS, LAST_RESULT, RESULT_TIME),

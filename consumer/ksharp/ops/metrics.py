@@ -94,6 +94,9 @@ class RoleObserver:
             self._series.counter(catalogue.RECORDS, outcome).inc(count)
         for reason, count in report.rejects.items():
             self._series.counter(catalogue.REJECTS, reason).inc(count)
+        if self.role == "labeller":
+            self._series.counter(catalogue.OUTLIERS).inc(report.outliers)
+            self._series.counter(catalogue.EXPECTED_OUTLIERS).inc(report.expected_outliers)
         for event, count in report.events.items():
             self._series.counter(catalogue.EVENTS, event).inc(count)
         if self.role != "merger":  # which names the models that it turns away
@@ -128,6 +131,9 @@ class RoleObserver:
             self._series.counter(catalogue.RECORDS, outcome)
         for reason in get_args(RejectReason):
             self._series.counter(catalogue.REJECTS, reason)
+        if self.role == "labeller":
+            self._series.counter(catalogue.OUTLIERS)
+            self._series.counter(catalogue.EXPECTED_OUTLIERS)
         for event in get_args(EventKind) if self.role == "merger" else ():
             self._series.counter(catalogue.EVENTS, event)
         for outcome in ("committed", "aborted"):

@@ -15,6 +15,7 @@ from ksharp.pipeline.check_input import Finding, completed, decode_sample
 from ksharp.pipeline.jobs import pinned_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import MIB, peak_bytes
+from ksharp.pipeline.scales import with_pinned_scales
 from ksharp.roles.batches import newest_records
 from ksharp.roles.claims import check_origin, check_settings, read_progress
 from ksharp.settings.pipeline import PipelineSettings
@@ -33,7 +34,8 @@ class Check:
             return
         for setup in self._own_topics():
             finding = _probe("topic", partial(self._own_topic, setup))
-            only_for = "`ksharp label`" if setup.name == self._names.labels else setup.optional_for
+            labellers = setup.name in (self._names.labels, self._names.outliers)
+            only_for = "`ksharp label`" if labellers else setup.optional_for
             if finding.verdict == "FAIL" and only_for:
                 finding = Finding("note", "topic", f"Only for {only_for}: {finding.text}")
             yield finding
@@ -87,7 +89,7 @@ class Check:
         progress = read_progress(store, names) if exists(store, names.progress) else None
         if progress is None or progress.settings is None:
             return f"{names.pipeline} has not run yet"
-        check_settings(progress, names, pinned_settings(self._settings))
+        check_settings(progress, names, pinned_settings(with_pinned_scales(store, self._settings)))
         if origin := progress.origins.get(names.worker_group()):
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)

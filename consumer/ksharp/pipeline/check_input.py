@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ksharp.core.points import Points
+from ksharp.core.scales import learn_scales
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.decode.candidates import Candidate, as_candidate
@@ -21,7 +22,7 @@ from ksharp.settings.pipeline import PipelineSettings
 
 # Where the widest dimension spreads this much more than the narrowest, the narrow one is unheard.
 _UNEVEN_SPREAD = 30
-_MOST_SCALES_SHOWN = 64
+_MOST_FIELDS = 64
 
 
 class Finding(NamedTuple):
@@ -82,11 +83,15 @@ def _vector_at(input: InputSettings, records: Sequence[Record]) -> Candidate | N
 
 
 def _scales(points: Points) -> Iterator[Finding]:
-    if len(points) < 2 or points.vectors.shape[1] > _MOST_SCALES_SHOWN:
+    varying = np.ptp(points.vectors, axis=0) > 0 if len(points) else np.zeros(0, bool)
+    if not varying.any():
         return
-    spreads = np.std(points.vectors, axis=0, dtype=np.float64)
-    varying = np.ptp(points.vectors, axis=0) > 0
-    if varying.any() and spreads.max() >= _UNEVEN_SPREAD * spreads[varying].min():
-        scales = ",".join(f"{scale:.3g}" for scale in np.where(varying, spreads, 1))
-        text = f"the dimensions spread unevenly. If their units differ, use --scales {scales}"
+    spreads = np.array(learn_scales(points.vectors))[varying]
+    # Embeddings and images have a few idle dimensions, all in one unit.
+    narrow = spreads.min() if len(spreads) <= _MOST_FIELDS else np.median(spreads)
+    if (times := spreads.max() / narrow) >= _UNEVEN_SPREAD:
+        text = (
+            f"some dimensions spread {times:,.0f} times as widely as others. "
+            "If their units differ, use --scales auto"
+        )
         yield Finding("note", "scales", text)

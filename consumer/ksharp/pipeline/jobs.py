@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.pipeline.decoding import make_decoder
+from ksharp.pipeline.scales import with_scales
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
 from ksharp.roles.cursor import Reading
 from ksharp.roles.labeller import LabellerJob, labelling_settings
@@ -34,6 +35,7 @@ def pinned_settings(settings: PipelineSettings) -> Settings:
 
 
 def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
+    settings = with_scales(store, settings, learns=settings.service.tier == 1)
     names, service = settings.connection.names, settings.service
     spec = settings.model.spec()
     params = settings.algorithm.params(spec.space)
@@ -53,6 +55,7 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
 
 
 def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
+    settings = with_scales(store, settings, learns=False)
     names = settings.connection.names
     spec = settings.model.spec()
     algorithm, interval_s = settings.algorithm, settings.service.emit_interval_s
@@ -66,6 +69,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
 
 
 def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
+    settings = with_scales(store, settings, learns=False)
     names, service = settings.connection.names, settings.service
     spec = replace(settings.model.spec(), forgetting=Forgetting())
     # A vector's weight has no bearing on its label, and neither has its time.
@@ -73,7 +77,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared = labelling_settings(pinned_settings(settings))
     check_settings(read_progress(store, names), names, shared)
-    job = LabellerJob(reading, spec, shared, decoder, service.flush_interval_s)
+    job = LabellerJob(reading, spec, shared, decoder, service.flush_interval_s, service.outliers)
     return _set_up_member(job, reading)
 
 

@@ -1,5 +1,7 @@
 """Which of the pipeline's own topics each role needs, and which it must not abandon."""
 
+from dataclasses import replace
+
 from ksharp.errors import KsharpError
 from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import KafkaStore
@@ -24,7 +26,8 @@ def topics_of(
         return [progress, summaries, state, centers, rejects, events]
     if role == "labeller":
         labels = TopicSetup(names.labels, partitions=input_partitions, needs=("WRITE",))
-        return [progress, centers, labels]
+        outliers = [replace(labels, name=names.outliers)] if service.outliers else []
+        return [progress, centers, labels, *outliers]
     between = [
         TopicSetup(names.tier_input(tier), partitions=_TIER_PARTITIONS, trimmed=True)
         for tier in range(2, service.tiers + 1)

@@ -34,6 +34,7 @@ from ksharp.threads import limit_threads
 log = logging.getLogger(__name__)
 
 _RETRY_S = 1.0
+_REPEAT_WARNING_S = 60.0
 
 
 def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
@@ -91,6 +92,7 @@ def _loop(
 
 def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserver) -> JobSetup:
     names, service = settings.connection.names, settings.service
+    warned_s: dict[str, float] = {}
     while True:
         observer.turned()
         try:
@@ -104,7 +106,9 @@ def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserv
                 check_dropped_tiers(store, names, service.tiers)
             return SET_UP[observer.role](store, settings)
         except TransientError as error:
-            log.warning("not started yet: %s", error)
+            if time.monotonic() - warned_s.get(str(error), -math.inf) >= _REPEAT_WARNING_S:
+                warned_s = {str(error): time.monotonic()}
+                log.warning("not started yet: %s", error)
             time.sleep(_RETRY_S)
 
 

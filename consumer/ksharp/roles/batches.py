@@ -1,7 +1,7 @@
 """How roles that read vectors size their batches, and a batch to try settings on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -54,12 +54,19 @@ def newest_records(store: Store, topic: str, starts: Offsets) -> Sequence[Record
         partition: Extent(max(first, starts.get(partition, 0), end - each), end)
         for partition, (first, end) in extents.items()
     }
+    return read_stretch(store, topic, newest, _BYTES)
+
+
+def read_stretch(
+    store: Store, topic: str, extents: Mapping[int, Extent], most_bytes: int
+) -> list[Record]:
+    """The records in each partition's extent, or as many as first come to `most_bytes`."""
     records: list[Record] = []
     size_bytes = 0
-    for record in store.read_between(topic, newest):
-        if record.offset() < newest[record.partition()].end:
+    for record in store.read_between(topic, extents):
+        if record.offset() < extents[record.partition()].end:
             records.append(record)
         size_bytes += len(record.value() or b"")
-        if size_bytes >= _BYTES:
+        if size_bytes >= most_bytes:
             break
     return records

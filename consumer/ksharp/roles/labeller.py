@@ -1,9 +1,10 @@
 """The labeller: each vector's nearest center, by the newest centers that it has seen."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ksharp.core.admit import Admitted
-from ksharp.core.model.scoring import Label, label_points
+from ksharp.core.model.scoring import WHY_PERCENTILE, Label, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
@@ -24,6 +25,13 @@ _LABEL_OVERHEAD_BYTES = 500  # its value and Python's objects
 _LONGEST_WAIT_S = 1.0
 
 
+class Outliers(NamedTuple):
+    """Labels from this percentile up are outliers. They are copied to the outlet, if any."""
+
+    percentile: float = WHY_PERCENTILE
+    outlet: Outlet | None = None
+
+
 class Labeller:
     """Labels each partition in order, but for those that wait for a model."""
 
@@ -34,11 +42,13 @@ class Labeller:
         cursor: Cursor,
         outlet: Outlet,
         flush_interval_s: float,
+        outliers: Outliers,
     ) -> None:
         self._decoder = decoder
         self._models = models
         self._cursor = cursor
         self._outlet = outlet
+        self._outliers = outliers
         self._interval_s = min(flush_interval_s, _LONGEST_WAIT_S)
         self._sizer = BatchSizer(models.space.dim, BATCH_VECTORS)
         self._waiting = Waiting(models)
@@ -72,7 +82,9 @@ class Labeller:
         return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
 
     def _add_labels(self, records: Sequence[Record], admitted: Admitted) -> None:
-        found = label_points(admitted.points, admitted.rows.tolist(), self._models.centers)
+        rows, percentile = admitted.rows.tolist(), self._outliers.percentile
+        found = label_points(admitted.points, rows, self._models.centers, percentile)
+        self._add_outliers(records, admitted, found)
         labels = [*_unlabelled(admitted), *zip(admitted.indices.tolist(), found, strict=True)]
         outcomes = {reject.index: "rejected" for reject in admitted.rejects}
         outcomes |= dict.fromkeys(admitted.skipped, "skipped")
@@ -88,6 +100,19 @@ class Labeller:
             pending.size_bytes += len(output.key or b"") + _LABEL_OVERHEAD_BYTES
         pending.records.update(outcomes.values())
         pending.rejects.update(reject.reason for reject in admitted.rejects)
+
+    def _add_outliers(
+        self, records: Sequence[Record], admitted: Admitted, labels: Sequence[Label]
+    ) -> None:
+        (percentile, outlet), pending = self._outliers, self._pending
+        ranked = sum(label.outlier_percentile is not None for label in labels)
+        pending.expected_outliers += ranked * (1 - percentile / 100)
+        for index, label in zip(admitted.indices.tolist(), labels, strict=True):
+            if label.is_outlier(percentile):
+                pending.outliers += 1
+                if outlet:
+                    where = outlet.topic, outlet.partitions, outlet.limit_bytes
+                    pending.add(label_output(*where, records[index], label))
 
 
 def _unlabelled(admitted: Admitted) -> Iterator[tuple[int, Label]]:
@@ -112,12 +137,14 @@ class LabellerJob:
         settings: Settings,
         decoder: Decoder,
         flush_interval_s: float,
+        outlier_percentile: float | None = None,
     ) -> None:
         self._reading = reading
         self._spec = spec
         self._settings = settings
         self._decoder = decoder
         self._flush_interval_s = flush_interval_s
+        self._outlier_percentile = outlier_percentile
 
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self._reading.store, self._reading.names
@@ -125,7 +152,10 @@ class LabellerJob:
         centers = store.read(names.centers)
         models = KnownModels(names, self._spec.space, self._settings, progress, centers)
         outlet = Outlet.of(store, names.labels)
-        labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s)
+        outliers = Outliers()
+        if self._outlier_percentile is not None:
+            outliers = Outliers(self._outlier_percentile, Outlet.of(store, names.outliers))
+        labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s, outliers)
         side = store.tail([names.centers, names.progress])
         return Restored(labeller, dict(cursor.positions), side, waits=labeller.waits)
 

@@ -15,6 +15,8 @@ class Pending:
     records: Counter[str] = field(default_factory=Counter)  # by outcome
     rejects: Counter[str] = field(default_factory=Counter)  # by reason
     vectors: int = 0
+    outliers: int = 0
+    expected_outliers: float = 0.0
     outputs: list[Output] = field(default_factory=list)
     size_bytes: int = 0  # of the outputs in memory, for roles to bound
 
@@ -24,4 +26,10 @@ class Pending:
         self.size_bytes += _OUTPUT_OVERHEAD_BYTES
 
     def report(self) -> Report:
-        return Report(self.records, self.rejects, self.vectors)
+        return Report(
+            self.records,
+            self.rejects,
+            self.vectors,
+            outliers=self.outliers,
+            expected_outliers=self.expected_outliers,
+        )

@@ -80,6 +80,8 @@ class Report:
     rejects: Mapping[str, int] = field(default_factory=dict)  # by reason
     vectors: int = 0
     events: Mapping[str, int] = field(default_factory=dict)  # by kind
+    outliers: int = 0
+    expected_outliers: float = 0.0  # of as many labels on a steady stream
     # The rest are gauges, not increments, and come from the merger alone.
     results: Sequence[ResultStats] = ()
     state_bytes: int | None = None

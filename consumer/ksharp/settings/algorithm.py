@@ -8,7 +8,7 @@ import click
 from ksharp.core.params import Params, Reducer, Seeding, choose_params
 from ksharp.core.space import Space
 from ksharp.limits import MAX_K
-from ksharp.settings.define import setting
+from ksharp.settings.define import FloatRange, setting
 
 _POSITIVE = click.IntRange(min=1)
 
@@ -16,6 +16,9 @@ _POSITIVE = click.IntRange(min=1)
 @dataclass(frozen=True, kw_only=True)
 class AlgorithmSettings:
     k: int = setting("Number of clusters.", click.IntRange(1, MAX_K), flags=("-k",))
+    trim: float = setting(
+        "This share of the weight, the farthest, earns no center.", FloatRange(0, 0.25), 0.0
+    )
     chunk_size: int | None = setting(
         "Vectors in a chunk.", _POSITIVE, None, default_text="from k and dim"
     )
@@ -52,4 +55,5 @@ class AlgorithmSettings:
             cells=self.cells,
             levels=self.levels,
             cell_budget=self.cell_budget,
+            trim=self.trim,
         )

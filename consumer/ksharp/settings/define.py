@@ -14,6 +14,7 @@ import numpy as np
 from ksharp.core.admit import as_times_ms
 from ksharp.limits import EARLIEST_TIME_MS
 
+_METAVARS = {"integer range": "INTEGER", "float range": "NUMBER"}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -69,13 +70,22 @@ def _option(field_name: str, definition: Setting, default: Any) -> click.Option:
     return click.Option(
         [name, *(definition.flags or [flag])],
         type=definition.kind,
-        metavar="INTEGER" if isinstance(definition.kind, click.IntRange) else None,
+        metavar=_METAVARS.get(getattr(definition.kind, "name", "")),
         help=definition.help,
         envvar=f"KSHARP_{name.upper()}",
         multiple=definition.multiple,
         show_default=definition.default_text or True,
         **absent,
     )
+
+
+class FloatRange(click.FloatRange):
+    """click's own lets NaN through."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"expected a number, found {value!r}")
+        return number
 
 
 class Duration(click.ParamType[float]):

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, Literal, get_args
 
 import click
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.models import DEFAULT_MAX_MODELS
+from ksharp.core.scales import AUTO
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, SettingError
@@ -18,6 +19,14 @@ _DEFAULT_PANES = 12
 _MAX_PANES = 1000
 
 
+class _Scales(CommaList):
+    name = "auto|a,b,..."
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        auto = isinstance(value, str) and value == AUTO
+        return AUTO if auto else super().convert(value, param, ctx)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     dim: int | None = setting(
@@ -26,9 +35,9 @@ class ModelSettings:
         None,
     )
     metric: Metric = setting("Distance to cluster by.", click.Choice(get_args(Metric)), "euclidean")
-    scales: tuple[float, ...] | None = setting(
-        "Divide each dimension by its scale. Centers keep the original units.",
-        CommaList(click.FLOAT),
+    scales: tuple[float, ...] | Literal["auto"] | None = setting(
+        "Divide each dimension by its scale; auto learns them once. Centers keep their units.",
+        _Scales(click.FLOAT),
         None,
     )
     half_life_s: float | None = setting(
@@ -51,7 +60,10 @@ class ModelSettings:
     )
 
     def spec(self, found_dim: int | None = None) -> Spec:
-        """`found_dim` is the width of a file's rows, where there is a file."""
+        """`found_dim` is the width of a file's rows, where there is a file.
+
+        Scales that are `auto` must first be learned and put in its place, or there are none.
+        """
         return Spec(self._space(found_dim), self._forgetting(), self._model_by())
 
     def _space(self, found_dim: int | None) -> Space:
@@ -62,13 +74,14 @@ class ModelSettings:
             raise SettingError(f"$dim is {self.dim}, but the rows hold {dim} numbers.")
         if dim > MAX_DIM:
             raise SettingError(f"The rows hold {dim} numbers, and the limit is {MAX_DIM}.")
-        if self.scales is not None:
-            if len(self.scales) != dim:
-                raise SettingError(f"$scales needs {dim} numbers, found {len(self.scales)}.")
-            if not all(0 < scale < math.inf for scale in self.scales):
-                raise SettingError("$scales must all be positive and finite.")
-            if self.metric == "cosine":
-                raise SettingError("$scales goes with $metric euclidean. Drop one of the two.")
+        if self.scales is not None and self.metric == "cosine":
+            raise SettingError("$scales goes with $metric euclidean. Drop one of the two.")
+        if self.scales is None or self.scales == AUTO:
+            return Space(dim, self.metric)
+        if len(self.scales) != dim:
+            raise SettingError(f"$scales needs {dim} numbers, found {len(self.scales)}.")
+        if not all(0 < scale < math.inf for scale in self.scales):
+            raise SettingError("$scales must all be positive and finite.")
         return Space(dim, self.metric, self.scales)
 
     def _forgetting(self) -> Forgetting:

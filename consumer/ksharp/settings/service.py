@@ -7,7 +7,7 @@ import click
 
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_TIERS
-from ksharp.settings.define import Duration, Moment, setting
+from ksharp.settings.define import Duration, FloatRange, Moment, setting
 
 _TIER = click.IntRange(1, MAX_TIERS)
 
@@ -22,6 +22,11 @@ class ServiceSettings:
         "Where a first run begins: earliest, latest, an age such as 2h, or a date and time.",
         Moment("earliest", "latest"),
         "earliest",
+    )
+    outliers: float | None = setting(
+        "The labeller also writes labels from this outlier percentile up to NAME.outliers.",
+        FloatRange(50, 100),
+        None,
     )
     listen: str = setting(
         "HOST:PORT for /metrics, /healthz and /readyz. Port 0 picks one.",

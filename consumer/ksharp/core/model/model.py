@@ -11,6 +11,7 @@ from ksharp.core.model.drift import Fit, center_shift
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
+from ksharp.core.model.strays import without_strays
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.levels import Levels
@@ -93,6 +94,12 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
         return Summary.concatenate(list(self.blocks())).scaled(decay)
 
+    def without_strays(self, params: Params, rng: Rng) -> tuple[Summary, float]:
+        """The cells that a result stands for, and the weight that is trimmed."""
+        centers = self.result.centers if self.result else None
+        faded_weight = self.forgetting.faded_share * self._vector_weight
+        return without_strays(self.summary(), params, faded_weight, centers, rng)
+
     def sample(self) -> Sample | None:
         """The sampled records that are still remembered, oldest first, if there are any."""
         return self.reservoir.sample(self.forgetting, self.now_ms)
@@ -134,7 +141,8 @@ class Model:
 
     def solve(self, params: Params, rng: Rng, wall_ms: int = 0) -> Result:
         """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
-        last, summary = self.result, self.summary()
+        last = self.result
+        summary, trimmed_weight = self.without_strays(params, rng)
         fit_ratio = self.fit.ratio(last.solution) if last else None
         guide = self.guide.centers if self.guide else None
         matched = solve_next(last, summary, params, rng, guide)
@@ -152,6 +160,7 @@ class Model:
             first_seen_ms=np.full(matched.births, self.now_ms or wall_ms),
             next_id=first_id + matched.births,
             born=tuple(born.tolist()),
+            trimmed_weight=trimmed_weight,
         )
         if last:
             kept = matched.predecessors[matched.predecessors != NEW]
@@ -166,6 +175,12 @@ class Model:
         self.result, self.fit, self.changed = result, Fit(), False
         self.guide, self.new_weight = None, 0.0
         return result
+
+    @property
+    def _vector_weight(self) -> float:
+        """Of the lightest sampled vector, before forgetting. Weights may be in any unit."""
+        weights = (block.weights for block in self.reservoir.blocks)
+        return min((1.0 if own is None else float(own.min()) for own in weights), default=0.0)
 
     @property
     def _landmark_ms(self) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s
+from ksharp.core.arrays import Float64s, Mask
 
 _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.99, 99.999])
 # A smaller sample says too little about its top hundredth.
@@ -15,6 +15,10 @@ _LEAST_RECORDS_ABOVE = 6
 # outlier that repeats would become the yardstick, and rank ever lower.
 _GAP = 2.5
 _MOST_SHARE_BEYOND_GAP = 0.01
+# So is a burst of any size, such as a flood: a period that has over this share of its weight above
+# the usual period's 99th percentile. More periods find shorter bursts, each from fewer records.
+_BURST_SHARE = 0.1
+_PERIODS = 16
 # A repeated vector ranks below its copies, however each was rounded.
 _MARGIN = 1 + 1e-4
 _DECIMALS = 3
@@ -35,11 +39,17 @@ class Calibration:
         return ranks
 
 
+def is_enough(weights: Float64s) -> bool:
+    return len(weights) > 0 and round(_records(weights)) >= LEAST_RECORDS
+
+
 def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
-    """From a fair sample's scores and weights. None if it is too small to say."""
-    records = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
-    if round(records) < LEAST_RECORDS:
+    """From a fair sample's scores and weights, oldest first. None if it is too small to say."""
+    if not is_enough(weights):
         return None
+    calm = ~_in_bursts(scores, weights)
+    scores, weights = scores[calm], weights[calm]
+    records = _records(weights)
     order = np.argsort(-scores)
     scores, weights = scores[order], weights[order] / weights.sum()
     few = weights.cumsum()[:-1] <= _MOST_SHARE_BEYOND_GAP
@@ -54,3 +64,19 @@ def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
     high, lower = score_below(np.array([rarest, 10 * rarest]))
     beyond = high * (high / lower) ** np.log10(rarest / tails.clip(max=rarest))
     return Calibration(_PERCENTILES, _MARGIN * np.where(tails < rarest, beyond, score_below(tails)))
+
+
+def _records(weights: Float64s) -> float:
+    """As many records of equal weight would say as much."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _in_bursts(scores: Float64s, weights: Float64s) -> Mask:
+    periods = (_PERIODS * (weights.cumsum() - weights / 2) / weights.sum()).astype(np.int64)
+    tops = [
+        np.quantile(scores[rows], 0.99, weights=weights[rows], method="inverted_cdf")
+        for rows in (periods == period for period in np.unique(periods))
+    ]
+    high = np.bincount(periods, weights * (scores > _MARGIN * np.median(tops)))
+    bursting: Mask = (high > _BURST_SHARE * np.bincount(periods, weights))[periods]
+    return bursting

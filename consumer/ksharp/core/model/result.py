@@ -26,6 +26,7 @@ class Result:
     center_shift: float | None = None
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
+    trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
 
     @property
     def centers(self) -> Float64s:

@@ -45,6 +45,9 @@ class Label(NamedTuple):
     why: tuple[Cause, ...] | None = None
     reason: str | None = None
 
+    def is_outlier(self, percentile: float) -> bool:
+        return self.outlier_percentile is not None and self.outlier_percentile >= percentile
+
 
 @dataclass(frozen=True, eq=False)
 class Centers:
@@ -79,10 +82,12 @@ class Centers:
     def labels(
         self, vectors: Floats, rows: Sequence[int | None], why_percentile: float = WHY_PERCENTILE
     ) -> list[Label]:
+        """They say why from the 99th percentile up, or from `why_percentile` if that is lower."""
         ids, distances, scores = self.assign(vectors)
         if self.calibration:
             ranks = self.calibration.rank(scores)
-            percentiles, unusual = ranks.tolist(), np.flatnonzero(ranks >= why_percentile)
+            percentiles = ranks.tolist()
+            unusual = np.flatnonzero(ranks >= min(why_percentile, WHY_PERCENTILE))
         else:
             percentiles, unusual = [None] * len(scores), np.flatnonzero(scores >= _WHY_SCORE)
         whys: list[tuple[Cause, ...] | None] = [None] * len(scores)

@@ -163,6 +163,20 @@ groups:
           summary: Summaries of {{ $labels.pipeline }} cover some records more than once.
           description: Find what replayed its summaries, then start over under a new name.
 
+      # The margin of 20 keeps chance from raising it on a slow stream.
+      - alert: KsharpOutliers
+        expr: |
+          sum by (namespace, pipeline) (increase(ksharp_outliers_total{pipeline=~".+"}[5m]))
+          > 20 + 5 * sum by (namespace, pipeline) (
+            increase(ksharp_expected_outliers_total{pipeline=~".+"}[5m])
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} has over five times its usual share of outliers."
+          description: The `why` of their labels names the fields that differ.
+
+      # On heavy tails one record can move the cost, so the fit must have been poor as well.
       - alert: KsharpCostJump
         expr: |
           max by (namespace, pipeline, model) (
@@ -173,11 +187,14 @@ groups:
               ksharp_result_cost_bound{pipeline=~".+"} / (ksharp_result_weight{pipeline=~".+"} > 0)
             )[1h:1m] offset 30m
           )
+          and max by (namespace, pipeline, model) (
+            max_over_time(ksharp_result_fit_ratio{pipeline=~".+"}[1h])
+          ) > 2
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The cost per vector of {{ $labels.pipeline }}, model {{ $labels.model }}, has jumped.
-          description: Look for outliers, a change of units or a new embedding model upstream.
+          description: Look for a flood, a change of units or a new embedding model upstream.
 
       # An idle model keeps its last ratio, so only fresh results count.
       - alert: KsharpDrift
