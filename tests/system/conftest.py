@@ -8,6 +8,8 @@ import pytest
 from tests.system.chart import Chart
 
 _PACKAGES = {
+    "buildah": "Debian's buildah",
+    "debootstrap": "Debian's debootstrap",
     "chromium": "Debian's chromium",
     "kcat": "Debian's kcat",
     "prometheus": "Debian's prometheus",
