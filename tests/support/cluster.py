@@ -12,7 +12,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tests.support.clients import QUIET, Kafka
-from tests.support.java import java_command
+from tests.support.java import KAFKA_VERSION, java_command
 from tests.support.waiting import wait_until
 
 _CLUSTER_ID = "a3NoYXJwLXRlc3QtY2x1cw"
@@ -26,6 +26,8 @@ class Extras:
     settings: dict = field(default_factory=dict)
     format_arguments: tuple = ()
     java_properties: tuple = ()
+    version: str = KAFKA_VERSION
+    classes: Path | None = None  # a folder of plugins
 
 
 def free_port():
@@ -89,8 +91,13 @@ class Node:
         if self._process.wait():
             raise RuntimeError(f"Kafka could not format its storage:\n{self.log_path.read_text()}")
 
-    def start(self):
-        self._launch("kafka.Kafka", self._properties)
+    def start(self, overrides=()):
+        """Each override is `key=value`."""
+        self._launch("kafka.Kafka", self._properties, *(f"--override={one}" for one in overrides))
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
 
     def kill(self):
         if self._process is not None:
@@ -98,7 +105,14 @@ class Node:
             self._process.wait()
 
     def _launch(self, main_class, *arguments):
-        command = java_command(main_class, *arguments, properties=self._extras.java_properties)
+        extras = self._extras
+        command = java_command(
+            main_class,
+            *arguments,
+            properties=extras.java_properties,
+            version=extras.version,
+            classes=extras.classes,
+        )
         with self.log_path.open("a") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
 

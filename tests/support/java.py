@@ -20,22 +20,34 @@ class NoKafkaError(Exception):
     """This machine cannot run the cluster asked for. The message says what to install."""
 
 
-def java_command(main_class, *arguments, properties=()):
-    """The command line for one of Kafka's classes, with system properties as `key=value`."""
+def java_command(main_class, *arguments, properties=(), version=KAFKA_VERSION, classes=None):
+    """The command line for one of Kafka's classes, with system properties as `key=value`.
+
+    `classes` is a folder of further classes, such as a broker's plugins.
+    """
+    path = f"{kafka_jars(version)}/*" + (f":{classes}" if classes else "")
     defines = ["org.slf4j.simpleLogger.defaultLogLevel=warn", "java.net.preferIPv4Stack=true"]
     return [
         "java",
         *_QUICK_FLAGS,
         *(f"-D{define}" for define in [*defines, *properties]),
-        *("-cp", f"{kafka_jars()}/*", main_class),
+        *("-cp", path, main_class),
         *map(str, arguments),
     ]
 
 
-def kafka_jars():
+def compile_plugin(source, folder, version=KAFKA_VERSION):
+    """The folder, with the classes of one Java file in it."""
+    path = ":".join(map(str, kafka_jars(version).iterdir()))
+    options = ["-proc:none", "-cp", path, "-d", folder, source]
+    subprocess.run(["java", "-m", "jdk.compiler/com.sun.tools.javac.Main", *options], check=True)
+    return folder
+
+
+def kafka_jars(version=KAFKA_VERSION):
     """The folder of jars. The first call fetches them, and any parallel call waits for it."""
     digest = hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]
-    jars = _CACHE / f"kafka-{KAFKA_VERSION}-{digest}"
+    jars = _CACHE / f"kafka-{version}-{digest}"
     if not shutil.which("java") or not (jars.exists() or shutil.which("mvn")):
         raise NoKafkaError(
             "This needs Apache Kafka. Install Java 17 or later and Maven (Debian: apt-get install "
@@ -47,6 +59,7 @@ def kafka_jars():
         if not jars.exists():
             partial = jars.with_name(f"{jars.name}-partial")
             maven = ["mvn", "--quiet", "--batch-mode", "--file", _POM, _COPY_GOAL]
-            subprocess.run([*maven, f"-DoutputDirectory={partial}"], check=True)
+            defines = [f"-Dkafka.version={version}", f"-DoutputDirectory={partial}"]
+            subprocess.run([*maven, *defines], check=True)
             partial.rename(jars)
     return jars
