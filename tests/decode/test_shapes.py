@@ -126,6 +126,19 @@ def test_deletes_and_unchanged_columns_are_skipped(format_name, write):
 
 
 @pytest.mark.parametrize(("format_name", "write"), WRITERS)
+def test_a_null_vector_is_skipped_in_an_update_only(format_name, write):
+    shapes = {
+        "after.embedding": lambda operation: (
+            debezium(operation, 0) | {"after": {"embedding": None}}
+        ),
+        "embedding": lambda operation: {"embedding": None, "__op": operation},
+    }
+    for field, event in shapes.items():
+        decoded = decode([write(event(one)) for one in "uc"], format=format_name, field=field)
+        assert (decoded.skipped, [reject.index for reject in decoded.rejects]) == ([0], [1])
+
+
+@pytest.mark.parametrize(("format_name", "write"), WRITERS)
 def test_a_flattened_delete_is_not_counted_again(format_name, write):
     values = [write({"v": VECTOR, "__deleted": flag}) for flag in ("true", "false", True)]
     decoded = decode(values, format=format_name, field="v")

@@ -42,6 +42,13 @@ class Path:
         """Like `find`, but it returns a Reject in place of raising anything."""
         return self._or_reject(self.find, document)
 
+    def in_update(self, document: Any) -> bool:
+        """Whether the value, which must exist, is in Debezium's update or its flattened form."""
+        row = self.steps[:-1]
+        outer, name = (row[:-1], "op") if row[-1:] == ["after"] else (row, "__op")
+        operation = self._or_reject(self._follow, document, [*outer, name])
+        return type(operation) is str and operation == "u"
+
     def _or_reject(self, look: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return look(*arguments)

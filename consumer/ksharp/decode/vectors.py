@@ -81,6 +81,9 @@ class VectorReader:
         value = self._path.find(document)
         if self._path.steps and _is_unchanged(value):
             raise Skip
+        # For pgvector, Debezium has no such placeholder.
+        if value is None and self._path.in_update(document):
+            raise Skip
         value = unwrap(value)
         if self._path.spreads or is_matrix(value):
             return self._from_rows(value)
