@@ -2,17 +2,24 @@
 
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import simdjson
 
 from ksharp.core.admit import Rows
 from ksharp.core.rejects import Reject
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES, too_deep, too_many
 from ksharp.runtime.records import Record
+
+# pysimdjson, which reads an array of numbers without making an object of each, has no newer wheels.
+_HAS_SIMDJSON = sys.version_info < (3, 14)
+if _HAS_SIMDJSON:
+    import simdjson
+else:
+    import orjson
 
 # simdjson reserves 14 times the size of its largest input, and keeps it.
 _SIMD_BYTES = 2 * 2**20
@@ -23,13 +30,13 @@ class JsonSyntax:
     """Not for use on two threads at once: it reuses the parser's buffers."""
 
     def __init__(self) -> None:
-        self._parser = simdjson.Parser(_SIMD_BYTES)
+        self._parser = simdjson.Parser(_SIMD_BYTES) if _HAS_SIMDJSON else None
 
     def parse(self, value: bytes) -> Any:
         if len(value) > MAX_RECORD_ROWS:
             _check_counts(value)
         try:
-            return self._parser.parse(value, True)
+            return self._parser.parse(value, True) if self._parser else orjson.loads(value)
         except (ValueError, RuntimeError):
             return _parse_leniently(value)
 
@@ -73,14 +80,17 @@ def _parse_leniently(value: bytes) -> Any:
 
 class JsonFormat:
     def __init__(self, dim: int) -> None:
-        self.syntax = JsonSyntax()
+        self._json = JsonSyntax()
+        self.syntax = self._json if _HAS_SIMDJSON else None
         self._dim = dim
-        self._parser: Any = simdjson.Parser(_SIMD_BYTES)
+        self._parser: Any = simdjson.Parser(_SIMD_BYTES) if _HAS_SIMDJSON else None
 
     def parse(self, value: bytes, record: Record) -> Any:
-        return self.syntax.parse(value)
+        return self._json.parse(value)
 
     def plain(self, values: Sequence[bytes]) -> list[Rows]:
+        if not _HAS_SIMDJSON:
+            return []
         by_size: defaultdict[int, dict[int, Any]] = defaultdict(dict)
         for member, value in enumerate(values):
             try:
