@@ -18,6 +18,7 @@ from tests.support.records import NOW_MS, decode, decoder, reasons, record
 from tests.support.registry import serve_registry
 from tests.support.registry_writers import (
     AVRO_EVENT,
+    PROTO_TEXTS,
     Reading,
     write_avro,
     write_event,
@@ -124,6 +125,18 @@ def test_a_nested_protobuf_message_with_imports(registry, in_header):
     # Protobuf leaves a zero out of the bytes.
     decoded = read(registry, records[:1], "protobuf", dim=3, fields=("cpu", "bytes", "gauges.a"))
     assert decoded.points.vectors.tolist() == [[0, 2**40, 0.5]]
+
+
+def test_a_registry_that_serves_protobuf_only_as_text(registry):
+    reading = write_protobuf(registry, Reading(rows=[{"values": VECTOR}], at=MOMENT))
+    registry.serve_as_text(PROTO_TEXTS)
+    broken = {"schema": 'import "setup.proto"; message {', "schemaType": "PROTOBUF"}
+    unusable = b"\0" + registry.register("broken", broken)["id"].to_bytes(4) + b"\0"
+
+    decoded = read(registry, [reading, unusable], "protobuf", field="rows.*.values", **TIMED)
+
+    assert (decoded.points.vectors.tolist(), reasons(decoded)) == ([VECTOR], ["malformed"])
+    assert decoded.points.times_ms.tolist() == [MOMENT.timestamp() * 1000]
 
 
 @pytest.mark.parametrize("has_guids", [True, False])

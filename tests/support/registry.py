@@ -20,6 +20,13 @@ class Registry:
         self.credentials = None  # "user:password", if it is to ask for them
         self.failure = None  # a status to give every request, or "hang up"
         self.has_guids = True
+        self.compiles = True  # whether it heeds format=serialized
+
+    def serve_as_text(self, texts):
+        """Act as a registry that keeps only Protobuf's source. `texts` are by subject."""
+        self.compiles = False
+        for known in self.schemas:
+            known["schema"] = texts.get(known["subject"], known["schema"])
 
     def register(self, subject, entry):
         """The entry, with its id, GUID and version."""
@@ -55,7 +62,8 @@ class Registry:
     def _find(self, form, **wanted):
         for known in self.schemas:
             if wanted.items() <= known.items():
-                if known.get("schemaType") == "PROTOBUF" and form != ["serialized"]:
+                protobuf = known.get("schemaType") == "PROTOBUF"
+                if protobuf and self.compiles and form != ["serialized"]:
                     return 200, {**known, "schema": 'syntax = "proto3";'}
                 return 200, known
         return _NO_SCHEMA

@@ -54,6 +54,25 @@ message_type {
   }
 }
 """
+# The same two files as source, by subject.
+PROTO_TEXTS = {
+    "vector.proto": """
+        syntax = "proto3";
+        package shop;
+        message Vector { repeated double values = 1; }
+    """,
+    "vectors-value": """
+        syntax = "proto3";
+        package shop;
+        import "vector.proto";
+        import "confluent/meta.proto";
+        import "google/protobuf/timestamp.proto";  // and not "nowhere.proto"
+        message Event { repeated float embedding = 1 [(confluent.field_meta) = {doc: "x"}]; }
+        message Outer {
+          message Reading { repeated Vector rows = 1; google.protobuf.Timestamp at = 2; }
+        }
+    """,
+}
 
 
 def _message_classes():

@@ -71,7 +71,7 @@ class Format(Protocol):
 @dataclass(frozen=True)
 class Schema:
     kind: str  # AVRO, PROTOBUF or JSON
-    text: str  # for Protobuf, a serialized file descriptor in base64
+    text: str  # for Protobuf, a serialized file descriptor in base64, or else its source
     imports: Sequence[tuple[str, str]] = ()  # name and text, each after those that it needs
 
 

@@ -1,7 +1,9 @@
 """Protobuf payloads to plain values."""
 
 import base64
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -10,22 +12,28 @@ from google.protobuf.message import DecodeError
 
 from ksharp.core.rejects import Reject
 from ksharp.decode.ports import Schema
+from ksharp.decode.protoc import compile_text
 from ksharp.decode.registry_format import Frame, Reader
 
 # Room for the list of positions that names a message, however deeply it is declared.
 _INDEX_BYTES = 128
+_FILE_NAME = re.compile(r"[\w/.-]{1,200}\.proto")
 
 
 def protobuf_reader(schema: Schema) -> Reader:
     pool = descriptor_pool.DescriptorPool()
+    files: dict[str, Any] = {}  # by name, each after those that it imports
     try:
         for name, text in (*schema.imports, ("ksharp/record.proto", schema.text)):
-            proto = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
+            proto = _descriptor(text, files)
             proto.name = name
-            file = _add(pool, proto)
+            _add_imports(proto.dependency, files)
+            files[name] = proto
+        for one in files.values():
+            pool.AddSerializedFile(one.SerializeToString())
     except (DecodeError, KeyError, TypeError, ValueError) as error:
         raise Reject("malformed", f"expected a Protobuf schema, found {error!r:.200}") from None
-    classes = dict(_message_classes(pool, proto.message_type, file.package, ()))
+    classes = dict(_message_classes(pool, proto.message_type, proto.package, ()))
 
     def read(frame: Frame) -> Any:
         try:
@@ -40,15 +48,23 @@ def protobuf_reader(schema: Schema) -> Reader:
     return read
 
 
-def _add(pool: Any, proto: Any) -> Any:
+def _descriptor(text: str, files: dict[str, Any]) -> Any:
+    if not {";", "{"} & set(text):  # which base64 lacks
+        return descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
+    for name in _FILE_NAME.findall(text):
+        with suppress(KeyError):  # it may stand in a comment
+            _add_imports([name], files)
+    return compile_text(text, files.values())
+
+
+def _add_imports(names: Iterable[str], files: dict[str, Any]) -> None:
     """A registry does not hold the well-known files. The libraries bring those."""
-    for name in proto.dependency:
-        try:
-            pool.FindFileByName(name)
-        except KeyError:
+    for name in names:
+        if name not in files:
             known = descriptor_pool.Default().FindFileByName(name).serialized_pb
-            _add(pool, descriptor_pb2.FileDescriptorProto.FromString(known))
-    return pool.AddSerializedFile(proto.SerializeToString())
+            proto = descriptor_pb2.FileDescriptorProto.FromString(known)
+            _add_imports(proto.dependency, files)
+            files[name] = proto
 
 
 def _message_classes(

@@ -47,7 +47,7 @@ class SchemaRegistry:
 
     def _fetch(self, schema_id: int | str) -> Schema:
         found = self._get(schema_id, None)
-        # Protobuf's text would need a compiler, so ask again for the compiled form.
+        # Protobuf's text is slow to compile, so ask again for the compiled form.
         form = "serialized" if found.schema_type == "PROTOBUF" else None
         if form:
             found = self._get(schema_id, form)
