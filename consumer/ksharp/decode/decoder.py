@@ -17,10 +17,11 @@ from ksharp.decode.nested import KeepFields, read_nested, unread
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.rejects import Skip, too_many
+from ksharp.decode.row_guard import RowGuard
 from ksharp.decode.vectors import VectorReader
 from ksharp.decode.where import Condition, skipping
 from ksharp.limits import MAX_RECORD_BYTES
-from ksharp.runtime.records import Record
+from ksharp.runtime.records import UNREADABLE_HEADER, Record, last_header
 
 _SUSPECTS: dict[RejectReason, str] = {
     "missing_field": "--field or --fields",
@@ -46,6 +47,7 @@ class BatchDecoder:
     columns: dict[str, Column]  # by their names in `Rows.values`
     clock: EventClock
     where: Sequence[Condition] = ()
+    guard: RowGuard | None = None
 
     def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
         # Arbitrary bytes hold signalling NaNs, and a cast warns of those.
@@ -63,7 +65,7 @@ class BatchDecoder:
             for one in self.where
             if not one.in_value
             for index, record in enumerate(records)
-            if not one.holds(record)
+            if not one.holds(record) and not _unreadable(record)
         }
 
         def keep_fields(index: int, document: Any) -> None:
@@ -82,7 +84,8 @@ class BatchDecoder:
         for name, column in self.columns.items():
             found = fields[column] if isinstance(column, Path) else list(map(column, records))
             batch.values[name] = by_row(found, batch)
-        return skipping(batch, others) if others else batch
+        batch = skipping(batch, others) if others else batch
+        return self.guard.check(batch) if self.guard else batch
 
     def written_vectors(self, records: Sequence[Record]) -> list[Any]:
         """What the settings lead to in each record, of whatever dimension and spelling."""
@@ -115,10 +118,18 @@ class BatchDecoder:
         if value is None:
             raise Skip
         if not value:
-            raise Reject("malformed", "expected a vector, found an empty value")
+            raise _unreadable(record) or Reject(
+                "malformed", "expected a vector, found an empty value"
+            )
         if len(value) > MAX_RECORD_BYTES:
             raise too_many("bytes", MAX_RECORD_BYTES, len(value))
         return self.form.parse(value, record)
+
+
+def _unreadable(record: Record) -> Reject | None:
+    """For a record that stands for one which the Kafka client could not unpack."""
+    detail = record.value() == b"" and last_header(record, UNREADABLE_HEADER)
+    return Reject("too_large", detail.decode(errors="replace")) if detail else None
 
 
 def _interleaved(fast: list[Rows], general: Rows) -> Rows:

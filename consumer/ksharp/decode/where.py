@@ -48,6 +48,11 @@ class Condition:
 
 def skipping(batch: Rows, records: Collection[int]) -> Rows:
     """The batch with these records counted as skipped, and neither read nor rejected."""
+    return replace(without(batch, records), skipped=sorted({*batch.skipped, *records}))
+
+
+def without(batch: Rows, records: Collection[int]) -> Rows:
+    """The batch less these records' vectors and rejects."""
     kept = ~np.isin(batch.indices, list(records))
     return replace(
         batch,
@@ -56,5 +61,4 @@ def skipping(batch: Rows, records: Collection[int]) -> Rows:
         rows=batch.rows[kept],
         values={name: values[kept] for name, values in batch.values.items()},
         rejects=[reject for reject in batch.rejects if reject.index not in records],
-        skipped=sorted({*batch.skipped, *records}),
     )

@@ -10,6 +10,7 @@ from ksharp.decode.packed import RawFormat
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import JsonSchemaFormat, RegistryFormat
+from ksharp.decode.row_guard import RowGuard
 from ksharp.decode.spellings import DTYPES
 from ksharp.decode.vectors import VectorReader
 from ksharp.decode.where import Condition
@@ -30,11 +31,14 @@ def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
             "A setting that names a field needs the vector in a field too. Set --field or --fields."
         )
     dtype = DTYPES[input.dtype] if input.dtype else None
-    reader = VectorReader(dim, Path(input.field), _fields(input, dim), dtype)
+    path = Path(input.field)
+    reader = VectorReader(dim, path, _fields(input, dim), dtype)
+    shapeless = input.dtype and not (path.spreads or input.fields)
+    guard = RowGuard(dim, input.rows_per_record) if shapeless or input.rows_per_record else None
     skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
     clock = EventClock(skew_ms=skew_ms, unit=input.time_unit if input.time_field else "ms")
     return BatchDecoder(
-        input.format, _format(input, dim), reader, spec.space, columns, clock, where
+        input.format, _format(input, dim), reader, spec.space, columns, clock, where, guard
     )
 
 

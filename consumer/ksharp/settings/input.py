@@ -39,6 +39,12 @@ class InputSettings:
         None,
         default_text="float32le for base64",
     )
+    rows_per_record: int | None = setting(
+        "Most vectors in a record. Give it if raw records hold 2 to 8.",
+        click.IntRange(min=1),
+        None,
+        default_text="judged from the records",
+    )
     where: tuple[str, ...] = setting(
         "Take only records with FIELD=VALUE or header:NAME=VALUE, and skip the rest. Repeatable.",
         _Condition(),

@@ -1,0 +1,66 @@
+"""Records that once stopped a stream, or were counted as something that they are not."""
+
+import time
+
+import numpy as np
+import pytest
+
+from ksharp.topics.vectors import pack_vectors
+
+ONE_BATCH = {"message.max.bytes": 10**9, "batch.size": 10**9, "linger.ms": 5000}
+
+
+def test_a_batch_that_cannot_be_unpacked_is_rejected_and_the_stream_goes_on(pipeline):
+    kafka, topic = pipeline.kafka, pipeline.topic
+    pipeline.send(10, partition=0)
+    batch = [*pack_vectors(pipeline.vectors(4)), bytes(110 * 10**6)]
+    kafka.produce(topic, batch, partition=0, config=ONE_BATCH | {"compression.type": "zstd"})
+    pipeline.send(20)
+
+    pipeline.start("run")
+    labeller = pipeline.start("label")
+
+    pipeline.await_document(count=30, rejected=5, gap_offsets=0)
+    rejects = pipeline.rejects()
+    assert [int(reject["offset"]) for reject in rejects] == [*range(10, 15)]
+    assert {reject["reason"] for reject in rejects} == {"too_large"}
+    assert rejects[0]["detail"].endswith("offsets 10 to 14")
+    labeller.wait_until(lambda: len(pipeline.labels()) == 35, "a label for each record")
+
+
+def test_a_record_past_the_limit_is_rejected_under_each_codec(new_pipeline):
+    pipeline = new_pipeline(partitions=1)
+    for codec in "gzip", "snappy", "lz4", "zstd":
+        config = ONE_BATCH | {"compression.type": codec}
+        pipeline.kafka.produce(pipeline.topic, [bytes(17 * 2**20)], config=config)
+        pipeline.send(3, config=config)
+
+    pipeline.start("run")
+
+    pipeline.await_document(count=12, rejected=4)
+    assert [reject["reason"] for reject in pipeline.rejects()] == ["too_large"] * 4
+
+
+@pytest.mark.parametrize("forgetting", ["--half-life", "--window"])
+def test_timestamps_in_seconds_are_rejected(new_pipeline, forgetting):
+    pipeline = new_pipeline(forgetting, "1h")
+    pipeline.send(6, timestamp=int(time.time()))
+    pipeline.send(30)
+
+    pipeline.start("run")
+
+    pipeline.await_document(count=30, rejected=6)
+    assert {reject["reason"] for reject in pipeline.rejects()} == {"bad_time"}
+
+
+def test_raw_records_of_twice_the_dimension_are_rejected(new_pipeline):
+    pipeline = new_pipeline("--format", "raw", "--dtype", "float32le", dim=384, partitions=1)
+    vectors = pipeline.vectors(30).astype("<f4")
+    service = pipeline.start("run")
+    pipeline.kafka.produce(pipeline.topic, map(np.ndarray.tobytes, vectors))
+    pipeline.await_document(count=30)
+
+    pipeline.kafka.produce(pipeline.topic, map(np.ndarray.tobytes, vectors.reshape(-1, 768)))
+
+    pipeline.await_document(count=30, rejected=15)
+    assert "wrong_dimension" in service.log
