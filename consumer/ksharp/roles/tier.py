@@ -1,12 +1,13 @@
 """A worker of a later tier: summaries in, smaller summaries out."""
 
-from dataclasses import dataclass
+from collections import Counter
 from functools import partial
 
 from ksharp.core.reduce.pieces import Piece, condense
 from ksharp.core.sample.chunks import Samples, condense_samples
 from ksharp.roles.claims import check_settings
 from ksharp.roles.cursor import Cursor, Reading
+from ksharp.roles.guides import CentersFeed, KnownGuides
 from ksharp.roles.outlet import Outlet, Skips, cut_rng, read_summary, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.roles.worker import WorkerPlan
@@ -31,12 +32,14 @@ class Tier:
         self._cursor = cursor
         self._outlet = outlet
         self._skips = skips
+        self._guides = KnownGuides(plan.spec.space, plan.params)
         self._start_afresh()
 
     def room(self) -> int:
         return _BATCH_RECORDS
 
     def accept(self, batch: Batch, now: Now) -> None:
+        self._guides.learn(batch.side)
         for record in batch.records:
             message = read_summary(record, self._plan.spec, self._skips, self._tier)
             self._pending.records["accepted" if message else "skipped"] += 1
@@ -44,7 +47,8 @@ class Tier:
                 self._tally += Tally(skipped_summaries=1)
                 continue
             self._pieces += message.pieces
-            self._cells += sum(len(piece.summary) for piece in message.pieces)
+            for piece in message.pieces:
+                self._cells[piece.model] += len(piece.summary)
             self._samples += message.samples
             self._sample_rows += sum(len(sample) for _, sample in message.samples)
             self._tally += message.tally
@@ -52,7 +56,7 @@ class Tier:
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
-        rows = max(self._cells, self._sample_rows)
+        rows = max(self._cells.total(), self._sample_rows)
         full = rows >= FAN_IN * self._plan.params.cells or len(self._ranges) >= _MAX_RANGES
         return full or self._cursor.due(now, self._plan.flush_interval_s, closing)
 
@@ -61,7 +65,8 @@ class Tier:
         cut = self._cursor.cut()
         rng = cut_rng(plan.seed, cut)
         pending.vectors, pending.records["missed"] = self._tally.accepted, cut.missed
-        pieces = condense(self._pieces, plan.spec, plan.params, rng)
+        guides = self._guides.guides_for(self._cells)
+        pieces = condense(self._pieces, plan.spec, plan.params, rng, guides)
         tally = self._tally + Tally(missed_summary_offsets=cut.missed)
         samples = condense_samples(self._samples, plan.spec.forgetting, plan.params, rng)
         message = SummaryMessage(pieces, tally, self._ranges, samples)
@@ -75,23 +80,27 @@ class Tier:
         self._ranges: list[tuple[int, int, int]] = []
         self._tally = Tally()
         self._pending = Pending()
-        self._cells = self._sample_rows = 0
+        self._cells: Counter[str] = Counter()  # by model
+        self._sample_rows = 0
 
 
-@dataclass(frozen=True)
 class TierJob:
-    reading: Reading
-    plan: WorkerPlan
-    tier: int
-    output: str
+    def __init__(self, reading: Reading, plan: WorkerPlan, tier: int, output: str) -> None:
+        self._reading = reading
+        self._plan = plan
+        self._tier = tier
+        self._output = output
+        self._centers = CentersFeed(reading.store, reading.names.centers)
 
     def restore(self, partitions: frozenset[int]) -> Restored:
-        cursor, progress = self.reading.restore(partitions)
-        check_settings(progress, self.reading.names, self.plan.spec.by_setting())
-        outlet = Outlet.of(self.reading.store, self.output)
-        worker = Tier(self.plan, self.tier, cursor, outlet, progress.skips)
-        trim = partial(self.reading.store.trim, self.reading.topic)
-        return Restored(worker, dict(cursor.positions), after_commit=trim)
+        cursor, progress = self._reading.restore(partitions)
+        check_settings(progress, self._reading.names, self._plan.spec.by_setting())
+        outlet = Outlet.of(self._reading.store, self._output)
+        worker = Tier(self._plan, self._tier, cursor, outlet, progress.skips)
+        trim = partial(self._reading.store.trim, self._reading.topic)
+        self._centers.retry()
+        return Restored(worker, dict(cursor.positions), self._centers, after_commit=trim)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
-        self.reading.verify()
+        self._reading.verify()
+        self._centers.retry()

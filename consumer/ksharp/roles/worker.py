@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ksharp.core.admit import Admitted
+from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
+from ksharp.core.points import Points
 from ksharp.core.reduce.chunker import PointBuffer
-from ksharp.core.reduce.pieces import summarize
+from ksharp.core.reduce.pieces import Piece, summarize
 from ksharp.core.rejects import Reject
 from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.spec import Spec
@@ -19,6 +21,7 @@ from ksharp.errors import KsharpError
 from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, newest_records, positions_after
 from ksharp.roles.claims import check_settings, pin_settings, release_settings
 from ksharp.roles.cursor import Cursor, Reading
+from ksharp.roles.guides import CentersFeed, KnownGuides
 from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
@@ -56,6 +59,7 @@ class Worker:
         self._sizer = BatchSizer(dim, chunk_size)
         # The record that fills a chunk may hold more rows than there is room for.
         self._chunk = PointBuffer(chunk_size + BATCH_VALUES // dim, dim)
+        self._guides = KnownGuides(plan.spec.space, plan.params)
         self._pending = Pending()
         self._rejected_rows = 0
         self._vectors_done = 0
@@ -65,6 +69,7 @@ class Worker:
         return self._sizer.records
 
     def accept(self, batch: Batch, now: Now) -> None:
+        self._guides.learn(batch.side)
         if not batch.records:
             self._cursor.advance(batch.positions, now)
             return
@@ -79,10 +84,9 @@ class Worker:
         plan, pending = self._plan, self._pending
         cut = self._cursor.cut()
         rng = cut_rng(plan.seed, cut)
-        params = plan.params.for_chunk(self._vectors_done // plan.params.chunk_size)
         chunk = self._chunk.points()
-        pieces = summarize(chunk, plan.spec, params, rng)
-        samples = draw_samples(chunk, params, rng)
+        pieces = self._summarize(chunk, rng)
+        samples = draw_samples(chunk, plan.params, rng)
         pending.vectors, pending.records["missed"] = self._chunk.rows, cut.missed
         tally = Tally(pending.vectors, self._rejected_rows, pending.records["skipped"], cut.missed)
         summary = summary_outputs(
@@ -96,6 +100,17 @@ class Worker:
             self._fill(*self._left_over, now)
         outputs = [*summary, *pending.outputs, *cut.outputs]
         return Checkpoint(outputs, cut.offsets, pending.report())
+
+    def _summarize(self, chunk: Points, rng: Rng) -> list[Piece]:
+        spec, params, known = self._plan.spec, self._plan.params, self._guides
+        guides = known.guides_for({name: len(rows) for name, rows in chunk.rows_by_model().items()})
+        index = max(self._vectors_done, known.merged_vectors) // params.chunk_size
+        pieces = summarize(chunk, spec, params.for_chunk(index), rng, guides)
+        # After 1, 2, 4 and so on earlier chunks, which makes these solves a vanishing share.
+        earlier = self._vectors_done // params.chunk_size
+        if len(chunk) >= params.chunk_size and earlier.bit_count() == 1:
+            known.stand_in(pieces, rng)
+        return pieces
 
     def _fill(self, batch: Batch, admitted: Admitted, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
@@ -142,6 +157,7 @@ class WorkerJob:
         self._plan = plan
         self._decoder = decoder
         self._output = output
+        self._centers = CentersFeed(reading.store, reading.names.centers)
         self._proven = False  # some vector has been read under the pinned settings
 
     def restore(self, partitions: frozenset[int]) -> Restored:
@@ -156,10 +172,13 @@ class WorkerJob:
             if len(newest.points) > len(newest.rejects):
                 self._pin()
         outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
-        return Restored(Worker(self._plan, self._decoder, cursor, *outlets), dict(cursor.positions))
+        worker = Worker(self._plan, self._decoder, cursor, *outlets)
+        self._centers.retry()
+        return Restored(worker, dict(cursor.positions), self._centers)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         origin = self._reading.verify()
+        self._centers.retry()
         if checkpoint and not self._proven:
             self._prove(checkpoint.report, origin.starts)
 
