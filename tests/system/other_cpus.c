@@ -30,7 +30,8 @@ static double direct(const float *row, const double *center, int64_t dim) {
 }
 
 /* How many answers are wrong. With `signs` the products are as large as they can be. */
-static int check(Build build, int64_t count, int64_t dim, int narrow, int signs, float tolerance) {
+static int check(Build build, int64_t count, int64_t dim, int narrow, int signs, float tolerance,
+                 int64_t places) {
     int64_t slots = round_up(count, PANEL), words = narrow ? (dim + 3) / 4 : dim;
     double *centers = lines(8 * count * dim), *origin = calloc(dim, 8), distances[ROWS * PLACES];
     float *points = lines(4 * ROWS * dim), *terms = lines(16 * slots);
@@ -41,27 +42,27 @@ static int check(Build build, int64_t count, int64_t dim, int narrow, int signs,
         points[i] = signs ? (i / dim % 2 ? 2 : -2) * centers[i % (count * dim)] : noise();
     for (int64_t slot = 0; slot < slots; slot++) members[slot] = slot < count ? slot : count;
 
-    Packed packed = {{(char *)centers, dim, 1}, count, slots, words, members,
+    Packed packed = {{(char *)centers, dim, 1}, {0}, count, slots, words, members,
                      lines(4 * slots * words), terms, terms + slots, terms + 2 * slots,
                      terms + 3 * slots};
     Rank job = {.points = {(char *)points, dim, 0}, .packed = packed, .size = ROWS,
-                .places = PLACES, .lists = 1, .starts = starts, .tolerance = tolerance, .unit = 1,
+                .places = places, .starts = starts, .tolerance = tolerance, .unit = 1,
                 .labels = labels, .distances = distances, .byte_dots = build.byte_dots};
     Frame frame = make_frame(origin, 1, dim);
-    make_room(&job, slots);
+    begin_job(&job, slots);
     build.loops->pack(&packed, &frame);
     build.loops->rank(&job, &frame);
 
     int wrong = 0;
-    for (int64_t i = 0; i < ROWS * PLACES; i++) {
-        const float *row = points + i / PLACES * dim;
+    for (int64_t i = 0; i < ROWS * places; i++) {
+        const float *row = points + i / places * dim;
         double own = direct(row, centers + labels[i] * dim, dim), slack = tolerance + 1e-12;
         int64_t nearer = 0;
         for (int64_t c = 0; c < count; c++)
             nearer += direct(row, centers + c * dim, dim) < own * (1 - slack);
-        wrong += nearer > i % PLACES || !(fabs(distances[i] - own) <= slack * own);
+        wrong += nearer > i % places || !(fabs(distances[i] - own) <= slack * own);
     }
-    return wrong + (labels[0] == labels[1]);
+    return wrong + (places > 1 && labels[0] == labels[1]);
 }
 
 int main(void) {
@@ -74,8 +75,10 @@ int main(void) {
     for (int shape = 0; shape < 5; shape++)
         for (int narrow = 0; narrow <= (build.byte_dots != NULL); narrow++) {
             int64_t count = shapes[shape][0], dim = shapes[shape][1];
-            wrong += check(build, count, dim, narrow, 0, 0) + check(build, count, dim, narrow, 1, 0);
-            wrong += check(build, count, dim, narrow, 0, 0.02f);
+            for (int places = 1; places <= PLACES; places++)
+                wrong += check(build, count, dim, narrow, 0, 0, places) +
+                         check(build, count, dim, narrow, 1, 0, places) +
+                         check(build, count, dim, narrow, 0, 0.02f, places);
         }
     printf("%s, %d wrong\n", build.name, wrong);
     return 0;

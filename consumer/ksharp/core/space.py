@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Floats
+from ksharp.core.kernels.loops import unit
 from ksharp.core.rejects import Reject
 from ksharp.limits import MAX_MAGNITUDE
 
@@ -40,7 +41,7 @@ class Space:
         rejects = self._rejects(rows)
         if rejects:
             rows = np.delete(rows, list(rejects), axis=0)
-        return (_unit(rows) if self.metric == "cosine" else rows), rejects
+        return (unit(rows) if self.metric == "cosine" else rows), rejects
 
     def original_units(self, centers: Float64s) -> Float64s:
         """Undo the scales, for centers that are shown to users."""
@@ -56,7 +57,8 @@ class Space:
             for row in np.flatnonzero(~(largest <= MAX_MAGNITUDE)).tolist():
                 rejects[row] = _TOO_LARGE if np.isfinite(largest[row]) else _NOT_FINITE
         if self.metric == "cosine":
-            rejects.update(dict.fromkeys(np.flatnonzero(~rows.any(axis=1)).tolist(), _ZERO))
+            suspects = np.flatnonzero(rows[:, 0] == 0)
+            rejects.update(dict.fromkeys(suspects[~rows[suspects].any(axis=1)].tolist(), _ZERO))
         return dict(sorted(rejects.items()))
 
 
@@ -64,10 +66,3 @@ def dimension_names(dim: int, columns: Sequence[str]) -> list[str]:
     """The columns' own names, where each dimension had one. Otherwise x1, x2 and so on."""
     names = columns if len(columns) == dim else map(str, range(1, dim + 1))
     return [f"x{name}" if name.isdecimal() else name for name in names]
-
-
-def _unit(rows: Floats) -> Floats:
-    # Dividing by the largest value first keeps the squares of tiny vectors from underflowing.
-    unit: Floats = rows / np.abs(rows).max(axis=1, keepdims=True)
-    unit /= np.sqrt(np.einsum("ij,ij->i", unit, unit, dtype=np.float64))[:, None]
-    return unit

@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.kernels.loops import Nearest, as_float64, as_points, close_gaps, join_points
-from ksharp.core.kernels.packed import PackedCenters
+from ksharp.core.kernels.loops import Nearest, as_float64, close_gaps, join_points
+from ksharp.core.kernels.packed import Lists, PackedCenters
 
 # An estimate stands for a distance if it is this good at worst. Less means more measuring.
 _TOLERANCE = 0.02
+_ROUTE_TOLERANCE = 0.1
 # Past so many centers they are grouped into about √k lists, and a point searches only the
 # nearest few. More probes miss fewer centers, and take longer.
 _MOST_FLAT_CENTERS = 4096
@@ -22,7 +23,6 @@ _GROUPING_STEPS = 4
 _LEAST_ROUTED_CENTERS = 200
 _LISTS_PER_CENTER = 8
 _LEAST_LIST = 8
-_BLOCK_ROWS = 8160  # whose probes are held at once
 
 
 class CenterIndex:
@@ -68,31 +68,31 @@ class CenterIndex:
 
         Both are (n, count). A distance is good to 2%, and most are ten times better.
         """
-        if len(self.centers) <= _MOST_FLAT_CENTERS or count > self._lists[0].count:
+        if len(self.centers) <= _MOST_FLAT_CENTERS or count > len(self._lists.heads):
             return self._flat.rank(points, count, _TOLERANCE)[:2]
-        heads, lists = self._lists
-        return _search_lists(heads, lists, points, min(max(_PROBES, count), heads.count), count)
+        return self._lists.rank(points, count, _TOLERANCE, probes=count)[:2]
 
     def route(self, points: Floats, count: int) -> tuple[Ints, Float64s]:
         """As `rank` for one center or two, and several times faster if there are many.
 
         In many dimensions about one point in twenty gets a center that is only nearly as near.
+        A distance is good to 10%.
         """
-        if len(self.centers) < _LEAST_ROUTED_CENTERS:
-            return self.rank(points, count)
-        return _search_lists(*self._overlapping_lists, points, 1, count)
+        few = len(self.centers) < _LEAST_ROUTED_CENTERS
+        packed = self._flat if few else self._overlapping_lists
+        return packed.rank(points, count, _ROUTE_TOLERANCE)[:2]
 
     @cached_property
     def _flat(self) -> PackedCenters:
         return PackedCenters(self.centers)
 
     @cached_property
-    def _lists(self) -> tuple[PackedCenters, PackedCenters]:
+    def _lists(self) -> PackedCenters:
         means, owners = _group(self.centers, math.isqrt(len(self.centers)))
-        return PackedCenters(means), PackedCenters(self.centers, owners)
+        return PackedCenters(self.centers, Lists(means, owners, np.arange(len(owners)), _PROBES))
 
     @cached_property
-    def _overlapping_lists(self) -> tuple[PackedCenters, PackedCenters]:
+    def _overlapping_lists(self) -> PackedCenters:
         """A center is in the lists of its nearest heads, and a head lists its nearest centers."""
         centers, count = self.centers, len(self.centers)
         means, _ = _group(centers, math.isqrt(count) // 2)
@@ -103,7 +103,7 @@ class CenterIndex:
             joined * count + np.arange(count)[:, None],
             np.arange(len(means))[:, None] * count + listed,
         )
-        return heads, PackedCenters(centers, *np.divmod(pairs, count))
+        return PackedCenters(centers, Lists(means, pairs // count, pairs % count, probes=1))
 
 
 def _group(centers: Float64s, size: int) -> tuple[Float64s, Ints]:
@@ -113,15 +113,3 @@ def _group(centers: Float64s, size: int) -> tuple[Float64s, Ints]:
         owners = close_gaps(PackedCenters(means).rank(centers, 1, _TOLERANCE).labels[:, 0])[0]
         means = join_points(centers, weights, owners).means
     return means, owners
-
-
-def _search_lists(
-    heads: PackedCenters, lists: PackedCenters, points: Floats, probes: int, count: int
-) -> tuple[Ints, Float64s]:
-    labels, distances = np.empty((len(points), count), np.int64), np.empty((len(points), count))
-    for start in range(0, len(points), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        block = as_points(points[rows])
-        nearest_lists = heads.rank(block, probes, _TOLERANCE).labels
-        labels[rows], distances[rows], _ = lists.rank(block, count, _TOLERANCE, nearest_lists)
-    return labels, distances

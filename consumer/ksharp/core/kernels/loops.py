@@ -72,6 +72,14 @@ def measure(points: Floats, rows: Ints, centers: Float64s, labels: Ints) -> Floa
     return distances
 
 
+def unit(rows: Floats) -> Floats:
+    """Each row divided by its length. None may be all zeros."""
+    points = as_points(rows)
+    units = np.empty_like(points)
+    backend.unit(points, units)
+    return units
+
+
 def join_points(points: Floats, weights: Float64s, labels: Ints) -> Summary:
     """One cell for each label that occurs, in the labels' order."""
     labels, count = close_gaps(labels)

@@ -86,29 +86,38 @@ def has_bytes() -> bool:
     return False
 
 
+def unit(points: Floats, units: Floats) -> None:
+    """Write each point divided by its length. None may be all zeros."""
+    # Dividing by the largest value first keeps the squares of tiny vectors from underflowing.
+    np.divide(points, np.abs(points).max(axis=1, keepdims=True), out=units)
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units, dtype=np.float64))[:, None]
+
+
 def pack(
     centers: Float64s,
+    heads: Float64s,
     origin: Float64s,
     scale: np.float64,
     members: Ints,
     panels: Float32s,
     terms: Float32s,
 ) -> None:
-    """Write each member's scaled offset from the origin. A member of len(centers) is a gap.
+    """Write each member's scaled offset from the origin.
 
+    Members number the centers, then a gap, then the heads.
     A panel holds its members' first dimension, then their second, and so on. The terms are each
     offset's squared length, its unit, its length, and the length of what bytes round off.
     """
-    offsets = np.zeros((len(centers) + 1, len(origin)), np.float32)
-    offsets[:-1] = (centers - origin) * scale
+    offsets = ((np.vstack([centers, origin, heads]) - origin) * scale).astype(np.float32)
     norms = np.vecdot(offsets, offsets)[members]
     panels[:] = offsets[members].reshape(len(panels), PANEL, -1).mT.reshape(panels.shape)
-    terms[0] = np.where(members < len(centers), norms, np.inf)
+    terms[0] = np.where(members != len(centers), norms, np.inf)
     terms[1], terms[2], terms[3] = 1, np.sqrt(norms), 0
 
 
 def rank(
     centers: Float64s,
+    heads: Float64s,
     origin: Float64s,
     scale: np.float64,
     members: Ints,
@@ -116,7 +125,7 @@ def rank(
     terms: Float32s,
     starts: Ints,
     points: Floats,
-    probes: Ints,
+    probes: np.int64,
     tolerance: np.float64,
     labels: Ints,
     distances: Float64s,
@@ -124,32 +133,40 @@ def rank(
 ) -> None:
     """Write each point's nearest centers, in order and with ties to the first, as many as fit.
 
-    List g is `members[starts[g]:starts[g + 1]]`. A point searches the lists in its row of
-    `probes`, or the first list if there are no probes. The C loops let an estimate stand for a
-    distance where it is good to `tolerance`. `measured` counts the others.
+    List g is `members[starts[g]:starts[g + 1]]`. Every point searches the last list. If there are
+    heads, that list holds them, and the point goes on to the lists of the nearest `probes`. The C
+    loops let an estimate stand for a distance where it is good to `tolerance`. `measured` counts
+    the others.
     """
-    labels[:], distances[:], measured[:] = 0, np.inf, 0
-    visits = probes if probes.size else np.zeros((len(points), 1), np.int64)
     # Taking this share off both norms makes an estimate a lower bound.
     shrink = 1 - (len(origin) + 32) * _FLOAT32.eps
-    for group, visitors in _groups(np.arange(visits.size), visits.ravel()):
+
+    def visit(group: int, visitors: Ints, labels: Ints, distances: Float64s) -> None:
         span = slice(starts[group], starts[group + 1])
-        used = members[span] < len(centers)
+        used = members[span] != len(centers)
         lines = panels[span.start // PANEL : span.stop // PANEL].reshape(-1, len(origin), PANEL)
         columns = -2 * np.hstack(list(lines))[:, used]
         choices, norms = members[span][used], terms[0, span][used] * shrink
+        among = centers if choices[0] < len(centers) else heads
+        choices %= len(centers) + 1
         step = max(_LEAST_PRODUCT_ROWS, _BLOCK_VALUES // max(columns.shape))
-        for start in range(0, len(visitors), step):
-            rows = visitors[start : start + step] // visits.shape[1]
+        for rows in np.split(visitors, range(step, len(visitors), step)):
             with np.errstate(over="ignore", invalid="ignore"):
                 offsets = ((points[rows] - origin) * scale).astype(np.float32)
                 scores = offsets @ columns
                 scores += norms
                 floors = np.vecdot(offsets, offsets) * shrink - len(origin) * _FLOAT32.tiny
                 floors[np.isinf(floors)] = -np.inf
-                found = _contenders(points, rows, centers, choices, scores, floors, scale, labels)
-            measured += len(found[0])
+                found = _contenders(points, rows, among, choices, scores, floors, scale, labels)
+            measured[:] += len(found[0])
             _keep_nearest(rows, *found, labels, distances)
+
+    labels[:], distances[:], measured[:] = 0, np.inf, 0
+    visits = np.zeros((len(points), max(1, int(probes))), np.int64)
+    if len(heads) and len(points):
+        visit(len(heads), np.arange(len(points)), visits, np.full(visits.shape, np.inf))
+    for group, visitors in _groups(np.arange(visits.size), visits.ravel()):
+        visit(group, visitors // visits.shape[1], labels, distances)
 
 
 def _contenders(

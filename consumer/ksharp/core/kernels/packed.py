@@ -24,28 +24,29 @@ class Ranking(NamedTuple):
     measured: int  # distances for which an estimate would not do
 
 
+class Lists(NamedTuple):
+    """Center `members[i]` is in list `owners[i]`. Lists may overlap, and none is empty."""
+
+    heads: Float64s  # a point searches the lists of its nearest heads
+    owners: Ints
+    members: Ints
+    probes: int  # how many of them
+
+
 class PackedCenters:
-    """Centers (k, dim) in lists, where `owners` gives each one's list. By default there is one.
+    """Centers (k, dim), which are searched whole or by lists."""
 
-    Lists may overlap: with `members`, center `members[i]` is in list `owners[i]`.
-    """
-
-    def __init__(
-        self, centers: Float64s, owners: Ints | None = None, members: Ints | None = None
-    ) -> None:
+    def __init__(self, centers: Float64s, lists: Lists | None = None) -> None:
         count, dim = centers.shape
-        self.count = count
+        lists = lists or Lists(centers[:0], np.zeros(count, np.int64), np.arange(count), 0)
+        self.heads, self._probes = lists.heads, lists.probes
         self._centers, self._origin = centers, _origin(centers)
         reach = max(
             (centers.max(axis=0) - self._origin).max(), (self._origin - centers.min(axis=0)).max()
         )
         exponent = max(-_MOST_EXPONENT, min(_MOST_EXPONENT, math.frexp(reach)[1]))
         self._scale = np.float64(2.0**-exponent)
-        self._starts, self._members = _slots(
-            np.zeros(count, np.int64) if owners is None else owners
-        )
-        if members is not None:
-            self._members = np.append(members, count)[self._members]
+        self._starts, self._members = _slots(lists, count)
         self.in_bytes = (
             dim >= _LEAST_BYTE_DIM and count >= _LEAST_BYTE_CENTERS and loops.backend.has_bytes()
         )
@@ -54,24 +55,21 @@ class PackedCenters:
             self.in_bytes = False
             self._pack()
 
-    def rank(
-        self, points: Floats, count: int, tolerance: float, probes: Ints | None = None
-    ) -> Ranking:
-        """Each point's `count` nearest centers, in the lists of its row of `probes` or in all.
+    def rank(self, points: Floats, count: int, tolerance: float, probes: int = 0) -> Ranking:
+        """Each point's `count` nearest centers, in the usual number of lists or `probes` if more.
 
         A distance may be out by about `tolerance` of itself. At 0 the answer is exact.
         """
-        size = len(points)
+        size, measured = len(points), np.zeros(1, np.int64)
         labels, distances = np.empty((size, count), np.int64), np.empty((size, count))
-        starts, measured = self._starts, np.zeros(1, np.int64)
-        if probes is None:
-            starts, probes = starts[[0, -1]], np.empty((size, 0), np.int64)
-        query = loops.as_points(points), probes, np.float64(tolerance)
-        loops.backend.rank(*self._arrays(), starts, *query, labels, distances, measured)
+        probes = min(max(probes, self._probes), len(self.heads))
+        query = loops.as_points(points), np.int64(probes), np.float64(tolerance)
+        loops.backend.rank(*self._arrays(), self._starts, *query, labels, distances, measured)
         return Ranking(labels, distances, int(measured[0]))
 
-    def _arrays(self) -> tuple[Float64s, Float64s, np.float64, Ints, Float32s, Float32s]:
-        return self._centers, self._origin, self._scale, self._members, self._panels, self._terms
+    def _arrays(self) -> tuple[Float64s, Float64s, Float64s, np.float64, Ints, Float32s, Float32s]:
+        frame = self._origin, self._scale
+        return self._centers, self.heads, *frame, self._members, self._panels, self._terms
 
     def _pack(self) -> None:
         slots, dim = len(self._members), len(self._origin)
@@ -83,8 +81,10 @@ class PackedCenters:
     def _too_coarse(self) -> bool:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""
         trial = self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
-        doubts = self.rank(trial, 2, 0).measured / len(trial) - 2
-        return doubts * _CENTERS_PER_MEASURE > len(self._members)
+        doubts = self.rank(trial, 2, 0).measured / len(trial) - 2 - self._probes
+        widths = np.diff(self._starts)
+        searched = widths[-1] + self._probes * widths.mean()
+        return bool(doubts * _CENTERS_PER_MEASURE > searched)
 
 
 def _origin(centers: Float64s) -> Float64s:
@@ -95,15 +95,21 @@ def _origin(centers: Float64s) -> Float64s:
     return middle
 
 
-def _slots(owners: Ints) -> tuple[Ints, Ints]:
-    """Where each list starts, and each slot's center. Gaps fill each list's last panel."""
+def _slots(lists: Lists, count: int) -> tuple[Ints, Ints]:
+    """Where each list starts, and each slot's member. The heads make one more list.
+
+    Gaps fill each list's last panel. A gap is member `count`, and the heads are numbered after it.
+    """
+    heads = len(lists.heads)
+    owners = np.append(lists.owners, np.full(heads, heads))
+    members = np.append(lists.members, count + 1 + np.arange(heads))
     sizes = np.bincount(owners)
     gaps = -sizes % PANEL
     starts = np.append(0, np.cumsum(sizes + gaps))
     order = np.argsort(owners, kind="stable")
-    members = np.full(starts[-1], len(owners))
-    members[np.arange(len(owners)) + (np.cumsum(gaps) - gaps)[owners[order]]] = order
-    return starts, members
+    slots = np.full(starts[-1], count)
+    slots[np.arange(len(owners)) + (np.cumsum(gaps) - gaps)[owners[order]]] = members[order]
+    return starts, slots
 
 
 def _aligned(rows: int, columns: int) -> Float32s:

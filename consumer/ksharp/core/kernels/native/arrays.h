@@ -2,7 +2,7 @@
 
 /* A call's arguments, all of them contiguous arrays. The first is the points. */
 typedef struct {
-    Py_buffer views[13];
+    Py_buffer views[14];
     int held;
 } Arrays;
 
@@ -14,18 +14,21 @@ static int has_kind(const Py_buffer *view, char kind, const Py_buffer *points) {
     switch (kind) {
     case 'p': return view->ndim == 2 && (floats || doubles);
     case 'm': return view->ndim == 2 && doubles && view->shape[1] == points->shape[1];
+    case 'q': return view->ndim == 2 && view->shape[1] == points->shape[1] &&
+                     !strcmp(view->format, points->format);
     case 'f': return view->ndim == 2 && floats;
     case 'e': return view->ndim == 2 && doubles;
     case 'j': return view->ndim == 2 && ints;
     case 's': return view->ndim == 0 && doubles;
+    case 'n': return view->ndim == 0 && ints;
     case 'd': return view->ndim == 1 && doubles;
     default: return view->ndim == 1 && ints;
     }
 }
 
-/* Kinds are p (points) and m (float64 rows as long as theirs); f, e and j (tables of float32,
- * float64 and int64); d and i (lists of float64 and int64); and s (one float64).
- * Capitals are written to. */
+/* Kinds are p (points); q and m (rows as long as theirs, of their type and of float64); f, e and j
+ * (tables of float32, float64 and int64); d and i (lists of float64 and int64); and s and n (one
+ * of those). Capitals are written to. */
 static int acquire(Arrays *arrays, PyObject *args, const char *kinds) {
     arrays->held = 0;
     if (PyTuple_Size(args) != (Py_ssize_t)strlen(kinds)) return 0;

@@ -16,6 +16,7 @@ typedef struct {
     void (*measure)(const Measure *);
     void (*pack)(const Packed *, const Frame *);
     void (*rank)(Rank *, const Frame *);
+    void (*unit)(Points, int64_t, char *);
 } Loops;
 
 typedef struct {
@@ -31,14 +32,15 @@ typedef struct {
 #define TILE 6
 #if defined(__x86_64__)
 #define BITS(keys) _mm_movemask_ps((__m128)(keys))
-#define LESSER _mm_min_ps
+#define LESSER_QUAD _mm_min_ps
 #elif defined(__aarch64__)
 #define BITS(keys) vaddvq_s32((int32x4_t)((keys) & (Keys){1, 2, 4, 8}))
-#define LESSER vminq_f32
+#define LESSER_QUAD vminq_f32
 #else
 #define BITS(keys) (((keys)[0] & 1) | ((keys)[1] & 2) | ((keys)[2] & 4) | ((keys)[3] & 8))
-#define LESSER(one, other) NAMED(choose)((one) < (other), one, other)
+#define LESSER_QUAD(one, other) choose_baseline((one) < (other), one, other)
 #endif
+#define LESSER LESSER_QUAD
 #include "loops.h"
 
 #if defined(__x86_64__)

@@ -11,6 +11,10 @@
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t Keys __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
+INLINE Lanes NAMED(choose)(Keys where, Lanes yes, Lanes no) {
+    return (Lanes)(((Keys)yes & where) | ((Keys)no & ~where));
+}
+
 INLINE Quad NAMED(fold)(Lanes lanes) {
     Quad quads[LANES / 4], sum = {0};
     memcpy(quads, &lanes, sizeof quads);
@@ -23,14 +27,23 @@ INLINE float NAMED(total)(Lanes lanes) {
     return (sum[0] + sum[2]) + (sum[1] + sum[3]);
 }
 
-/* Several sums, in a fixed order: none waits for another, and every caller gets the same bits. */
+INLINE float NAMED(least)(Lanes lanes) {
+    Quad quads[LANES / 4];
+    memcpy(quads, &lanes, sizeof quads);
+    for (int i = 1; i < LANES / 4; i++) quads[0] = LESSER_QUAD(quads[0], quads[i]);
+    Quad pairs = LESSER_QUAD(quads[0], ((Quad){quads[0][2], quads[0][3], quads[0][0], quads[0][1]}));
+    return pairs[0] < pairs[1] ? pairs[0] : pairs[1];
+}
+
+/* The squared distance to a center, or to zero for NULL. It takes several sums, in a fixed order:
+ * none waits for another, and every caller gets the same bits. */
 INLINE double NAMED(squares)(const char *values, int wide, const double *center, int64_t dim) {
     double sums[STRIDE] = {0}, sum = 0;
     int64_t j = 0;
     for (; j + STRIDE <= dim; j += STRIDE)
 #pragma omp simd
         for (int i = 0; i < STRIDE; i++) {
-            double offset = value_at(values, wide, j + i) - center[j + i];
+            double offset = value_at(values, wide, j + i) - (center ? center[j + i] : 0);
             sums[i] += offset * offset;
         }
     if (j) {
@@ -38,13 +51,14 @@ INLINE double NAMED(squares)(const char *values, int wide, const double *center,
         sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
     }
     for (; j < dim; j++) {
-        double offset = value_at(values, wide, j) - center[j];
+        double offset = value_at(values, wide, j) - (center ? center[j] : 0);
         sum += offset * offset;
     }
     return sum;
 }
 
-TARGET static double NAMED(distance)(Points points, int64_t row, const double *center) {
+TARGET __attribute__((nonnull)) static double
+NAMED(distance)(Points points, int64_t row, const double *center) {
     const char *values = row_at(points, row);
     return points.wide ? NAMED(squares)(values, 1, center, points.dim)
                        : NAMED(squares)(values, 0, center, points.dim);
@@ -62,9 +76,10 @@ TARGET static void NAMED(measure)(const Measure *job) {
 #include "pool.h"
 #include "rank.h"
 #include "search.h"
+#include "unit.h"
 
 static const Loops NAMED(loops) = {NAMED(search), NAMED(pool), NAMED(measure), NAMED(pack),
-                                   NAMED(rank)};
+                                   NAMED(rank), NAMED(unit)};
 
 #undef INLINE
 #undef Lanes

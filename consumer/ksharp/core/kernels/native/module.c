@@ -86,22 +86,29 @@ static Outcome run_measure(const Py_buffer *views) {
     return DONE;
 }
 
-/* The first six arguments of `pack` and `rank`. Returns whether they fit one another. */
+static Outcome run_unit(const Py_buffer *views) {
+    if (length(views + 1) != length(views)) return MISFIT;
+    build.loops->unit(points_of(views), length(views), views[1].buf);
+    return DONE;
+}
+
+/* The first seven arguments of `pack` and `rank`. Returns whether they fit one another. */
 static int read_packed(const Py_buffer *views, Packed *packed) {
-    const Py_buffer *centers = views, *origin = views + 1, *members = views + 3,
-                    *panels = views + 4, *terms = views + 5;
+    const Py_buffer *centers = views, *heads = views + 1, *origin = views + 2, *members = views + 4,
+                    *panels = views + 5, *terms = views + 6;
     int64_t dim = centers->shape[1], slots = length(members), words = panels->shape[1] / PANEL;
     float *norms = terms->buf;
-    *packed = (Packed){points_of(centers), length(centers), slots, words, members->buf, panels->buf,
-                       norms, norms + slots, norms + 2 * slots, norms + 3 * slots};
-    return length(origin) == dim && all_below(members, length(centers) + 1) &&
+    *packed = (Packed){points_of(centers), points_of(heads), length(centers), slots, words,
+                       members->buf, panels->buf, norms, norms + slots, norms + 2 * slots,
+                       norms + 3 * slots};
+    return length(origin) == dim && all_below(members, length(centers) + 1 + length(heads)) &&
            length(panels) * PANEL == slots && panels->shape[1] == words * PANEL &&
            (words == dim || (words == (dim + 3) / 4 && build.byte_dots)) && length(terms) == 4 &&
            terms->shape[1] == slots;
 }
 
 static Frame frame_of(const Py_buffer *views) {
-    return make_frame(views[1].buf, *(const double *)views[2].buf, length(views + 1));
+    return make_frame(views[2].buf, *(const double *)views[3].buf, length(views + 2));
 }
 
 static Outcome run_pack(const Py_buffer *views) {
@@ -121,27 +128,30 @@ static int in_whole_panels(const Py_buffer *starts) {
 }
 
 static Outcome run_rank(const Py_buffer *views) {
-    const Py_buffer *starts = views + 6, *points = views + 7, *probes = views + 8,
-                    *labels = views + 10, *distances = views + 11, *measured = views + 12;
-    double scale = *(const double *)views[2].buf, tolerance = *(const double *)views[9].buf;
-    Rank job = {points_of(points), {{0}}, length(points), labels->shape[1], length(starts) - 1,
-                probes->shape[1], starts->buf, probes->buf, (float)tolerance, 1 / (scale * scale),
-                labels->buf, 0, distances->buf, build.byte_dots};
-    int64_t widest = longest_list(job.starts, job.lists);
+    const Py_buffer *starts = views + 7, *points = views + 8, *labels = views + 11,
+                    *distances = views + 12, *measured = views + 13;
+    double scale = *(const double *)views[3].buf, tolerance = *(const double *)views[10].buf;
+    int64_t heads = length(views + 1), probes = *(const int64_t *)views[9].buf;
+    Rank job = {points_of(points), {{0}}, length(points), labels->shape[1], heads, probes,
+                starts->buf, (float)tolerance, 1 / (scale * scale), labels->buf, 0, distances->buf,
+                build.byte_dots};
+    if (length(starts) != heads + 2 || probes < (heads > 0) || probes > heads) return MISFIT;
+    int64_t widest = longest_list(job.starts, heads + 1);
     if (!read_packed(views, &job.packed) || job.points.dim != job.packed.centers.dim ||
-        job.lists < 1 || widest < 0 || !all_below(starts, job.packed.slots + 1) ||
-        !in_whole_panels(starts) || !all_below(probes, job.lists) || length(probes) != job.size ||
+        widest < 0 || !all_below(starts, job.packed.slots + 1) || !in_whole_panels(starts) ||
         length(labels) != job.size || length(distances) != job.size || job.places < 1 ||
         distances->shape[1] != job.places || length(measured) != 1)
         return MISFIT;
     Frame frame = frame_of(views);
-    Outcome outcome = make_room(&job, widest) && frame.high ? DONE : NO_MEMORY;
+    Outcome outcome = begin_job(&job, widest) && frame.high ? DONE : NO_MEMORY;
     if (outcome == DONE) build.loops->rank(&job, &frame);
     *(int64_t *)measured->buf = job.measured;
-    free_room(&job);
+    end_job(&job);
     free(frame.high);
     return outcome;
 }
+
+static PyObject *unit(PyObject *self, PyObject *args) { return call(run_unit, "pQ", args); }
 
 static PyObject *search(PyObject *self, PyObject *args) {
     return call(run_search, "pimiiIDID", args);
@@ -153,10 +163,10 @@ static PyObject *measure(PyObject *self, PyObject *args) {
     return call(run_measure, "pimiD", args);
 }
 
-static PyObject *pack(PyObject *self, PyObject *args) { return call(run_pack, "mdsiFF", args); }
+static PyObject *pack(PyObject *self, PyObject *args) { return call(run_pack, "mmdsiFF", args); }
 
 static PyObject *rank(PyObject *self, PyObject *args) {
-    return call(run_rank, "mdsiffipjsJEI", args);
+    return call(run_rank, "mmdsiffipnsJEI", args);
 }
 
 static PyObject *has_bytes(PyObject *self, PyObject *args) {
@@ -175,6 +185,7 @@ static PyMethodDef methods[] = {
     {"search", search, METH_VARARGS, "See numpy_loops.search."},
     {"pool", pool, METH_VARARGS, "See numpy_loops.pool."},
     {"measure", measure, METH_VARARGS, "See numpy_loops.measure."},
+    {"unit", unit, METH_VARARGS, "See numpy_loops.unit."},
     {"pack", pack, METH_VARARGS, "See numpy_loops.pack."},
     {"rank", rank, METH_VARARGS, "See numpy_loops.rank."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},

@@ -1,49 +1,42 @@
 /* Centers and rows as words: scaled offsets from the origin, in bytes or float32. Part of loops.h. */
 
-INLINE Lanes NAMED(choose)(Keys where, Lanes yes, Lanes no) {
-    return (Lanes)(((Keys)yes & where) | ((Keys)no & ~where));
-}
-
 /* Write a vector's scaled offsets from the origin. The padding after them is left at zero. */
-INLINE void NAMED(shift)(const Frame *frame, Points points, int64_t row) {
-    const char *values = row_at(points, row);
-    float *restrict offsets = frame->offsets;
-    if (points.wide) {
+INLINE void NAMED(shift)(const Frame *frame, const char *values, int wide, int64_t dim,
+                         float *restrict offsets) {
+    if (wide) {
         const double *origin = frame->origin, scale = frame->scale;
-        for (int64_t j = 0; j < points.dim; j++)
+        for (int64_t j = 0; j < dim; j++)
             offsets[j] = (float)((((const double *)values)[j] - origin[j]) * scale);
     } else {
         const float *high = frame->high, *low = frame->low, scale = (float)frame->scale;
-        for (int64_t j = 0; j < points.dim; j++)
+        for (int64_t j = 0; j < dim; j++)
             offsets[j] = (((const float *)values)[j] - high[j]) * scale - low[j];
     }
 }
 
 /* The offsets' squared length, and the least step at which they fit bytes of at most `most`. */
 INLINE Terms NAMED(size_up)(const float *offsets, int64_t padded, float most) {
-    float norm = 0, half_norm = 0, largest = 0;
+    enum { REGISTERS = ROW_UNIT / LANES };
+    float norm = 0, half_norm = 0;
+    Lanes lowest[REGISTERS] = {0}; /* of the sizes, negated */
     for (int64_t first = 0; first < padded; first += 4 * RUN_WORDS) {
         int64_t end = first + 4 * RUN_WORDS < padded ? first + 4 * RUN_WORDS : padded;
-        Lanes squares[ROW_UNIT / LANES] = {0};
+        Lanes squares[REGISTERS] = {0};
         for (int64_t j = first; j < end; j += ROW_UNIT)
-            for (int v = 0; v < ROW_UNIT / LANES; v++) {
+            for (int v = 0; v < REGISTERS; v++) {
                 Lanes values = ((const Lanes *)(offsets + j))[v];
                 squares[v] += values * values;
+                lowest[v] = LESSER(lowest[v], (Lanes)((Keys)values | INT32_MIN));
             }
-        for (int v = 1; v < ROW_UNIT / LANES; v++) squares[0] += squares[v];
+        for (int v = 1; v < REGISTERS; v++) squares[0] += squares[v];
         Quad sums = NAMED(fold)(squares[0]);
         float front = sums[0] + sums[1], back = sums[2] + sums[3];
         norm += front + back;
         half_norm = larger(half_norm, larger(front, back));
     }
-    int32_t bits = 0; /* of a positive float, which order as integers do */
-    for (int64_t j = 0; j < padded; j++) {
-        int32_t value;
-        memcpy(&value, offsets + j, sizeof value);
-        bits = (value & INT32_MAX) > bits ? value & INT32_MAX : bits;
-    }
-    memcpy(&largest, &bits, sizeof largest);
-    float step = larger(largest / most, sqrtf(half_norm) / MOST_HALF_LENGTH);
+    for (int v = 1; v < REGISTERS; v++) lowest[0] = LESSER(lowest[0], lowest[v]);
+    float step = larger(NAMED(least)(lowest[0]) * (-1 / most),
+                        sqrtf(half_norm) * (1.0f / MOST_HALF_LENGTH));
     return (Terms){norm, larger(step, LEAST_STEP), sqrtf(norm), 0};
 }
 
@@ -68,18 +61,23 @@ INLINE float NAMED(narrow)(const float *restrict offsets, int64_t padded, float 
     return sqrtf(NAMED(total)(squares[0]));
 }
 
-INLINE Terms NAMED(to_words)(const Frame *frame, Points points, int64_t row, int narrow, float most,
-                             int32_t *words) {
-    int64_t padded = round_up(points.dim, ROW_UNIT);
-    NAMED(shift)(frame, points, row);
-    Terms terms = NAMED(size_up)(frame->offsets, padded, most);
+/* Up to TILE_ROWS rows. Each step is taken for them all, so that none waits for its own sums. */
+INLINE void NAMED(to_words)(const Frame *frame, Points rows, int64_t size, int narrow, float most,
+                            int32_t *words, Terms *terms) {
+    int64_t padded = round_up(rows.dim, ROW_UNIT);
+    float *offsets = frame->offsets;
+    for (int64_t r = 0; r < size; r++)
+        NAMED(shift)(frame, row_at(rows, r), rows.wide, rows.dim, offsets + r * padded);
+    for (int64_t r = 0; r < size; r++)
+        terms[r] = NAMED(size_up)(offsets + r * padded, padded, most);
     if (narrow) {
-        terms.error = NAMED(narrow)(frame->offsets, padded, terms.step, (int8_t *)words);
+        for (int64_t r = 0; r < size; r++)
+            terms[r].error = NAMED(narrow)(offsets + r * padded, padded, terms[r].step,
+                                           (int8_t *)words + r * padded);
     } else {
-        terms.step = 1;
-        memcpy(words, frame->offsets, padded * sizeof(float));
+        for (int64_t r = 0; r < size; r++) terms[r].step = 1;
+        memcpy(words, offsets, size * padded * sizeof(float));
     }
-    return terms;
 }
 
 TARGET static void NAMED(pack)(const Packed *packed, const Frame *frame) {
@@ -87,10 +85,11 @@ TARGET static void NAMED(pack)(const Packed *packed, const Frame *frame) {
     int32_t *words = frame->words;
     for (int64_t slot = 0; slot < packed->slots; slot++) {
         Terms terms = {INFINITY, 0, 0, 0};
-        if (packed->members[slot] < packed->count)
-            terms = NAMED(to_words)(frame, packed->centers, packed->members[slot], narrow,
-                                    MOST_CENTER_BYTE, words);
-        else memset(words, 0, packed->words * sizeof *words);
+        if (packed->members[slot] != packed->count) {
+            const double *center = member_at(packed, packed->members[slot]);
+            Points row = {(const char *)center, packed->centers.dim, 1};
+            NAMED(to_words)(frame, row, 1, narrow, MOST_CENTER_BYTE, words, &terms);
+        } else memset(words, 0, packed->words * sizeof *words);
         for (int64_t j = 0; narrow && j < 4 * packed->words; j++) ((int8_t *)words)[j] += BYTE_ZERO;
         int32_t *column = packed->panels + slot / PANEL * PANEL * packed->words + slot % PANEL;
         for (int64_t word = 0; word < packed->words; word++) column[word * PANEL] = words[word];

@@ -39,10 +39,16 @@ INLINE Lanes NAMED(estimate)(const Packed *packed, const Query *query, Span span
 
 /* The least of the lanes that are above the floor. */
 INLINE float NAMED(least_above)(Lanes lanes, float floor) {
-    lanes = NAMED(choose)(lanes > floor, lanes, (Lanes){0} + INFINITY);
-    float least = lanes[0];
-    for (int lane = 1; lane < LANES; lane++) least = lanes[lane] < least ? lanes[lane] : least;
-    return least;
+    return NAMED(least)(NAMED(choose)(lanes > floor, lanes, (Lanes){0} + INFINITY));
+}
+
+/* The first place that holds the value. It has no branch, since none could be predicted. */
+INLINE int64_t NAMED(find)(const float *values, int64_t width, float value) {
+    Lanes places, past = (Lanes){0} + (float)width, first = past - 1;
+    for (int lane = 0; lane < LANES; lane++) places[lane] = (float)lane;
+    for (int64_t i = 0; i < width; i += LANES, places += LANES)
+        first = LESSER(first, places + (Lanes)((AT(values, i) != value) & (Keys)past));
+    return (int64_t)NAMED(least)(first);
 }
 
 /* Let the center in `slot` compete for a place among the row's nearest. */
@@ -54,19 +60,26 @@ INLINE void NAMED(offer)(Rank *job, Query *query, int64_t slot, float estimate) 
     double distance = estimate * job->unit;
     if (!(doubt < job->tolerance * estimate) || query->overflows) {
         if (estimate - doubt > query->bar && !query->overflows) return;
-        const double *center = (const double *)row_at(packed->centers, label);
-        distance = NAMED(distance)(job->points, query->row, center);
+        distance = NAMED(distance)(job->points, query->row, member_at(packed, label));
         query->doubtful = 1;
         job->measured++;
     }
     place(job, query, label, distance);
 }
 
-/* Offer the best estimates first. They set a bar that few others can reach. */
-INLINE void NAMED(select)(Rank *job, Query *query, Span span, const float *estimates, Lanes least) {
-    const Packed *packed = &job->packed;
-    float cut = job->places > LANES ? FLT_MAX : -INFINITY;
-    for (int64_t i = 0; i < job->places && cut < query->bar; i++)
+/* Offer the best estimates, which set a bar that few others can reach. Returns where they end. */
+INLINE float NAMED(offer_best)(Rank *job, Query *query, Span span, float *estimates, Lanes least) {
+    if (query->places == 1) {
+        float best = NAMED(least)(least);
+        if (best <= query->bar && span.width) {
+            int64_t at = NAMED(find)(estimates, span.width, best);
+            NAMED(offer)(job, query, span.first + at, best);
+            estimates[at] = INFINITY; /* others that equal it have yet to be offered */
+        }
+        return -INFINITY;
+    }
+    float cut = query->places > LANES ? FLT_MAX : -INFINITY;
+    for (int64_t i = 0; i < query->places && cut < query->bar; i++)
         cut = NAMED(least_above)(least, cut);
     cut = cut < query->bar ? cut : query->bar;
     if (BITS(least <= cut))
@@ -75,7 +88,13 @@ INLINE void NAMED(select)(Rank *job, Query *query, Span span, const float *estim
                 int64_t at = i + __builtin_ctz(bits);
                 NAMED(offer)(job, query, span.first + at, estimates[at]);
             }
-    if (!query->doubtful) return;
+    return cut;
+}
+
+/* Offer those above the cut that may yet beat the bar. */
+INLINE void NAMED(offer_doubtful)(Rank *job, Query *query, Span span, const float *estimates,
+                                  float cut) {
+    const Packed *packed = &job->packed;
     for (int64_t i = 0, slot = span.first; i < span.width; i += LANES, slot += LANES) {
         Lanes values = AT(estimates, i);
         Lanes doubts = DOUBT(query, AT(packed->norms, slot), AT(packed->lengths, slot),
@@ -87,8 +106,8 @@ INLINE void NAMED(select)(Rank *job, Query *query, Span span, const float *estim
 }
 
 /* Search one list for up to TILE_ROWS of the block's rows. */
-INLINE void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members, int64_t size,
-                             Ahead ahead) {
+TARGET static void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members, int64_t size,
+                                    Ahead ahead) {
     const Packed *packed = &job->packed;
     Tile tile = {{0}, packed->panels + span.first * packed->words, packed->words, span.width,
                  span.width, job->dots, ahead};
@@ -104,30 +123,49 @@ INLINE void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members, int64
     }
     for (int r = 0; r < size; r++) {
         Query *query = job->queries + members[r];
-        if (!query->overflows) NAMED(select)(job, query, span, job->dots + r * span.width, least[r]);
-        else for (int64_t i = 0; i < span.width; i++) NAMED(offer)(job, query, span.first + i, 0);
+        float *estimates = job->dots + r * span.width;
+        if (query->overflows) {
+            for (int64_t i = 0; i < span.width; i++) NAMED(offer)(job, query, span.first + i, 0);
+            continue;
+        }
+        float cut = NAMED(offer_best)(job, query, span, estimates, least[r]);
+        if (query->doubtful) NAMED(offer_doubtful)(job, query, span, estimates, cut);
     }
 }
 
-TARGET static void NAMED(rank)(Rank *job, const Frame *frame) {
+/* Make words of a tile of rows, from `at` in the block, and search the heads or the one list. */
+INLINE void NAMED(begin_tile)(Rank *job, const Frame *frame, int64_t row, int64_t at, int64_t size) {
     const Packed *packed = &job->packed;
+    Points rows = {row_at(job->points, row), job->points.dim, job->points.wide};
+    Terms terms[TILE_ROWS];
+    int64_t members[TILE_ROWS];
+    NAMED(to_words)(frame, rows, size, is_narrow(packed), MOST_ROW_BYTE,
+                    job->words + at * row_words(packed), terms);
+    for (int64_t r = 0; r < size; r++) {
+        Query *query = job->queries + (members[r] = at + r);
+        begin_query(job, query, row + r, terms[r]);
+        if (job->probes_each)
+            aim_query(job, query, job->probes, job->probe_distances, at + r, job->probes_each);
+        else aim_query(job, query, job->labels, job->distances, row + r, job->places);
+    }
+    int64_t next = row + size, end = next + lesser(TILE_ROWS, job->size - next);
+    Ahead ahead = {row_at(job->points, next), row_at(job->points, end)};
+    NAMED(rank_tile)(job, list_at(job, job->lists), members, size, ahead);
+}
+
+TARGET static void NAMED(rank)(Rank *job, const Frame *frame) {
     for (int64_t first = 0; first < job->size; first += job->block) {
-        int64_t size = job->size - first < job->block ? job->size - first : job->block;
-        for (int64_t i = 0; i < size; i++) {
-            Terms terms = NAMED(to_words)(frame, job->points, first + i, is_narrow(packed),
-                                          MOST_ROW_BYTE, job->words + i * row_words(packed));
-            job->queries[i] = begin_query(job, first + i, terms);
-        }
-        Groups visits = plan_visits(job, first, size);
-        int64_t next = first + size, end = next + TILE_ROWS < job->size ? next + TILE_ROWS : job->size;
-        Ahead ahead = {row_at(job->points, next), row_at(job->points, end)};
-        for (int64_t list = 0; list < visits.count; list++) {
-            Span span = {job->starts[list], job->starts[list + 1] - job->starts[list]};
+        int64_t size = lesser(job->block, job->size - first);
+        for (int64_t at = 0; at < size; at += TILE_ROWS)
+            NAMED(begin_tile)(job, frame, first + at, at, lesser(TILE_ROWS, size - at));
+        if (!job->probes_each) continue;
+        Groups visits = plan_visits(job, size);
+        for (int64_t at = 0; at < size; at++)
+            aim_query(job, job->queries + at, job->labels, job->distances, first + at, job->places);
+        for (int64_t list = 0; list < visits.count; list++)
             for (int64_t at = visits.starts[list]; at < visits.starts[list + 1]; at += TILE_ROWS) {
-                int64_t left = visits.starts[list + 1] - at;
-                NAMED(rank_tile)(job, span, visits.rows + at, left < TILE_ROWS ? left : TILE_ROWS,
-                                 ahead);
+                int64_t rows = lesser(TILE_ROWS, visits.starts[list + 1] - at);
+                NAMED(rank_tile)(job, list_at(job, list), visits.rows + at, rows, (Ahead){0});
             }
-        }
     }
 }

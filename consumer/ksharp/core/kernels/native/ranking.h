@@ -18,16 +18,16 @@ typedef struct {
     float norm, step, length, error;
 } Terms;
 
-/* Slot s holds center members[s], or none if that is `count`. */
+/* Slot s holds center members[s], or none if that is `count`. Heads are numbered on from there. */
 typedef struct {
-    Points centers;
+    Points centers, heads;
     int64_t count, slots, words;
     const int64_t *members;
     int32_t *panels;
     float *norms, *steps, *lengths, *errors; /* each slot's Terms */
 } Packed;
 
-/* Where offsets are taken from, and room for one vector's. */
+/* Where offsets are taken from, and room for those of a tile's rows. */
 typedef struct {
     const double *origin;
     double scale;
@@ -42,7 +42,9 @@ typedef struct {
 
 /* One row's search. */
 typedef struct {
-    int64_t row;
+    int64_t row, places; /* how many centers are wanted */
+    int64_t *labels;
+    double *distances;
     Terms terms;
     float base, per_norm, per_length, per_error; /* see DOUBT */
     float bar;     /* the scaled distance that a center must beat, rounded up */
@@ -59,15 +61,17 @@ typedef struct {
     Points points;
     Packed packed;
     int64_t size, places; /* rows, and centers wanted for each */
-    int64_t lists, probes_each;
-    const int64_t *starts, *probes;
+    int64_t lists, probes_each; /* after these comes a list of their heads, or the only list */
+    const int64_t *starts;
     float tolerance;
     double unit; /* the squared distance that is 1 when scaled */
     int64_t *labels, measured;
     double *distances;
     void (*byte_dots)(Tile *);
+    float rounding, error_factor; /* see begin_query */
     /* Room for a block of rows, which is searched together. */
-    int64_t block, *visits;
+    int64_t block, *visits, *probes;
+    double *probe_distances;
     Query *queries;
     int32_t *words;
     float *dots;
@@ -75,10 +79,22 @@ typedef struct {
 
 static inline float larger(float one, float other) { return one > other ? one : other; }
 
+static inline int64_t lesser(int64_t one, int64_t other) { return one < other ? one : other; }
+
 static inline int is_narrow(const Packed *packed) { return packed->words < packed->centers.dim; }
 
 static inline int64_t row_words(const Packed *packed) {
     return round_up(packed->centers.dim, ROW_UNIT) / (is_narrow(packed) ? 4 : 1);
+}
+
+static inline const double *member_at(const Packed *packed, int64_t member) {
+    return (const double *)(member < packed->count
+                                ? row_at(packed->centers, member)
+                                : row_at(packed->heads, member - packed->count - 1));
+}
+
+static inline Span list_at(const Rank *job, int64_t list) {
+    return (Span){job->starts[list], job->starts[list + 1] - job->starts[list]};
 }
 
 static inline void *lines(int64_t bytes) {
@@ -88,11 +104,11 @@ static inline void *lines(int64_t bytes) {
 /* The caller frees frame.high, which is NULL if memory ran out. */
 static Frame make_frame(const double *origin, double scale, int64_t dim) {
     int64_t padded = round_up(dim, ROW_UNIT);
-    float *room = lines(4 * padded * sizeof *room);
+    float *room = lines((3 + TILE_ROWS) * padded * sizeof *room);
     if (!room) return (Frame){0};
-    memset(room, 0, 4 * padded * sizeof *room);
-    Frame frame = {origin, scale, room, room + padded, room + 2 * padded,
-                   (int32_t *)(room + 3 * padded)};
+    memset(room, 0, (3 + TILE_ROWS) * padded * sizeof *room);
+    Frame frame = {origin, scale, room, room + padded, room + 3 * padded,
+                   (int32_t *)(room + 2 * padded)};
     for (int64_t j = 0; j < dim; j++) {
         frame.high[j] = (float)origin[j];
         frame.low[j] = (float)((origin[j] - frame.high[j]) * scale);
@@ -100,30 +116,38 @@ static Frame make_frame(const double *origin, double scale, int64_t dim) {
     return frame;
 }
 
-/* Whether there was memory. Either way, the caller calls free_room. */
-static int make_room(Rank *job, int64_t widest) {
+/* Whether there was memory. Either way, the caller calls end_job. */
+static int begin_job(Rank *job, int64_t widest) {
+    float dim = (float)job->points.dim;
+    float share = job->tolerance > 0 ? DEVIATIONS / sqrtf(2 * dim) : 1;
+    job->rounding = (dim + 32) * FLT_EPSILON;
+    job->error_factor = 2 * (1 + job->rounding) * (share < 1 ? share : 1);
     job->block = job->probes_each ? PROBING_ROWS : TILE_ROWS;
-    job->visits = lines((job->lists + 2 + job->block * (job->probes_each + 1)) * sizeof(int64_t));
+    int64_t probes = job->block * job->probes_each;
+    job->visits = lines((job->lists + 2 + probes) * sizeof(int64_t));
+    job->probes = lines(probes * sizeof(int64_t));
+    job->probe_distances = lines(probes * sizeof(double));
     job->queries = lines(job->block * sizeof(Query));
     job->words = lines(job->block * row_words(&job->packed) * sizeof(int32_t));
     job->dots = lines(TILE_ROWS * widest * sizeof(float));
-    return job->visits && job->queries && job->words && job->dots;
+    return job->visits && job->probes && job->probe_distances && job->queries && job->words &&
+           job->dots;
 }
 
-static void free_room(Rank *job) {
-    free(job->visits), free(job->queries), free(job->words), free(job->dots);
+static void end_job(Rank *job) {
+    free(job->visits), free(job->probes), free(job->probe_distances);
+    free(job->queries), free(job->words), free(job->dots);
 }
 
-/* For each list, the rows of the block that probe it. With no probes, all search the first. */
-static inline Groups plan_visits(const Rank *job, int64_t first, int64_t size) {
-    Groups visits = {job->probes_each ? job->lists : 1, job->visits, job->visits + job->lists + 2};
-    const int64_t *probes = job->probes + first * job->probes_each;
+/* For each list, the rows of the block that have its head among their nearest. */
+static inline Groups plan_visits(const Rank *job, int64_t size) {
+    Groups visits = {job->lists, job->visits, job->visits + job->lists + 2};
+    int64_t *probes = job->probes, first_head = job->packed.count + 1;
     int64_t *starts = memset(visits.starts, 0, (job->lists + 2) * sizeof(int64_t));
-    if (!job->probes_each) {
-        for (; starts[1] < size; starts[1]++) visits.rows[starts[1]] = starts[1];
-        return visits;
+    for (int64_t i = 0; i < size * job->probes_each; i++) {
+        probes[i] = probes[i] < first_head ? 0 : probes[i] - first_head;
+        starts[probes[i] + 2]++;
     }
-    for (int64_t i = 0; i < size * job->probes_each; i++) starts[probes[i] + 2]++;
     for (int64_t list = 0; list < job->lists; list++) starts[list + 2] += starts[list + 1];
     for (int64_t row = 0; row < size; row++)
         for (int64_t i = 0; i < job->probes_each; i++) visits.rows[starts[*probes++ + 1]++] = row;
@@ -131,28 +155,35 @@ static inline Groups plan_visits(const Rank *job, int64_t first, int64_t size) {
 }
 
 /* With x and c rounded by e and f, x·c is out by at most |e||c| + (|x| + |e|)|f|. */
-static inline Query begin_query(const Rank *job, int64_t row, Terms terms) {
-    float dim = (float)job->points.dim, rounding = (dim + 32) * FLT_EPSILON;
-    float share = job->tolerance > 0 ? DEVIATIONS / sqrtf(2 * dim) : 1;
-    float twice = 2 * (1 + rounding) * (share < 1 ? share : 1);
-    for (int64_t i = row * job->places; i < (row + 1) * job->places; i++)
-        job->labels[i] = 0, job->distances[i] = INFINITY;
-    return (Query){row, terms, rounding * terms.norm + LEAST_DOUBT * dim, rounding,
-                   twice * terms.error, twice * (terms.length + terms.error), FLT_MAX,
-                   !(job->tolerance > 0), !(terms.norm < MOST_NORM)};
+static inline void begin_query(const Rank *job, Query *query, int64_t row, Terms terms) {
+    query->row = row, query->terms = terms;
+    query->base = job->rounding * terms.norm + LEAST_DOUBT * (float)job->points.dim;
+    query->per_norm = job->rounding;
+    query->per_length = job->error_factor * terms.error;
+    query->per_error = job->error_factor * (terms.length + terms.error);
+    query->overflows = !(terms.norm < MOST_NORM);
+}
+
+/* Start a search whose answers go to row `at` of these tables. */
+static inline void aim_query(const Rank *job, Query *query, int64_t *labels, double *distances,
+                             int64_t at, int64_t places) {
+    query->labels = labels + at * places, query->distances = distances + at * places;
+    query->places = places, query->bar = FLT_MAX, query->doubtful = !(job->tolerance > 0);
+    query->labels[0] = 0, query->distances[0] = INFINITY;
+    for (int64_t i = 1; i < places; i++) query->labels[i] = 0, query->distances[i] = INFINITY;
 }
 
 /* Keep the row's nearest in order, with ties to the lower label. */
 static inline void place(const Rank *job, Query *query, int64_t label, double distance) {
-    int64_t *labels = job->labels + query->row * job->places, at = job->places;
-    double *distances = job->distances + query->row * job->places;
+    int64_t *labels = query->labels, places = query->places, at = places;
+    double *distances = query->distances;
     for (; at > 0; at--) {
         double other = distances[at - 1];
         if (!(distance < other || (distance == other && label < labels[at - 1]))) break;
-        if (at < job->places) labels[at] = labels[at - 1], distances[at] = other;
+        if (at < places) labels[at] = labels[at - 1], distances[at] = other;
     }
-    if (at == job->places) return;
+    if (at == places) return;
     labels[at] = label, distances[at] = distance;
-    double bar = distances[job->places - 1] / job->unit * (1 + FLT_EPSILON);
+    double bar = distances[places - 1] / job->unit * (1 + FLT_EPSILON);
     query->bar = bar < FLT_MAX ? (float)bar : FLT_MAX;
 }
