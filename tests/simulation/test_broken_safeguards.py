@@ -1,10 +1,13 @@
 """The simulation can fail: take any one safeguard away, and some seed shows the damage."""
 
+from contextlib import suppress
+
 import pytest
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.runtime.loop import Loop
 from tests.simulation.world import World
+from tests.support.checker import check
 from tests.support.memory_group import Group
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_ports import MemoryStore
@@ -57,7 +60,13 @@ def test_a_broken_safeguard_is_found_out(monkeypatch, break_safeguard, anomaly):
 
 
 def _kinds(seed):
+    world = World(seed)
     try:
-        return {anomaly.kind for anomaly in World(seed).run()}
-    except KsharpError:  # a service noticed the damage first
-        return set()
+        return {anomaly.kind for anomaly in world.run()}
+    except KsharpError:  # a service noticed the damage first, and left the run unfinished
+        return {anomaly.kind for anomaly in _doubled_offsets(world)}
+
+
+def _doubled_offsets(world):
+    with suppress(KsharpError):  # there may be no result yet
+        yield from (one for one in check(world.history()) if one.kind == "duplicate offset")
