@@ -21,6 +21,10 @@ class SettingError(KsharpError):
         return self._template.safe_substitute({name: spell(name) for name in names})
 
 
+class MissingTopicError(KsharpError):
+    """A topic does not exist."""
+
+
 class TransientError(Exception):
     """Something that time may mend. A service drops its uncommitted work and tries again."""
 

@@ -17,7 +17,7 @@ from tests.chaos.feed import Feed
 from tests.chaos.fleet import Fleet
 from tests.support.checker import Anomaly, check
 from tests.support.cluster import Extras, java_cluster
-from tests.support.history import History, caught_up
+from tests.support.history import TOPICS, History, caught_up
 from tests.support.pipeline import UNTRIMMED
 from tests.support.waiting import wait_until
 from tests.support.workload import Workload
@@ -135,11 +135,11 @@ def _caught_up(cluster, tiers):
 
 def _history(cluster, model):
     store = open_store(ConnectionSettings(bootstrap_servers=cluster.bootstrap))
-    topics = (_NAMES.vectors, _NAMES.summaries, _NAMES.rejects, _NAMES.centers, _NAMES.labels)
+    topics = [getattr(_NAMES, topic) for topic in TOPICS]
     # A killed service's open transaction would hide the end of a topic.
     wait_until(lambda: all(map(cluster.settled, topics)), "open transactions to time out")
     state = read_models(store, _NAMES).summaries
-    return History(model.spec(), model.max_models, *map(cluster.read, topics), state)
+    return History.read(_NAMES, model, cluster.read, state)
 
 
 def _aborted_records(cluster, history):

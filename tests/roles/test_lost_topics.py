@@ -97,6 +97,24 @@ def test_lost_progress_is_rebuilt_from_the_state_and_unmerged_summaries(tiers, g
         assert [label["offset"] for label in run.labels()] == list(range(18))
 
 
+def test_lost_progress_does_not_let_other_settings_in():
+    run = Run()
+    run.stop(*run.loops)
+    run.remake(run.names.progress)
+    with pytest.raises(KsharpError, match="runs with --metric euclidean"):
+        run.loop("worker", metric="cosine")
+    run.start("worker", "merger")
+    run.feed(2)
+    assert run.newest("count") == (12,)
+
+
+def test_a_service_says_which_of_its_topics_is_gone():
+    run = Run()
+    run.log.delete_topic(run.names.centers)
+    with pytest.raises(KsharpError, match=r"centers was deleted\. Start the service again"):
+        run.idle()
+
+
 def test_running_services_outlive_their_progress():
     run = Run(tiers=2)
     run.remake(run.names.progress)

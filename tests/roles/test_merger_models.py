@@ -84,6 +84,13 @@ def test_the_idlest_model_gives_its_place_to_a_newcomer(forgetting):
     assert read_models(rig.log.store, rig.names).results.keys() == {"idle", "new"}
 
 
+def test_a_model_keeps_its_place_when_its_data_comes_with_a_newcomers():
+    rig = MergerRig(*setup(2, 1, WINDOW, model_by="key"), max_models=1)
+    rig.merge(points([1, 2], 0, models="old"))
+    document = rig.merge(points([5, 1, 2], 100, models=["new", "old", "old"]))
+    assert (document["model"], document["count"], document["excess_vectors"]) == ("old", 4, 1)
+
+
 def test_a_model_that_returns_repeats_no_version_or_id():
     rig = MergerRig(*setup(2, 1, WINDOW, model_by="key"), max_models=1)
     for turn, name in enumerate("aababa"):

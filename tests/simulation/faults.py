@@ -16,7 +16,7 @@ _WRITE_CALLS = ("store.write", "store.written")
 _COMMON = (*_LOOP_CALLS, *_OPEN_CALLS, *_COMMIT_CALLS, *_READ_CALLS, *_WRITE_CALLS)
 CALLS = {
     "worker": (*_COMMON, "store.has_topic", "store.committed"),
-    "tier": (*_COMMON, "store.trim", "store.committed"),
+    "tier": (*_COMMON, "store.trim", "store.has_topic", "store.committed"),
     "merger": (*_COMMON, "store.trim", "store.has_topic", "store.tail", "tail.poll"),
     "labeller": (*_COMMON, "store.committed", "store.tail", "tail.poll"),
 }

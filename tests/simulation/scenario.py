@@ -21,6 +21,7 @@ class Scenario:
     chunk_size: int
     limit_bytes: int  # a small one splits summaries, state and centers into parts
     ks: tuple = (3,)  # each service picks one as it starts, as in a rolling change
+    loses: str | None = None  # a topic that is now and then deleted and made again
 
     @staticmethod
     def draw(rng):
@@ -34,6 +35,7 @@ class Scenario:
             chunk_size=rng.choice([4, 16]),
             limit_bytes=rng.choice([1000, 1_000_000]),
             ks=rng.choice([(3,), (3,), (1, 2, 4)]),
+            loses=rng.choice([None, None, None, "centers", "progress"]),
         )
 
     @property

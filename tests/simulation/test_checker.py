@@ -64,8 +64,9 @@ def test_a_doubled_summary(history):
     assert kinds(history, summaries=doubled) == {"duplicate offset", "wrong tally"}
 
 
-@pytest.mark.parametrize(("topic", "noun"), [("rejects", "reject"), ("labels", "label")])
-def test_a_lost_or_doubled_record(history, topic, noun):
+@pytest.mark.parametrize("noun", ["reject", "label", "event"])
+def test_a_lost_or_doubled_record(history, noun):
+    topic = f"{noun}s"
     records = getattr(history, topic)
     assert kinds(history, **{topic: records[1:]}) == {f"lost {noun}"}
     assert kinds(history, **{topic: [*records, records[0]]}) == {f"duplicate {noun}"}
@@ -90,7 +91,12 @@ def test_a_state_with_another_mean(history):
 
 
 def test_a_version_published_twice(history):
-    assert kinds(history, centers=[history.centers[0], *history.centers]) == {"result taken back"}
+    assert kinds(history, centers=[history.centers[0], *history.centers]) >= {"result taken back"}
+
+
+def test_an_id_that_is_born_a_second_time(history):
+    centers = edited(history.centers, -1, lambda last: last["born"].append(0))
+    assert kinds(history, centers=centers) == {"id used again", "lost event"}
 
 
 def test_a_label_that_is_not_the_nearest_center(history):

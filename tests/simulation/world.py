@@ -45,10 +45,8 @@ class World:
         self._start(process.role)
 
     def history(self):
-        model = self.scenario.model
-        topics = (NAMES.vectors, NAMES.summaries, NAMES.rejects, NAMES.centers, NAMES.labels)
         state = read_models(self.log.store, NAMES).summaries
-        return History(model.spec(), model.max_models, *map(self.log.history, topics), state)
+        return History.read(NAMES, self.scenario.model, self.log.history, state)
 
     def _start(self, role):
         process = Process(self, role)
@@ -63,6 +61,8 @@ class World:
                 self.log.compact(self.rng.choice([NAMES.progress, NAMES.state, NAMES.centers]))
             if self.rng.random() < 0.03 and self.log.groups:
                 self._reset(self.rng.choice(sorted(self.log.groups)))
+            if self.rng.random() < 0.04 and self.scenario.loses:
+                self.log.remake_topic(getattr(NAMES, self.scenario.loses))
             self.log.suspend(self.rng.uniform(0, 0.5))
         self.faults.disarm()
         # The merger commits lost offsets again only with its next summary.
@@ -71,6 +71,8 @@ class World:
 
     def _reset(self, group):
         """Kafka drops a group's offsets only while it has no member."""
+        if self.scenario.loses == "progress" and group != NAMES.worker_group():
+            return  # only the workers' offsets can be rebuilt without either
         self.log.groups[group].disband()
         self.log.forget_offsets(group)
 

@@ -21,7 +21,11 @@ class Anomaly(NamedTuple):
 
 def check(history):
     """No anomaly means that every record was counted, rejected or skipped, and labelled, once."""
-    checks = (_ranges, _tallies, _rejects, _versions, _counts, _means, _labels_once, _labels_right)
+    checks = (
+        *(_ranges, _tallies, _rejects),
+        *(_versions, _ids, _counts, _means, _events),
+        *(_labels_once, _labels_right),
+    )
     return list(chain.from_iterable(one(history) for one in checks))
 
 
@@ -50,8 +54,7 @@ def _tallies(history):
     for name, count in {"accepted": accepted, **omitted}.items():
         found = sum(getattr(message.tally, name) for message in history.messages)
         yield from _equal("wrong tally", f"{name} in the summaries", count, found)
-    unpublished = history.by_model.keys() - history.latest.keys()
-    excess = sum(len(history.by_model[model][0]) for model in unpublished)
+    excess = history.places.excess_vectors
     totals = {**omitted, "excess_vectors": excess, "gap_offsets": 0, "overlap_offsets": 0}
     for document in history.documents[-1:]:
         for name, count in totals.items():
@@ -75,22 +78,54 @@ def _versions(history):
     last = {}
     for document in history.documents:
         model, (version, count) = document["model"], (document["version"], document["count"])
+        if model in history.places.cut_short:  # it may have begun again, but not its versions
+            count = 0
         if model in last and (version <= last[model][0] or count < last[model][1]):
             detail = f"{model} went from version and count {last[model]} to {version, count}"
             yield Anomaly("result taken back", detail)
         last[model] = version, count
 
 
+def _ids(history):
+    """An id is born once for a model's name, and comes in no other way."""
+    used, alive = defaultdict(set), defaultdict(set)
+    for document in history.documents:
+        model, born = document["model"], set(document["born"])
+        ids = {cluster["id"] for cluster in document["clusters"]}
+        if odd := (born & used[model]) | (ids - born - alive[model]):
+            yield Anomaly("id used again", f"{odd} in version {document['version']} of {model}")
+        used[model] |= ids
+        alive[model] = ids
+
+
 def _counts(history):
-    models = min(len(history.by_model), history.max_models)
-    yield from _equal("wrong count", "models", models, len(history.latest))
+    places = history.places
+    yield from _equal("wrong count", "models", sorted(places.counts), sorted(history.latest))
     for model, document in history.latest.items():
-        vectors, _ = history.by_model[model]
-        yield from _equal("wrong count", f"vectors of {model}", len(vectors), document["count"])
+        whole = model not in places.cut_short
+        count = len(history.by_model[model][0]) if whole else places.counts[model]
+        yield from _equal("wrong count", f"vectors of {model}", count, document["count"])
+
+
+def _events(history):
+    """Each birth and retirement is told once. So is a group, if its document shows it."""
+    wanted, groups = Counter(), Counter()
+    for document in history.documents:
+        where = document["model"], document["version"]
+        for kind in "born", "retired":
+            wanted.update((kind, *where, cluster) for cluster in document[kind])
+        groups.update(("emerged", *where, group["first_seen_ms"]) for group in document["emerging"])
+    found = Counter(
+        (one["event"], one["model"], one["version"], one.get("cluster", one.get("first_seen_ms")))
+        for one in (json.loads(record.value()) for record in history.events)
+    )
+    yield from _once("event", wanted + (groups & found), found)
 
 
 def _means(history):
     for model, document in history.latest.items():
+        if model in history.places.cut_short:
+            continue
         vectors, times_ms = history.by_model[model]
         weights = _weights(times_ms, history.spec.forgetting)
         mean = np.average(vectors, axis=0, weights=weights)
@@ -119,16 +154,21 @@ def _weights(times_ms, forgetting):
 
 def _labels_once(history):
     wanted = Counter()
-    for source, (record, expected) in history.inputs.items():
-        published = history.model_of(record) in history.latest
-        wanted.update((*source, row, published) for row in expected.vectors)
+    for source, (_, expected) in history.inputs.items():
+        wanted.update((*source, row, True) for row in expected.vectors)
         unlabelled = (None,) if expected.skipped else expected.refused_rows
         wanted.update((*source, row, False) for row in unlabelled)
     labels = (json.loads(record.value()) for record in history.labels)
     found = Counter(
-        (one["partition"], one["offset"], one["row"], one["cluster"] is not None) for one in labels
+        (one["partition"], one["offset"], one["row"], _is_answer(one, history)) for one in labels
     )
     yield from _once("label", wanted, found)
+
+
+def _is_answer(label, history):
+    """Whether it has a cluster, or has none because its model lacked a place."""
+    placeless = label["reason"] == "no_model" and label["model"] in history.places.cut_short
+    return label["cluster"] is not None or placeless
 
 
 def _labels_right(history):

@@ -7,9 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ksharp.core.spec import Spec
-from ksharp.topics.centers import DocumentJoiner
+from ksharp.topics.centers import DocumentJoiner, part_key
 from ksharp.topics.summaries import decode_summary
+from tests.support.places import Places
 from tests.support.workload import expected_of
+
+TOPICS = ("vectors", "summaries", "rejects", "centers", "labels", "events")
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,14 @@ class History:
     rejects: list
     centers: list  # every version, not only those that compaction keeps
     labels: list
+    events: list
     state: dict  # the merger's last Summary of each model
+
+    @staticmethod
+    def read(names, model, records_of, state):
+        """`model` holds the ModelSettings, and `records_of` reads a whole topic."""
+        records = {topic: records_of(getattr(names, topic)) for topic in TOPICS}
+        return History(model.spec(), model.max_models, state=state, **records)
 
     @cached_property
     def inputs(self):
@@ -42,7 +52,17 @@ class History:
 
     @cached_property
     def latest(self):
-        return {document["model"]: document for document in self.documents}
+        """The newest document of each model that has not been withdrawn since."""
+        values = {record.key(): record.value() for record in self.centers}
+        newest = {document["model"]: document for document in self.documents}
+        return {model: one for model, one in newest.items() if values[part_key(model, 0)]}
+
+    @cached_property
+    def places(self):
+        places = Places(self.spec.forgetting, self.max_models)
+        for message in self.messages:
+            places.fold(message)
+        return places
 
     @cached_property
     def by_model(self):

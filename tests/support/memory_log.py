@@ -5,7 +5,7 @@ tests/contract holds it to the same behaviour as the real broker.
 
 from collections import Counter, defaultdict
 
-from ksharp.errors import KsharpError
+from ksharp.errors import KsharpError, MissingTopicError
 from ksharp.runtime.records import Now, Output
 from tests.support.memory_group import Group
 from tests.support.memory_ports import MemorySink, MemorySource, MemoryStore
@@ -75,6 +75,13 @@ class MemoryLog:
     def delete_topic(self, name):
         del self._topics[name]
 
+    def remake_topic(self, name):
+        """Delete it and make it again as it was. `history` still has what it held."""
+        old = self.topic(name)
+        self.create_topic(name, len(old.partitions), old.limit_bytes)
+        for partition, lost in zip(self.topic(name).partitions, old.partitions, strict=True):
+            partition.history = lost.history
+
     def add_partition(self, topic):
         partitions = self.topic(topic).partitions
         partitions.append(Partition(len(partitions)))
@@ -111,7 +118,7 @@ class MemoryLog:
 
     def topic(self, name):
         if name not in self._topics:
-            raise KsharpError(f"The topic {name} does not exist.")
+            raise MissingTopicError(f"The topic {name} does not exist.")
         return self._topics[name]
 
     def append(self, output, transaction=None, time_ms=None):

@@ -23,6 +23,7 @@ from confluent_kafka.admin import (
 )
 
 from ksharp.errors import KsharpError, TransientError
+from ksharp.errors import MissingTopicError as MissingTopicError
 from ksharp.kafka.admin import connect
 from ksharp.kafka.config import BATCH_BYTES, MESSAGE_BYTES, Config, base_config, reader_config
 from ksharp.kafka.failures import attempt, failure, has_failed_with, new_client
@@ -39,10 +40,6 @@ _FRAMING_BYTES = 512
 # A read learns of a topic's end from an empty fetch, so a short wait makes restores quick. It is
 # not for the input: Kafka 3.6 and 3.7 give up a read from tiered storage after the same time.
 _PROMPT: Config = {"fetch.wait.max.ms": 20}
-
-
-class MissingTopicError(KsharpError):
-    pass
 
 
 class KafkaStore:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ksharp.errors import KsharpError, TransientError
+from ksharp.errors import KsharpError, MissingTopicError, TransientError
 from ksharp.kafka.creation import REPLICAS, TopicSetup, create_topic
 from ksharp.kafka.permissions import check_topic_access
-from ksharp.kafka.store import TIMEOUT_S, KafkaStore, MissingTopicError
+from ksharp.kafka.store import TIMEOUT_S, KafkaStore
 
 log = logging.getLogger(__name__)
 

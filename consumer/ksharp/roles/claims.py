@@ -12,7 +12,7 @@ from typing import Any, Literal
 from ksharp.decode.field_names import same_fields
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
-from ksharp.roles.recovery import reached
+from ksharp.roles.recovery import merged_settings, reached
 from ksharp.roles.topic_ids import made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets, Output
@@ -39,6 +39,8 @@ def pin_settings(store: Store, names: Names, settings: Settings) -> Progress:
     progress = read_progress(store, names)
     check_settings(progress, names, settings)
     pinned = progress.settings or {}
+    if not pinned:  # a first run, unless the progress topic was lost
+        check_settings(Progress(proven=merged_settings(store, names)), names, settings)
     if settings.keys() - pinned.keys():
         store.write([claim_output(names, uuid.uuid4().hex, {**settings, **pinned})])
         # A rival claim may have come first, with some of these settings or none.
@@ -74,6 +76,8 @@ def pin_origin(store: Store, names: Names, group: str, topic: str, start: Start)
         origin, proved = _new_origin(store, names, group, topic, start, old)
         store.write([origin_output(names, group, uuid.uuid4().hex, origin)])
         progress = read_progress(store, names)
+        if group not in progress.origins:
+            raise TransientError(f"{names.progress} has lost a record that was just written.")
         if proved and progress.origins[group] == origin:
             log.warning(
                 "%s has lost the offsets of %s: going on from those that the other topics prove",

@@ -1,4 +1,4 @@
-"""Where a group must go on when the progress topic has lost its record of the group."""
+"""What the other topics prove when the progress topic has lost offsets or settings."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +9,7 @@ from ksharp.names import Names
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets
 from ksharp.topics.fields import Unreadable, reading
+from ksharp.topics.progress import Settings
 from ksharp.topics.state.ledger import Ledger, read_ledger
 from ksharp.topics.summaries import summary_ranges
 
@@ -23,6 +24,12 @@ def reached(store: Store, names: Names, group: str, topic: str, *, replays: bool
     if group == names.labeller_group:
         return _labelled(store, names, replays)
     return store.committed(group, topic, store.extents(topic))
+
+
+def merged_settings(store: Store, names: Names) -> Settings | None:
+    """Those under which the state's vectors were merged, if it has any."""
+    ledger = _ledger(store, names)
+    return ledger.spec.by_setting() if ledger and ledger.tally.accepted else None
 
 
 def later_tiers(store: Store, names: Names) -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ksharp.errors import KsharpError, TransientError
+from ksharp.errors import KsharpError, MissingTopicError, TransientError
 from ksharp.runtime.ports import Store
 
 # What a broker without topic ids reports. An upgrade then gives the same topic an id.
@@ -32,8 +32,8 @@ class TopicWatch:
     def _id_of(self, topic: str) -> str:
         try:
             return self._store.topic_id(topic)
-        except KsharpError as error:
+        except MissingTopicError as error:
             raise KsharpError(
-                f"Topic {topic} was deleted, or access to it was withdrawn. Start the service "
-                "again: it makes the topic anew, and rebuilds what the other topics prove."
+                f"Topic {topic} was deleted. Start the service again: it makes the topic anew, "
+                "and rebuilds what the other topics prove."
             ) from error

@@ -69,7 +69,8 @@ class MergerState:
         """Merge the summary at this offset. Returns the pieces whose models found no place."""
         rng = np.random.default_rng([self._plan.seed, offset])
         excess = []
-        for piece in message.pieces:
+        # Newcomers go last, or one could take the place of a model that has data in this summary.
+        for piece in sorted(message.pieces, key=lambda one: one.model not in self._models.by_name):
             if self._models.admits(piece.model) or self._make_room(piece):
                 self._models.fold(piece, rng)
             else:
