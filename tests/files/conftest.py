@@ -41,8 +41,9 @@ def read(blocks):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a small file crosses many boundaries."""
-    monkeypatch.setattr("ksharp.files.blocks.BLOCK_BYTES", 1024)
-    monkeypatch.setattr("ksharp.files.tables.lines.BLOCK_BYTES", 1024)
+    monkeypatch.setattr("ksharp.files.table.BATCH_BYTES", 1024)
+    monkeypatch.setattr("ksharp.files.lines.BATCH_BYTES", 4096)
+    monkeypatch.setattr("ksharp.files.lines.SAMPLE_ROWS", 40)
 
 
 @pytest.fixture

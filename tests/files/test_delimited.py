@@ -10,6 +10,13 @@ CLEAN = "a,b,c\n" + BODY
 COMMAS = CLEAN.replace(",", ";").replace(".", ",")
 COUNTED = "".join(f"{row},{row * 7 % 5}.5\n" for row in range(1, 30))
 
+
+def beside(texts, delimiter=","):
+    """The rows, each after a field of text."""
+    rows = BODY.replace(",", delimiter).splitlines(keepends=True)
+    return "".join(text + delimiter + row for text, row in zip(texts, rows, strict=True))
+
+
 SAME = {
     "clean": (CLEAN, {}),
     "no header": (BODY, {}),
@@ -37,6 +44,20 @@ SAME = {
     "grouped by dots": (COMMAS.replace("1200", "1.200"), {"decimal": ",", "thousands": "."}),
     "grouped by commas": (BODY.replace(",", "\t").replace("1200", "1,200"), {"thousands": ","}),
     "aligned by spaces": (BODY.replace(",", "   "), {"delimiter": "space"}),
+    "spaces": (BODY.replace(",", " "), {}),
+    "savetxt's header": ("# " + CLEAN, {"columns": ("a", "b", "c")}),
+    "savetxt's default": (("# " + CLEAN).replace(",", " "), {"columns": ("a", "b", "c")}),
+    "pandas' index": (",a,b,c\n" + beside(["7", "3", "5"]), {}),
+    "pandas' default names": (",0,1,2\n" + beside("012"), {}),
+    "R's row names": ('"","a","b","c"\n' + beside(['"x"', '"y"', '"z"']), {}),
+    "bars in a text": ("t,a,b,c\n" + beside(["x|y", "x|y", "y|z"]), {"exclude": ("t",)}),
+    "a pair of stray quotes": (beside(['"so', "it", '27"']), {"exclude": ("1",)}),
+    "stray quotes and tabs": (beside(['"a', '"', '"c'], "\t"), {"exclude": ("1",)}),
+    "a quote for a word": (beside(["the", '"', ","], " "), {"exclude": ("1",)}),
+    "text of two lines last": (CLEAN.replace("\n", ',"x\ny, z"\n'), {"exclude": ("4",)}),
+    "lists after a tab": ("t\tv\n" + re.sub(r".+", r"x y\t[\g<0>]", BODY), {}),
+    "bare lists after a tab": (re.sub(r".+", r"x\t\g<0>", BODY), {"exclude": ("1",)}),
+    "ids beside the lists": ("input_ids,v\n" + re.sub(r".+", r'"[1,2,3,4]","[\g<0>]"', BODY), {}),
     "UTF-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     "numbered header": ("0,1,2\n" + BODY, {"header": True}),
     "numbers above": ("rows,3\n" + CLEAN, {"skip_rows": 1}),
@@ -53,28 +74,30 @@ def test_a_table_as_people_save_it_gives_the_clean_rows(write, read, content, se
 
 
 AMBIGUOUS = {
-    "extra cell at the end": (BODY * 100 + "1,2,3,4\n", "line 301: expected 3 cells, found 4"),
-    "short first row": ("1,2\n" + BODY, "line 1: expected 3 cells, found 2"),
-    "short row after empty ones": (CLEAN + "\n\n1,2\n", "line 7: expected 3 cells, found 2"),
+    "extra field at the end": (BODY * 100 + "1,2,3,4\n", "line 301: expected 3 fields, found 4"),
+    "short first row": ("1,2\n" + BODY, "line 1: expected 3 fields, found 2"),
+    "short row after empty ones": (CLEAN + "\n\n1,2\n", "line 7: expected 3 fields, found 2"),
     "NA in the first row": ("NA,2,3\n" + BODY, "line 1, column 1: .*'NA'.*--reject-bad-rows"),
     "only NA in the first row": ("NA,NA,NA\n" + BODY, "line 1, column 1: .*'NA'"),
     "words in the first row": ("a,b,c\nx,y,z\n" + BODY, "line 2, column 1 .*'x'.*--skip-rows"),
-    "empty cell": (CLEAN + "1,,3\n", r"line 5, column 2 \('b'\): .*empty cell"),
+    "empty field": (CLEAN + "1,,3\n", r"line 5, column 2 \('b'\): .*empty field"),
     "pandas' header": ("0,1,2\n" + BODY, "line 1: .*--header"),
     "years as header": ("2021,2022,2023\n" + BODY, "line 1: .*--header"),
     "wavelengths as header": ("sample,400,410,420\nleaf,1,5,2\n", "line 1: .*--header"),
-    "pandas' index": (",a\n0,1.5\n1,2.5\n", "column 1: .*an id.*--exclude 1"),
-    "R's row names": ("b,c\n" + BODY, "line 1: the header has 2 cells"),
+    "LIBSVM": ("1 1:0.5 4:2\n0 2:1 3:1 4:1\n", "LIBSVM's format, which is not read"),
+    "shortened by numpy": ('t,e\na,"[0.1 0.2 ... 0.3]"\n', "shortened with '...'"),
+    "lists with no quotes": ("[1.5,2.5,3.5],a\n" * 3, "whole and in quotes"),
+    "R's row names": ("b,c\n" + BODY, "line 1: the header has 2 fields"),
     "id column": ("a,user_id\n1.5,77\n2.5,12\n", "column 2 .*an id.*--exclude user_id"),
     "row counter": (COUNTED, "column 1: .*an id.*--exclude 1"),
     "class column": ("a,class\n1.5,0\n2.5,1\n", "--label-column class"),
     "text column": ("site name,a\nOslo,1\nLima,2\n", "line 2, column 1 .*--exclude 'site name'"),
     "decimal commas": (COMMAS, "line 2, column 1 .*'1200,5'.*--decimal ,"),
     "either kind of comma": ("a;b\n1,200;2\n", "--decimal , if .* or --thousands ,"),
-    "spaces": (BODY.replace(",", " "), "--delimiter space"),
     "numbers above": ("rows,3\n" + CLEAN, "line 1: .*--skip-rows"),
     "late value in an empty column": (BODY.replace("\n", ",\n") * 99 + "1,2,3,4", "line 298, col"),
-    "open quote": (CLEAN + '"1,2,3\n' + BODY, "line 5: a quoted cell is not closed"),
+    "open quote": (CLEAN + '"1,2\n' + BODY, "line 5: a quoted field is not closed"),
+    "quotes around rows": (CLEAN + '1,2,"\n,\n' + BODY + '"', "line 5: .*take in 3 rows"),
     "cp1252": ((CLEAN + "é").encode("cp1252"), "line 5 is not utf-8 .*--encoding"),
     "UTF-16": (CLEAN.encode("utf-16"), "line 1 is not utf-8 .*--encoding"),
     "header alone": ("a,b\n", "no rows"),
@@ -127,7 +150,7 @@ def test_bad_rows_are_rejected_on_request_and_every_row_keeps_its_line(write, bl
 
 
 def test_an_endless_line_is_refused(write, read, monkeypatch):
-    monkeypatch.setattr("ksharp.files.tables.lines.MAX_RECORD_BYTES", 100)
+    monkeypatch.setattr("ksharp.files.lines.MAX_RECORD_BYTES", 100)
     with pytest.raises(KsharpError, match="line 4 is longer than the limit"):
         read(write(BODY + "1" * 101))
 
@@ -179,3 +202,12 @@ def test_nan_among_dates_costs_only_its_row(write, ksharp):
     path = write("t,x\n2024-03-05 10:00:00,1\nNaN,2\ninfinity,3\n")
     [document] = ksharp("fit", path, "-k1", "--json", "--time-column=t", "--window=1h").documents
     assert (document["count"], document["rejected"]) == (1, 2)
+
+
+def test_a_long_printed_list_may_outlast_the_sample(write, read):
+    printed = '"[' + " 0.5  1.5\n" * 300 + ']"'
+    assert read(write("t,e\n" + f"a,{printed}\n" * 2)) == [[0.5, 1.5] * 300] * 2
+
+
+def test_flags_are_numbers(write, read):
+    assert read(write("a,b\n1.5,True\n2,FALSE\n")) == [[1.5, 1], [2, 0]]

@@ -50,7 +50,8 @@ def test_bad_vectors_are_counted_and_named_and_the_rest_is_unaffected(ksharp, wr
     result = ksharp(*fit, write(good + "nan,1\n1,inf\n1e30,1\n0,0\n"))
     assert result.documents == [clean | {"rejected": 4}]
     assert np.allclose(centers(clean), [[-1, 0], [0.6, 0.8]])
-    assert "2 rows as not_finite: t.csv, line 5; t.csv, line 6" in result.stderr
+    assert "2 rows as not_finite: t.csv, line 5 (expected finite numbers" in result.stderr
+    assert "infinity); t.csv, line 6" in result.stderr
     assert "1 row as out_of_range: t.csv, line 7" in result.stderr
     assert "1 row as zero_vector: t.csv, line 8" in result.stderr
 

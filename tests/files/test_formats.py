@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import struct
 import sys
@@ -10,11 +12,15 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse
 
+from ksharp.core.admit import admit
+from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.settings.files import FileSettings
@@ -32,6 +38,25 @@ def parquet(**columns):
     return saved(lambda data: pq.write_table(pa.table(columns), data, row_group_size=128))
 
 
+def arrow(new_file):
+    table = pa.table({"v": pa.FixedShapeTensorArray.from_numpy_ndarray(ROWS)})
+    data = io.BytesIO()
+    with new_file(data, table.schema) as writer:
+        writer.write_table(table, 128)
+    return data.getvalue()
+
+
+def with_pandas_index():
+    table = pa.table([*ROWS.T, np.arange(300) * 7], names=["x", "y", "z", "customer"])
+    marked = table.replace_schema_metadata({"pandas": '{"index_columns": ["customer"]}'})
+    return saved(lambda data: pq.write_table(marked, data))
+
+
+def sparse(**changed):
+    parts = {"format": "csr", "shape": [1, 3], "data": [1.0], "indices": [0], "indptr": [0, 1]}
+    return saved(np.savez, **parts | changed)
+
+
 def json_lines(values):
     return "".join(f"{json.dumps(value)}\n" for value in values).encode()
 
@@ -46,6 +71,18 @@ FILES = {
     "lists.parquet": parquet(text=["a"] * 300, v=list(ROWS)),
     "fixed.parquet": parquet(v=pa.FixedSizeListArray.from_arrays(ROWS.ravel(), 3)),
     "struct.parquet": parquet(outer=[{"v": row} for row in ROWS.tolist()]),
+    "index.parquet": with_pandas_index(),
+    "spark.parquet": parquet(
+        f=[{"type": 0, "size": 3, "indices": [2, 0, 1], "values": [z, x, y]} for x, y, z in ROWS]
+    ),
+    "ids.parquet": parquet(input_ids=[[1, 2, 3, 4]] * 300, e=[[row] for row in ROWS.tolist()]),
+    "file.arrow": arrow(pa.ipc.new_file),
+    "stream.arrow": arrow(pa.ipc.new_stream),
+    "matrix.json": json.dumps(ROWS.tolist()).encode(),
+    "records.json": json.dumps([{"t": "]", "v": row} for row in ROWS.tolist()], indent=1).encode(),
+    "responses.jsonl": json_lines({"data": [{"index": 0, "e": row}]} for row in ROWS.tolist()),
+    "sparse.npz": saved(scipy.sparse.save_npz, scipy.sparse.csc_array(ROWS)),
+    "batches_of_one.npy": saved(np.save, ROWS[:, None]),
     "t.npy": saved(np.save, ROWS),
     "fortran.npy": saved(np.save, np.asfortranarray(ROWS.astype(">f8"))),
     "t.npz": saved(np.savez_compressed, X=ROWS, labels=np.arange(300)),
@@ -73,7 +110,17 @@ def test_each_format_comes_in_bounded_blocks(write, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["t.csv", "nested.jsonl", "lists.parquet", "t.npy", "t.npz", "t.fvecs"]
+    "name",
+    [
+        "t.csv",
+        "nested.jsonl",
+        "lists.parquet",
+        "t.npy",
+        "t.npz",
+        "t.fvecs",
+        "stream.arrow",
+        "sparse.npz",
+    ],
 )
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(write, blocks, name):
     rng = np.random.default_rng(1)
@@ -116,20 +163,27 @@ def test_nothing_is_unpickled(write, read):
 
 
 REFUSED = {
-    "vector.npy": (saved(np.save, ROWS[0]), r"found \(3,\)"),
-    "booleans.npy": (saved(np.save, ROWS > 0), "found bool"),
+    "vector.npy": (saved(np.save, ROWS[0]), r"found \(3,\). That is one vector"),
+    "tokens.npy": (saved(np.save, ROWS.reshape(100, 3, 3)), "Pool or flatten"),
+    "wrong_index.npz": (sparse(indices=[9]), "no sparse matrix"),
+    "hashed.npz": (sparse(shape=[1, 2**20]), "1 to 65536 columns"),
+    "t.hdf5": (b"\x89HDF\r\n\x1a\n\0\0\0", "binary, in a format that is not read"),
+    "t.fbin": (struct.pack("<2i", 300, 3) + ROWS.tobytes(), "binary, in a format that is not read"),
+    "by_column.json": (b'{"a": {"0": 1, "1": 2}, "b": {"0": 3, "1": 4}}', "orient='records'"),
+    "by_index.json": (b'{"0": {"a": 1, "b": 2}, "1": {"a": 3, "b": 4}}', "orient='records'"),
+    "wrapped.json": (b'{"data": [{"a": 1, "b": 2}, {"a": 3, "b": 4}]}', "jq -c"),
+    "cut.json": (b'[{"a": 1}, {"a": 2}', "row 3: expected whole JSON"),
     "twice.npy": (FILES["t.npy"] * 2, "goes on past its 300 rows"),
     "wide.npy": (FILES["t.npy"].replace(b"(300, 3), }      ", b"(3, 999999999), }"), "65536"),
     "two.npz": (saved(np.savez, train=ROWS, test=ROWS), "'train', 'test'.*--array"),
     "mixed.fvecs": (FILES["t.fvecs"] + struct.pack("<i3f", 2, 0, 0, 0), "row 301: .*found 2"),
     "wide.fvecs": (struct.pack("<i", 2**30), "from 1 to 65536"),
     "two.jsonl": (b'{"a": [1], "b": [2]}', "'a', 'b'.*--columns"),
-    "broken.jsonl": (b"[1]\n\n[2\n", "line 3: expected a whole JSON"),
-    "deep.jsonl": (b"[" * 100_000, "line 1: expected a whole JSON"),
-    "matrix.json": (b"[[1, 2], [3, 4]]", "jq -c"),
+    "broken.jsonl": (b"[1]\n\n[2\n", "line 3: expected JSON"),
+    "deep.jsonl": (b"[" * 100_000, "row 1: expected whole JSON"),
     "gap.jsonl": (b'{"a": 1, "b": 2}\n{"a": 3}', r"line 2, column 2 \('b'\)"),
     "null.parquet": (parquet(a=[1, 2], b=[1, None]), r"row 2, column 2 \('b'\)"),
-    "flag.parquet": (parquet(a=[1, 2], b=[True, False]), "--exclude b"),
+    "time.parquet": (parquet(a=[1], b=np.ones(1, "datetime64[ns]")), "--exclude b"),
     "empty.parquet": (parquet(a=pa.array([], pa.float32())), "no rows"),
 }
 
@@ -142,10 +196,12 @@ def test_what_holds_no_clear_vectors_is_refused(write, read, name):
 
 
 def test_a_bad_list_is_marked_and_spares_its_neighbours(write, blocks):
-    lines = ["[9]", "[1, 2]", "[1, true]", "[null, 1]", '["x", 1]', "null", "[[1, 2]]", "[3, 4]"]
+    lines = ["[9]", "[1, 2]", "[1, true]", "[null, 1]", '["x", 1]', "null", "[[1]]", "[3, 4]"]
     [block] = blocks(write("\n".join([*lines, "[5, 6]", "[7, 8]"]), "t.jsonl"))
     reasons = {reject.index: reject.reason for reject in block.rejects}
-    assert reasons == {1: "wrong_dimension"} | dict.fromkeys(range(3, 8), "not_numeric")
+    assert reasons == dict.fromkeys([1, 7], "wrong_dimension") | dict.fromkeys(
+        range(3, 7), "not_numeric"
+    )
     assert block.vectors[:2].tolist() == [[1, 2], [3, 4]]
 
 
@@ -205,7 +261,7 @@ def test_parquet_text_may_be_stored_as_views(read):
 
 @pytest.mark.parametrize("line", [b"1.5,2\n", b"[1.5,2]\n"])
 def test_rows_from_a_pipe_that_stays_open_are_passed_on(monkeypatch, line):
-    monkeypatch.setattr("ksharp.files.pipe._PATIENCE_S", 0.01)
+    monkeypatch.setattr("ksharp.files.streams._PATIENCE_S", 0.01)
     reader, writer = os.pipe()
     with os.fdopen(reader) as stdin, os.fdopen(writer, "wb", buffering=0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
@@ -214,10 +270,64 @@ def test_rows_from_a_pipe_that_stays_open_are_passed_on(monkeypatch, line):
         rescue.start()
         pipe.write(line * 300)
         blocks = open_vectors(["-"], FileSettings()).vectors()
-        sizes = [len(next(blocks))]
+        sizes = [len(next(blocks)) + len(next(blocks))]
         pipe.write(line * 2 + line[:3])
         sizes.append(len(next(blocks)))
         pipe.write(line[3:])
         rescue.cancel()
         pipe.close()
         assert sizes + [len(block) for block in blocks] == [300, 2, 1]
+
+
+@pytest.mark.parametrize("library", [bz2, lzma])
+def test_other_compressions(write, read, library):
+    assert read(write(library.compress(FILES["t.csv"]))) == ROWS.tolist()
+
+
+def test_pandas_split_gives_its_data_and_not_its_index(write, read):
+    frame = {"columns": [0, 1, 2], "index": list(range(300)), "data": ROWS.tolist()}
+    assert read(write(json.dumps(frame), "t.json")) == ROWS.tolist()
+
+
+def test_a_folder_gives_its_parts_once_each(write, read):
+    duckdb.sql("""COPY (SELECT i % 2 AS half, [i, 0.5] AS v, true AS flag FROM range(4) t(i))
+        TO 'parts' (FORMAT parquet, PARTITION_BY half)""")
+    write(parquet(v=pa.array([], pa.float32())), "parts/empty.parquet")
+    write(parquet(v=[[9.0, 9.0]]), "parts/.half-written.parquet")
+    write("", "parts/_SUCCESS")
+    write("About these rows", "parts/README.md")
+    assert sorted(read("parts")) == [[0, 0.5], [1, 0.5], [2, 0.5], [3, 0.5]]
+    assert read("parts", columns=("flag",)) == [[1]] * 4
+    Path("parts/_delta_log").mkdir()
+    with pytest.raises(KsharpError, match="Delta table"):
+        read("parts")
+
+
+def test_a_path_may_lead_into_an_array(write, read):
+    name = write(json_lines([{"data": [{"e": [1, 2]}, {"e": [3, 4]}]}] * 2), "t.jsonl")
+    assert read(name) == [[1, 2], [3, 4]] * 2
+    assert read(name, columns=("data.1.e",)) == [[3, 4]] * 2
+
+
+TAGGED = {"by": ["old"] * 300 + ["new"] * 2, "n": list(range(302)), "t": ["hi"] * 302}
+TAGGED["v"] = [[1.0] * 3] * 300 + [[2.0, 3.0]] * 2
+TAGGED_ROWS = [dict(zip(TAGGED, row, strict=True)) for row in zip(*TAGGED.values(), strict=True)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        parquet(**TAGGED),
+        json_lines(TAGGED_ROWS),
+        "by,n,t,v\n" + "".join('{by},{n},{t},"{v}"\n'.format(**row) for row in TAGGED_ROWS),
+    ],
+    ids=["parquet", "jsonl", "csv"],
+)
+def test_where_decides_the_rows_and_so_the_dimension_and_text_comes_along(write, content):
+    settings = FileSettings(where=("by=new",), text_column="t", keep=("n",))
+    source = open_vectors([write(content, "t")], settings)
+    [batch] = source.batches()
+    points = admit(batch, Space(2)).points
+    assert (points.vectors.tolist(), source.skipped) == ([[2, 3]] * 2, 300)
+    assert points.texts.tolist() == [b"hi"] * 2
+    assert [int(json.loads(fields)["n"]) for fields in points.fields] == [300, 301]

@@ -34,16 +34,15 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         headings = {
-            option.name: f"{title.capitalize()} settings"
+            (option.name, option.help): f"{title.capitalize()} settings"
             for title, group in ALL_GROUPS.items()
             for option in options(group).values()
         }
         sections: dict[str, list[tuple[str, str]]] = defaultdict(list, Options=[])
         for param in self.get_params(ctx):
             if row := param.get_help_record(ctx):
-                sections[headings.get(param.name, "Options") if param.envvar else "Options"].append(
-                    row
-                )
+                key = (param.name, getattr(param, "help", None))
+                sections[headings.get(key, "Options")].append(row)
         for heading, rows in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(rows)
@@ -55,20 +54,23 @@ def with_settings(**groups: Any) -> Callable[[Callback], Callback]:
     It goes directly above the function. A flag beats a variable, which beats the --config file.
     """
     declared = {argument: options(group) for argument, group in groups.items()}
+    params: dict[str | None, click.Option] = {}
+    for members in declared.values():
+        for option in members.values():
+            params.setdefault(option.name, option)  # One flag serves each group that has its name.
 
     def decorate(callback: Callback) -> Callback:
         @functools.wraps(callback)
         def build_groups(**values: Any) -> None:
             built = {
                 argument: groups[argument](
-                    **{field: values.pop(str(option.name)) for field, option in members.items()}
+                    **{field: values[str(option.name)] for field, option in members.items()}
                 )
                 for argument, members in declared.items()
             }
-            callback(**values, **built)
+            callback(**{name: values[name] for name in values.keys() - params.keys()}, **built)
 
-        params = [option for members in declared.values() for option in members.values()]
-        vars(build_groups)["__click_params__"] = [_config_option(), *reversed(params)]
+        vars(build_groups)["__click_params__"] = [_config_option(), *reversed(params.values())]
         return build_groups
 
     return decorate

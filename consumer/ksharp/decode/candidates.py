@@ -25,12 +25,13 @@ Steps = tuple[str, ...]
 
 _VECTOR_NAME = re.compile(r"(?i)embed|vector|feature|(^|[^a-z])(emb|vec)s?($|[^a-z])")
 _OTHER_NAME = re.compile(
-    r"(^|[^a-z])(ids?|tokens|masks?|index|indices|offsets?|shape|b?box(es)?|labels|tags)$"
+    r"(^|[^a-z])(ids?|tokens|masks?|index|indices|offsets?|shape|b?box(es)?|labels|tags|columns)$"
 )
 # The share of a sample that must have the usual length. Lists of ids seldom keep to one.
 _STEADY_FRACTIONS, _STEADY_WHOLE_NUMBERS = 0.5, 0.9
 # Text of this few numbers with no brackets is more often a place or a size.
 _SHORT_TEXT = 4
+_SHORT_BYTES_DIM = 8  # A word may pass for base64 of fewer numbers than this.
 _MOST_POSITIONS = 8  # of an array that serves as a tuple
 # For each type, in the order tried: the fewest numbers that show it, and the size of the largest.
 # A name or hash is often valid base64, but seldom of floats that all have a likely size.
@@ -152,10 +153,12 @@ def _from_bytes(
         for kind in ("float32le", "float16le", "bfloat16", "float64le", "int8")
         if size_bytes % DTYPES[kind].itemsize == 0
     ]
-    guess = f" They look like {likely}." if likely else ""
-    note = f"Bytes do not show their type: {size_bytes} would be {', '.join(readings)}.{guess}"
+    guess = f", but these look like --dtype {likely}" if likely else ""
+    note = f"Bytes do not show their type{guess}. {size_bytes} would be {', '.join(readings)}."
     dim = size_bytes // DTYPES[likely].itemsize if likely else 0
-    return Candidate(name, dim, False, None if is_text and likely == "float32le" else likely, note)
+    doubtful = bool(name) and not named and dim < _SHORT_BYTES_DIM
+    needed = None if is_text and likely == "float32le" else likely
+    return Candidate(name, dim, doubtful, needed, note)
 
 
 def _looks_like(dtype: str, packed: list[bytes]) -> bool:

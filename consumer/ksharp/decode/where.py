@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,7 @@ class Condition:
     @staticmethod
     def parse(text: str) -> "Condition":
         """PATH=VALUE, header:NAME=VALUE or key:=VALUE."""
-        name, equals, wanted = text.partition("=")
-        if not (name and equals):
-            raise KsharpError(f"--where expects FIELD=VALUE, found {text!r}.")
+        name, wanted = split_condition(text)
         column = model_column(name) if name.startswith(("header:", "key:")) else Path(name)
         if isinstance(column, Path) and column.spreads:
             raise KsharpError(f"--where takes or skips whole records, so {name} can have no *.")
@@ -37,13 +36,24 @@ class Condition:
         """`document` is the record's parsed value, which only a field needs."""
         column = self.column
         found = column.probe(document) if isinstance(column, Path) else column(record)
-        if isinstance(found, str | bytes):
-            return found == (self.wanted if isinstance(found, str) else self.wanted.encode())
-        if isinstance(found, bool):
-            return self.wanted == str(found).lower()
-        if isinstance(found, int):  # as text, since a float would confuse long ids
-            return self.wanted == str(found)
-        return (number := as_number(found)) is not None and number == as_number(self.wanted)
+        return matches(found, self.wanted)
+
+
+def split_condition(text: str) -> tuple[str, str]:
+    name, equals, wanted = text.partition("=")
+    if not (name and equals):
+        raise KsharpError(f"--where expects FIELD=VALUE, found {text!r}.")
+    return name, wanted
+
+
+def matches(found: Any, wanted: str) -> bool:
+    if isinstance(found, bytes):
+        return found == wanted.encode()
+    if isinstance(found, bool):
+        return wanted == str(found).lower()
+    if isinstance(found, str | int | date):  # as text, since a float would confuse long ids
+        return wanted == str(found)
+    return (number := as_number(found)) is not None and number == as_number(wanted)
 
 
 def skipping(batch: Rows, records: Collection[int]) -> Rows:

@@ -1,17 +1,32 @@
-"""Which columns make the vector, and which serve beside it."""
+"""Which columns make the vector, and which serve beside it. In doubt, the user is asked."""
 
 import difflib
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.admit import as_number
+from ksharp.decode.candidates import Candidate, as_candidate, plainly_meant
 from ksharp.errors import KsharpError
-from ksharp.files.blocks import ColumnUse
+from ksharp.files.streams import printable
+from ksharp.files.table import Table, TableRows
 from ksharp.settings.files import FileSettings
 
 LABEL_NAMES = ("label", "labels")
 _NAMES_SHOWN = 12
+_ID_NAME = re.compile(
+    r"(?i:(.*[_ .-])?id|index|idx|row|no\.?|#|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
+)
+_LABEL_NAME = re.compile(r"(?i)labels?|class|target|cluster")
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[_ .])(ts?|at)($|_))|[a-z]At$")
+# 1989 to 2096, in seconds, milliseconds, microseconds and nanoseconds; and as in 20240305.
+_TIME_RANGES = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)] + [(1.9e7, 2.1e7)]
+# Fewer rows than this may rise by chance.
+_LEAST_RISING_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -19,8 +34,105 @@ class Choice:
     """Columns by their index."""
 
     vector: list[int]
-    extras: dict[ColumnUse, int]
-    is_list: bool = False  # the vector is one column of lists
+    beside: dict[str, int]  # by their names in `Rows.values`
+    blank: list[int]  # those that must stay so
+    whole: Candidate | None = None  # if the vector is in one column
+
+
+def choose_columns(table: Table, sample: TableRows, settings: FileSettings) -> Choice:
+    find = Finder(table)
+    beside = {use: find.one(name, flag) for use, (name, flag) in settings.beside().items()}
+    left_out = set(find.many(settings.exclude or (), "--exclude"))
+    blank = []
+    if settings.columns:
+        vector = [i for i in find.many(settings.columns, "--columns") if i not in left_out]
+    else:
+        left_out |= {*beside.values(), *(find.one(name, "--where") for name, _ in settings.wanted)}
+        blank = sorted(table.blank - left_out)
+        unused = left_out | table.aside | table.blank
+        vector = [index for index in range(len(table.names)) if index not in unused]
+    if not vector:
+        raise KsharpError(
+            f"{table.file}: no column is left for the vector. Check --columns and --exclude."
+        )
+    found = None if table.is_matrix else _whole_vectors(table, sample, vector, settings)
+    for index, name in enumerate(table.names):
+        if name in LABEL_NAMES and index not in left_out and (found or table.is_matrix):
+            beside.setdefault("label", index)
+    return Choice([found[0]], beside, [], found[1]) if found else Choice(vector, beside, blank)
+
+
+def _whole_vectors(
+    table: Table, sample: TableRows, columns: list[int], settings: FileSettings
+) -> tuple[int, Candidate] | None:
+    """The column that holds a vector in each field, if there is one."""
+    first = sample[:1]
+    found = {
+        index: one
+        for index in columns
+        if as_number(first.column(index).tolist()[0]) is None
+        and (one := as_candidate(table.names[index], sample.column(index).tolist(), settings.dtype))
+    }
+    if not found:
+        return None
+    meant = found[columns[0]] if len(columns) == 1 else plainly_meant(list(found.values()))
+    if meant is None or (settings.columns and len(columns) > 1):
+        likeliest = sorted(found, key=lambda index: (found[index].doubtful, -found[index].dim))
+        offers = [f"--columns {argument(table, index)}" for index in likeliest[:_NAMES_SHOWN]]
+        others = "If none does, name the columns of numbers with --columns."
+        raise KsharpError(
+            f"{table.file}: cannot tell whether the vector is in "
+            f"{listing([one.name for one in found.values()])}. Name the column that holds it, "
+            f"alone: {' or '.join(offers)}. {others if len(found) < len(columns) else ''}".strip()
+        )
+    index = next(index for index, one in found.items() if one is meant)
+    if meant.dtype or not meant.dim:
+        raise KsharpError(f"{table.where(None, index)}: {meant.note}")
+    return index, meant
+
+
+def refuse_ids(
+    table: Table, columns: list[int], sample: NDArray[np.float64], settings: FileSettings
+) -> None:
+    """Ids, times and classes would pull the clusters apart as if they were measurements."""
+    if len(columns) < 2 or not len(sample):
+        return
+    whole = (sample == np.round(sample)).all(axis=0)
+    lowest, highest = sample.min(axis=0), sample.max(axis=0)
+    timely = np.any([(lowest >= low) & (highest < high) for low, high in _TIME_RANGES], axis=0)
+    steps = np.diff(sample, axis=0)
+    rising = (steps >= 0).all(axis=0) & (lowest < highest) & (len(sample) >= _LEAST_RISING_ROWS)
+    counts_rows = (steps[:, 0] == 1).all() and rising[0] and (steps > 0).all(axis=0).sum() == 1
+    for at, column in enumerate(columns):
+        name, remedy = table.names[column], None
+        if whole[at] and (_ID_NAME.fullmatch(name) or (column == 0 and counts_rows)):
+            looks_like = "an id"
+        elif timely[at] and (_TIME_NAME.search(name) or rising[at]):
+            looks_like = "a time"
+        elif whole[at] and _LABEL_NAME.fullmatch(name):
+            looks_like = "known labels"
+            remedy = None if settings.label_column else f"--label-column {argument(table, column)}"
+        else:
+            continue
+        raise KsharpError(
+            f"{table.where(None, column)}: this looks like {looks_like}, not "
+            "a measurement. Keep it out of the vector with "
+            f"{remedy or excluding(table, [column], settings)}, or name the columns to use, this "
+            "one too if you wish, with --columns."
+        )
+
+
+def excluding(table: Table, columns: Sequence[int], settings: FileSettings) -> str:
+    """The flag that leaves these out, with those that it names already."""
+    given = map(shlex.quote, settings.exclude or ())
+    return f"--exclude {','.join([*given, *(argument(table, index) for index in columns)])}"
+
+
+def argument(table: Table, column: int) -> str:
+    """How to name the column on a command line."""
+    name = table.names[column]
+    usable = "," not in name and name == printable(name).strip() and table.names.count(name) == 1
+    return shlex.quote(name) if name and usable else str(column + 1)
 
 
 def positions(width: int) -> list[str]:
@@ -28,58 +140,18 @@ def positions(width: int) -> list[str]:
     return [str(position) for position in range(1, width + 1)]
 
 
-def wanted_extras(settings: FileSettings) -> dict[ColumnUse, str]:
-    named = {use: getattr(settings, f"{use}_column") for use in get_args(ColumnUse)}
-    return {use: name for use, name in named.items() if name is not None}
-
-
-def choose_columns(
-    file: str,
-    names: Sequence[str],
-    settings: FileSettings,
-    extras: dict[ColumnUse, str],
-    lists: Collection[int] = (),
-) -> Choice:
-    """`lists` are the columns whose cells hold lists of numbers."""
-    finder = _Finder(file, names)
-    beside = {use: finder.one(name, f"--{use}-column") for use, name in extras.items()}
-    left_out = set(finder.many(settings.exclude or (), "--exclude"))
-    if settings.columns:
-        vector = [i for i in finder.many(settings.columns, "--columns") if i not in left_out]
-    else:
-        left_out.update(beside.values())
-        vector = [index for index in range(len(names)) if index not in left_out]
-        vector = [index for index in vector if index in lists] or vector
-    if not vector:
-        raise KsharpError(
-            f"{file}: no column is left for the vector. Check --columns and --exclude."
-        )
-    if not any(index in lists for index in vector):
-        return Choice(vector, beside)
-    if len(vector) > 1:
-        raise KsharpError(
-            f"{file}: expected one column of lists, found {listing([names[i] for i in vector])}. "
-            "Name the one that holds the vectors with --columns."
-        )
-    labels = [index for index, name in enumerate(names) if name in LABEL_NAMES]
-    if labels and labels[0] not in {*lists, *left_out}:
-        beside.setdefault("label", labels[0])
-    return Choice(vector, beside, is_list=True)
-
-
 def listing(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:_NAMES_SHOWN])
     return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
 
 
-class _Finder:
+class Finder:
     """A name comes before a position, so a column may be called '3'. Case only breaks a tie."""
 
-    def __init__(self, file: str, names: Sequence[str]) -> None:
-        self._file = file
-        self._names = names
+    def __init__(self, table: Table) -> None:
+        self._file, self._names = table.file, table.names
         self._by_name: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
+        for index, name in enumerate(table.names):
             self._by_name.setdefault(name.casefold(), []).append(index)
 
     def many(self, wanted: Sequence[str], flag: str) -> list[int]:
@@ -92,7 +164,8 @@ class _Finder:
         return found[0]
 
     def _find(self, name: str, flag: str) -> Sequence[int]:
-        if alike := self._by_name.get(name.casefold()):
+        folded = name.casefold()
+        if alike := self._by_name.get(folded) or self._by_name.get(folded.removeprefix("# ")):
             found = [index for index in alike if self._names[index] == name] or alike
             if len(found) > 1:
                 raise KsharpError(
@@ -100,14 +173,15 @@ class _Finder:
                     f"{name!r}. Give {flag} a position."
                 )
             return found
-        if span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", name):
-            first, last = int(span[1]), int(span[2] or span[1])
+        if ends := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", name):
+            first, last = int(ends[1]), int(ends[2] or ends[1])
             if 1 <= first <= last <= len(self._names):
                 return range(first - 1, last)
         raise KsharpError(f"{self._file} has no column {name!r} for {flag}. {self._offer(name)}")
 
     def _offer(self, name: str) -> str:
-        if list(self._names) == positions(len(self._names)):
+        named = [one for at, one in enumerate(self._names, 1) if one != str(at)]
+        if not named:
             return f"Its columns have no names: give positions from 1 to {len(self._names)}."
-        close = difflib.get_close_matches(name, self._names, n=1)
-        return f"Did you mean {close[0]!r}?" if close else f"It has {listing(self._names)}."
+        close = difflib.get_close_matches(name, named, n=1)
+        return f"Did you mean {close[0]!r}?" if close else f"It has {listing(named)}."

@@ -1,4 +1,4 @@
-"""One or more files as one stream of rows."""
+"""Files and folders as one stream of rows."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from ksharp.core.admit import Rows
 from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError, needs_extra
-from ksharp.files.arrays import read_fvecs, read_npy, read_npz
-from ksharp.files.blocks import Reader
 from ksharp.files.columns import listing
-from ksharp.files.streams import STDIN, Stream, reading
-from ksharp.limits import MAX_DIM
+from ksharp.files.formats.arrays import read_fvecs, read_npy, read_npz
+from ksharp.files.formats.delimited import read_delimited
+from ksharp.files.formats.json_lines import read_json
+from ksharp.files.reader import Reader
+from ksharp.files.streams import STDIN, Stream, display_name, reading
+from ksharp.files.table import NoRows, Table
 from ksharp.settings.files import FileFormat, FileSettings
 
 _EXAMPLES = 3  # of each reason
@@ -32,11 +34,13 @@ class VectorFiles:
         self._files_done = 0
         self._rows_done = 0  # of the open file
         self.rows_read = 0
+        self.skipped = 0  # rows that --where does not match, and deletes
         self.notes: list[str] = []  # what was passed over in the files opened so far
         self.rejected = Counter[str]()  # rows, by reason
         self._examples: dict[str, list[str]] = {}
-        self._open(paths[0])
-        self._reference = self._stream.name  # what gave `dim` and `columns`
+        if not self._open_next():
+            raise KsharpError(self.notes[0] if len(paths) == 1 else "None of the files holds rows.")
+        self._reference = self.file  # what gave `dim` and `columns`
         self.dim = self._reader.dim
         self.columns = self._reader.columns
 
@@ -56,27 +60,27 @@ class VectorFiles:
     @property
     def file(self) -> str:
         """The name of the file that the latest batch came from."""
-        return self._stream.name
+        return self._reader.table.file
 
     @property
     def unit(self) -> str:
         """What that batch's indices count, from 1: "line" or "row"."""
-        return self._reader.unit
+        return self._reader.table.unit
 
     def note_rejects(self, rejects: Sequence[Reject]) -> None:
         """Count the latest batch's rejects, and remember where the first of each reason are."""
         for reject in rejects:
-            rows = len(reject.rows) or 1
-            self.rejected[reject.reason] += rows
+            self.rejected[reject.reason] += len(reject.rows) or 1
             places = self._examples.setdefault(reject.reason, [])
             if len(places) <= _EXAMPLES:
                 place = f"{self.file}, {self.unit} {reject.index}"
+                place += "" if places else f" ({reject.detail})"
                 places.append(place if len(places) < _EXAMPLES else "...")
 
     def reject_lines(self) -> list[str]:
-        return [
-            f"Rejected {count:,} {'row' if count == 1 else 'rows'} as {reason}: "
-            + "; ".join(self._examples[reason])
+        """What became of the rows that gave no vector."""
+        return [f"Skipped {_rows(self.skipped)}."] * bool(self.skipped) + [
+            f"Rejected {_rows(count)} as {reason}: {'; '.join(self._examples[reason])}"
             for reason, count in self.rejected.most_common()
         ]
 
@@ -88,49 +92,55 @@ class VectorFiles:
 
     def batches(self) -> Iterator[Rows]:
         with self:
-            for index, path in enumerate(self._paths):
-                if index:
-                    self._open(path)
+            while self._files_done < len(self._paths):
                 order = self._column_order()
-                with reading(path):
-                    for batch in self._reader.blocks:
+                with reading(self._paths[self._files_done]):
+                    for batch in self._reader.batches():
                         refused = sum(len(reject.rows) or 1 for reject in batch.rejects)
                         self._rows_done += len(batch.vectors) + refused
                         self.rows_read += len(batch.vectors) + refused
                         yield replace(batch, vectors=batch.vectors[:, order]) if order else batch
                 self._files_done += 1
-                self._rows_done = 0
+                self._open_next()
 
     def share_read(self) -> float | None:
         """From 0 to 1, or None for a pipe."""
         if self._files_done == len(self._paths):
             return 1.0
-        total_rows = self._reader.total_rows
+        total_rows = self._reader.table.total_rows
         share = self._rows_done / total_rows if total_rows else self._stream.share_read()
         return None if share is None else (self._files_done + share) / len(self._paths)
 
-    def _open(self, path: Path) -> None:
-        self._resources.close()
-        with ExitStack() as resources, reading(path):
-            self._stream = stream = Stream(path, resources)
-            if not stream.bytes.peek(1):
-                raise KsharpError(f"{stream.name} is empty.")
-            read = _reader_of(self._settings.file_format or stream.format())
-            self._reader = read(stream, self._settings)
-            if self._reader.dim > MAX_DIM:
-                raise KsharpError(
-                    f"{stream.name}: the rows hold {self._reader.dim} numbers, "
-                    f"and the limit is {MAX_DIM}."
-                )
-            self.notes += self._reader.notes
-            self._resources = resources.pop_all()
+    def _open_next(self) -> bool:
+        """Move to the next file that holds rows, if there is one."""
+        for path in self._paths[self._files_done :]:
+            self._resources.close()
+            self._rows_done = 0
+            try:
+                with ExitStack() as resources, reading(path):
+                    self._stream = stream = Stream(path, resources)
+                    if not stream.start:
+                        raise NoRows(f"{stream.name} is empty.")
+                    read = _reader_of(self._settings.file_format or stream.format())
+                    self._reader = Reader(read(stream, self._settings), self._settings, self._skip)
+                    self.notes += self._reader.table.notes
+                    self._resources = resources.pop_all()
+                return True
+            except NoRows as empty:
+                self.notes.append(str(empty))
+                self._files_done += 1
+        return False
+
+    def _skip(self, rows: int) -> None:
+        self.skipped += rows
+        self._rows_done += rows
 
     def _column_order(self) -> list[int] | None:
         """How to line the open file's columns up with `columns`, if they are not already."""
         columns, dim = self._reader.columns, self._reader.dim
         if dim != self.dim:
             raise KsharpError(
-                f"{self._stream.name}: expected rows of {self.dim} numbers, as in "
+                f"{self.file}: expected rows of {self.dim} numbers, as in "
                 f"{self._reference}, found {dim}. Pick the same ones with --columns."
             )
         if columns == self.columns or not (_named(columns, dim) and _named(self.columns, dim)):
@@ -138,7 +148,7 @@ class VectorFiles:
         indices = {name: index for index, name in enumerate(columns)}
         if len(indices) < dim or indices.keys() != set(self.columns):
             raise KsharpError(
-                f"{self._stream.name}: expected the columns {listing(self.columns)}, as in "
+                f"{self.file}: expected the columns {listing(self.columns)}, as in "
                 f"{self._reference}, found {listing(columns)}. Pick them with --columns."
             )
         return [indices[name] for name in self.columns]
@@ -146,26 +156,42 @@ class VectorFiles:
 
 def open_vectors(paths: Sequence[Path | str], settings: FileSettings) -> VectorFiles:
     """Open the first of the files. A path of '-' is standard input."""
-    files = [Path(path) for path in paths]
-    if [str(file) for file in files].count(STDIN) > 1:
+    if list(map(str, paths)).count(STDIN) > 1:
         raise KsharpError("Standard input can be read only once. Give '-' once.")
-    for file in files:
-        if str(file) != STDIN:
-            with reading(file):
-                file.stat()  # A mistyped last name should not cost the time of reading the rest.
-    return VectorFiles(files, settings)
+    return VectorFiles([file for path in paths for file in _files_in(Path(path))], settings)
+
+
+def _files_in(path: Path) -> list[Path]:
+    """As in Spark, a name that starts with _ or . holds no rows."""
+    if str(path) == STDIN:
+        return [path]
+    with reading(path):
+        path.stat()  # A mistyped last name should not cost the time of reading the rest.
+        if not path.is_dir():
+            return [path]
+        if (path / "_delta_log").exists():
+            raise KsharpError(
+                f"{display_name(path)} is a Delta table, whose files hold old rows too. "
+                "Export its rows as Parquet."
+            )
+        entries = sorted(one for one in path.iterdir() if not one.name.startswith(("_", ".")))
+    files = [file for entry in entries for file in _files_in(entry)]
+    # A data set's parts lie beside its description.
+    return [file for file in files if file.suffix in (".parquet", ".arrow")] or files
 
 
 def _named(columns: Sequence[str], dim: int) -> bool:
     return len(columns) == dim > 1 and not all(name.isdecimal() for name in columns)
 
 
-def _reader_of(file_format: FileFormat) -> Callable[[Stream, FileSettings], Reader]:
-    binary = {"npy": read_npy, "npz": read_npz, "fvecs": read_fvecs}
-    if file_format in binary:
-        return binary[file_format]
-    with needs_extra("tables", "Reading CSV, JSON Lines and Parquet"):
-        from ksharp.files.tables.delimited import read_delimited
-        from ksharp.files.tables.json_lines import read_json_lines
-        from ksharp.files.tables.parquet import read_parquet
-    return {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}[file_format]
+def _rows(count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'}"
+
+
+def _reader_of(file_format: FileFormat) -> Callable[[Stream, FileSettings], Table]:
+    if file_format in ("parquet", "arrow"):
+        with needs_extra("tables", "Reading Parquet and Arrow"):
+            from ksharp.files.formats.arrow import read_arrow, read_parquet
+        return read_parquet if file_format == "parquet" else read_arrow
+    others = {"csv": read_delimited, "jsonl": read_json, "npy": read_npy, "npz": read_npz}
+    return others.get(file_format, read_fvecs)

@@ -1,12 +1,17 @@
-"""A file or standard input as a stream of bytes, unzipped, and its format."""
+"""A file or standard input as a stream of bytes, decompressed, and its format."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import os
+import re
+import select
 import shutil
 import sys
 import tempfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,16 +20,24 @@ from pathlib import Path
 from typing import IO, Any
 
 from ksharp.errors import KsharpError
-from ksharp.files.pipe import Pipe
 from ksharp.settings.files import FileFormat
 
 STDIN = "-"
+FORMATS_READ = "ksharp reads CSV, JSON, Parquet, Arrow, .npy, .npz and .fvecs"
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_MAGIC: dict[bytes, FileFormat] = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PAR1": "parquet"}
+_PATIENCE_S = 1.0  # how long the lines of a slow pipe wait for a full batch
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh[1-9]1AY": bz2, b"\xfd7zXZ": lzma}
+_MAGIC: dict[bytes, FileFormat] = {
+    b"\x93NUMPY": "npy",
+    b"PK\x03\x04": "npz",
+    b"PAR1": "parquet",
+    b"ARROW1\0": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+}
 _SUFFIXES: dict[str, FileFormat] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
     ".parquet": "parquet",
     ".npy": "npy",
     ".npz": "npz",
@@ -39,24 +52,25 @@ class Stream:
         piped = str(path) == STDIN
         self.name = display_name(path)
         self.resources = resources
-        self._suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        self._suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix
         self._raw: Any = sys.stdin.buffer if piped else resources.enter_context(path.open("rb"))
         self._size = None if piped or not path.is_file() else path.stat().st_size
         self.bytes: Any = self._raw if hasattr(self._raw, "peek") else io.BufferedReader(self._raw)
-        self._pipe = Pipe(self._raw) if _is_pipe(self._raw) else None
+        # Only POSIX can wait on a pipe.
+        self._pipe = _Pipe(self._raw) if os.name == "posix" and not self._raw.seekable() else None
         if self._pipe:
             self.bytes = io.BufferedReader(self._pipe)
-        if self.bytes.peek(2).startswith(_GZIP_MAGIC):
-            self.bytes = resources.enter_context(gzip.GzipFile(fileobj=self.bytes))
+        for magic, library in _COMPRESSIONS.items():
+            if re.match(magic, self.bytes.peek(8)):
+                self.bytes = resources.enter_context(library.open(self.bytes))
+        self.start: bytes = self.bytes.peek(8)[:1024]
 
     def format(self) -> FileFormat:
-        start = self.bytes.peek(8)
         for magic, found in _MAGIC.items():
-            if start.startswith(magic):
+            if self.start.startswith(magic):
                 return found
-        is_json = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
-        by_content: FileFormat = "jsonl" if is_json else "csv"
-        return _SUFFIXES.get(self._suffix, by_content)
+        is_json = self.start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
+        return _SUFFIXES.get(self._suffix, "jsonl" if is_json else "csv")
 
     def is_due(self, line: int) -> bool:
         """Whether the lines up to this one should be passed on without waiting for more."""
@@ -68,9 +82,7 @@ class Stream:
     def seekable(self) -> IO[bytes]:
         """The same bytes on disk, for a format that cannot be read from front to back."""
         on_disk: IO[bytes] = self.bytes
-        if self._size is None or self.bytes is not self._raw:
-            on_disk = self.spool(self.bytes)
-        return on_disk
+        return on_disk if self._size and on_disk is self._raw else self.spool(on_disk)
 
     def spool(self, source: IO[bytes]) -> IO[bytes]:
         """A temporary file with the rest of `source`."""
@@ -80,9 +92,26 @@ class Stream:
         return copy
 
 
-def _is_pipe(file: Any) -> bool:
-    """Only POSIX can wait on one."""
-    return os.name == "posix" and not file.seekable()
+class _Pipe(io.RawIOBase):
+    """About once a second, `due_line` moves on to the last whole line that has come."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self._lines = 0
+        self._due_s = time.monotonic() + _PATIENCE_S
+        self.due_line = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._source.read1(len(buffer))
+        buffer[: len(data)] = data
+        self._lines += data.count(b"\n")
+        wait_s = self._due_s - time.monotonic()
+        if b"\n" in data and (wait_s <= 0 or not select.select([self._source], [], [], wait_s)[0]):
+            self.due_line, self._due_s = self._lines, time.monotonic() + _PATIENCE_S
+        return len(data)
 
 
 def display_name(path: Path) -> str:
@@ -99,7 +128,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a failure of the disk or of an archive into a message."""
     try:
         yield
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
         raise KsharpError(
             f"{display_name(path)} is damaged or cut short ({error}). Copy or write it again."
         ) from error

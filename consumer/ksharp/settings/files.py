@@ -5,9 +5,14 @@ from typing import Literal, get_args
 
 import click
 
+from ksharp.core.kept import KEPT, TEXT, check_kept_names
+from ksharp.decode.spellings import DTYPES
+from ksharp.decode.where import split_condition
+from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, setting
+from ksharp.settings.input import ConditionText
 
-FileFormat = Literal["csv", "jsonl", "parquet", "npy", "npz", "fvecs"]
+FileFormat = Literal["csv", "jsonl", "parquet", "arrow", "npy", "npz", "fvecs"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
@@ -16,7 +21,7 @@ class FileSettings:
     """A column is given by its name, or by its position from 1."""
 
     file_format: FileFormat | None = setting(
-        "Format of the files. csv covers any delimiter.",
+        "Format of the files. csv covers any delimiter, and jsonl any JSON.",
         click.Choice(get_args(FileFormat)),
         None,
         default_text="from the name and first bytes",
@@ -25,7 +30,7 @@ class FileSettings:
         "Columns of the vector: names, positions from 1, or ranges such as 2-9.",
         CommaList(),
         None,
-        default_text="all, or the one column of lists",
+        default_text="all, or the column of vectors",
     )
     exclude: tuple[str, ...] | None = setting("Columns to leave out.", CommaList(), None)
     header: bool | None = setting(
@@ -38,7 +43,7 @@ class FileSettings:
         "Lines above the table to pass over.", click.IntRange(min=0), None, default_text="titles"
     )
     delimiter: str | None = setting(
-        "What separates cells: one character, 'tab' or 'space'.",
+        "What separates fields: one character, 'tab' or 'space'.",
         str,
         None,
         default_text="from the first lines",
@@ -49,7 +54,7 @@ class FileSettings:
     )
     encoding: str = setting("Encoding of text files, such as utf-16 or cp1252.", str, "utf-8-sig")
     reject_bad_rows: bool = setting(
-        "Reject and count a row with an empty or non-numeric cell, and go on.", bool, False
+        "Reject and count a row with an empty or non-numeric field, and go on.", bool, False
     )
     array: str | None = setting(
         "The array of an .npz file that holds the vectors.",
@@ -72,3 +77,35 @@ class FileSettings:
         default_text="'label' or 'labels', beside a list column or in an .npz file",
     )
     key_column: str | None = setting("Column that `label` copies to its output.", str, None)
+    text_column: str | None = setting("Column of the text for examples and keywords.", str, None)
+    keep: tuple[str, ...] | None = setting(
+        "Columns to copy into labels and examples.", CommaList(), None
+    )
+    where: tuple[str, ...] = setting(
+        "Take only rows with COLUMN=VALUE. Repeatable.", ConditionText(), (), multiple=True
+    )
+    dtype: str | None = setting(
+        "Type of the numbers in base64 and bytes.", click.Choice(list(DTYPES)), None
+    )
+
+    def __post_init__(self) -> None:
+        check_kept_names(self.keep)
+        if self.thousands == self.decimal:
+            raise KsharpError("--thousands and --decimal must differ. Set both.")
+
+    @property
+    def wanted(self) -> list[tuple[str, str]]:
+        """The column and value of each --where."""
+        return [split_condition(text) for text in self.where]
+
+    def beside(self) -> dict[str, tuple[str, str]]:
+        """The columns beside the vector, and their flags, by their names in `Rows.values`."""
+        uses = ("weight", "time", "model", "label", "key", TEXT)
+        named = {use: (getattr(self, f"{use}_column"), f"--{use}-column") for use in uses}
+        kept = {KEPT + name: (name, "--keep") for name in self.keep or ()}
+        return {use: one for use, one in (named | kept).items() if one[0] is not None}
+
+    def names(self) -> list[str]:
+        """Every column that a setting names."""
+        others = [name for name, _ in (*self.beside().values(), *self.wanted)]
+        return [*(self.columns or ()), *(self.exclude or ()), *others]

@@ -14,7 +14,7 @@ FormatName = Literal["msgpack", "json", "raw", "avro", "protobuf", "json-schema"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-class _Condition(click.types.StringParamType):
+class ConditionText(click.types.StringParamType):
     name = "FIELD=VALUE"
     envvar_list_splitter = ","  # a value may hold spaces
 
@@ -47,7 +47,7 @@ class InputSettings:
     )
     where: tuple[str, ...] = setting(
         "Take only records with FIELD=VALUE or header:NAME=VALUE, and skip the rest. Repeatable.",
-        _Condition(),
+        ConditionText(),
         (),
         multiple=True,
     )

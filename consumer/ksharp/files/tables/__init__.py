@@ -1,1 +1,0 @@
-"""CSV, JSON Lines and Parquet, through DuckDB and Arrow. It needs the `tables` extra."""
