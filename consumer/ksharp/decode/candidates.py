@@ -31,7 +31,6 @@ _OTHER_NAME = re.compile(
 _STEADY_FRACTIONS, _STEADY_WHOLE_NUMBERS = 0.5, 0.9
 # Text of this few numbers with no brackets is more often a place or a size.
 _SHORT_TEXT = 4
-_SHORT_BYTES_DIM = 8  # A word may pass for base64 of fewer numbers than this.
 _MOST_POSITIONS = 8  # of an array that serves as a tuple
 # For each type, in the order tried: the fewest numbers that show it, and the size of the largest.
 # A name or hash is often valid base64, but seldom of floats that all have a likely size.
@@ -156,7 +155,8 @@ def _from_bytes(
     guess = f", but these look like --dtype {likely}" if likely else ""
     note = f"Bytes do not show their type{guess}. {size_bytes} would be {', '.join(readings)}."
     dim = size_bytes // DTYPES[likely].itemsize if likely else 0
-    doubtful = bool(name) and not named and dim < _SHORT_BYTES_DIM
+    # One word may pass for a few floats by chance. Many different words do not.
+    doubtful = bool(name) and not named and dim < 16 and 2 * len(set(alike)) < len(alike)
     needed = None if is_text and likely == "float32le" else likely
     return Candidate(name, dim, doubtful, needed, note)
 
