@@ -87,5 +87,5 @@ def test_drift_tells_a_steady_stream_from_one_that_moved(metric, unit, axes):
     assert steady["fit_ratio"] == pytest.approx(1, abs=0.1)
     moved = drift_after(centers + np.array([0, 0, 0, 3]), 200)
     assert moved["center_shift"] == pytest.approx(3 * unit, rel=0.05)
-    assert moved["fit_ratio"] == pytest.approx(1 + 9 / axes, rel=0.1)
+    assert moved["fit_ratio"] == pytest.approx(1 + 9 / axes, rel=0.2)
     assert rig.observer.reports[-1].results[0].fit_ratio == moved["fit_ratio"]

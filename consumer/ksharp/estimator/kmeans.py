@@ -17,11 +17,13 @@ from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.result import Result
+from ksharp.core.model.scoring import Centers
 from ksharp.core.params import Reducer, Seeding
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.core.scales import AUTO, LEAST_ROWS
 from ksharp.core.space import Metric
 from ksharp.estimator.batches import InputError, admit_batch, admit_rows, admit_weights
-from ksharp.estimator.parameters import make_clusterer
+from ksharp.estimator.parameters import make_clusterer, scales_of
 
 Duration = str | float | timedelta
 
@@ -43,8 +45,11 @@ class StreamingKMeans(
     n_clusters : int, default=8
         Data with fewer distinct rows gets fewer clusters.
     metric : {"euclidean", "cosine"}, default="euclidean"
-    scales : array-like of shape (n_features,), optional
-        Each feature is divided by its scale. Centers keep the original units.
+    scales : "auto" or array-like of shape (n_features,), optional
+        Each feature is divided by its scale. Centers keep the original units. "auto" learns them
+        once, from the X of `fit` or the first batch of `partial_fit`.
+    trim : float, default=0
+        This share of the weight, the farthest, earns no center.
     half_life, window, pane : seconds, timedelta or text such as "6h", optional
         Forget by halving weights, or by a window that slides a pane at a time. Either needs
         `timestamps` with each batch.
@@ -72,6 +77,7 @@ class StreamingKMeans(
         *,
         metric: Metric = "euclidean",
         scales: ArrayLike | None = None,
+        trim: float = 0.0,
         half_life: Duration | None = None,
         window: Duration | None = None,
         pane: Duration | None = None,
@@ -87,6 +93,7 @@ class StreamingKMeans(
         self.n_clusters = n_clusters
         self.metric = metric
         self.scales = scales
+        self.trim = trim
         self.half_life = half_life
         self.window = window
         self.pane = pane
@@ -123,7 +130,13 @@ class StreamingKMeans(
         timestamps: ArrayLike | None = None,
     ) -> Self:
         """Take in a batch of any size. Timestamps are datetimes, or seconds since 1970."""
-        self._add(self._rows(X, least=0), sample_weight, timestamps)
+        rows = self._rows(X, least=0)
+        if self._learns_scales() and 0 < len(rows) < LEAST_ROWS:
+            raise InputError(
+                f'scales="auto" needs a first batch of {LEAST_ROWS} rows or more, found '
+                f"{len(rows)}. Gather more first, or give the scales as numbers."
+            )
+        self._add(rows, sample_weight, timestamps)
         return self
 
     def merge(self, other: "StreamingKMeans") -> Self:
@@ -133,7 +146,8 @@ class StreamingKMeans(
             self._drop(*_FEATURES)
             for name in _FEATURES & vars(other).keys():
                 setattr(self, name, getattr(other, name))
-            self._clusterer = make_clusterer(self.get_params(), self.n_features_in_)
+            scales = other.scales_ if self._learns_scales() else self.scales
+            self._begin(self.n_features_in_, scales)
         ours, theirs = self._pinned(), other._pinned()
         for name, expected in ours.items():
             if theirs[name] != expected:
@@ -160,6 +174,22 @@ class StreamingKMeans(
         """Minus the weighted cost of X."""
         check_is_fitted(self)
         return -self._assign(self._rows(X, least=1), sample_weight)[1]
+
+    def score_samples(self, X: ArrayLike) -> Float64s:
+        """Minus each row's outlier score: near -1 for a typical row, and lower for an outlier."""
+        centers = Centers.of(self._result, self._clusterer.spec.space)
+        return -centers.assign(self._vectors(self._rows(X, least=1)))[2]
+
+    @property
+    def scales_(self) -> Float64s:
+        """What each feature is divided by."""
+        check_is_fitted(self)
+        return self._clusterer.spec.space.original_units(np.ones(self.n_features_in_))
+
+    @property
+    def trimmed_weight_(self) -> float:
+        """What `trim` has left out of the clusters and of `cost_bound_`."""
+        return self._result.trimmed_weight
 
     @property
     def cluster_centers_(self) -> Float64s:
@@ -230,11 +260,18 @@ class StreamingKMeans(
     def _vectors(self, rows: NDArray[Any]) -> Floats:
         return admit_rows(rows, self._clusterer.spec.space)
 
+    def _learns_scales(self) -> bool:
+        auto = isinstance(self.scales, str) and self.scales == AUTO
+        return auto and not self.__sklearn_is_fitted__()
+
+    def _begin(self, dim: int, scales: ArrayLike | None) -> None:
+        self._clusterer = make_clusterer(self.get_params() | {"scales": scales}, dim)
+
     def _add(
         self, rows: NDArray[Any], sample_weight: ArrayLike | None, timestamps: ArrayLike | None
     ) -> None:
         if not self.__sklearn_is_fitted__():
-            self._clusterer = make_clusterer(self.get_params(), rows.shape[1])
+            self._begin(rows.shape[1], scales_of(rows) if self._learns_scales() else self.scales)
         points = admit_batch(rows, sample_weight, timestamps, self._clusterer.spec)
         if len(points):
             self._clusterer.add(points)

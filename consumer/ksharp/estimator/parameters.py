@@ -5,9 +5,12 @@ from typing import Any
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from ksharp.core.clusterer import Clusterer
+from ksharp.core.scales import ScaleSample
+from ksharp.core.space import Space
 from ksharp.errors import SettingError
 from ksharp.estimator.batches import InputError
 from ksharp.settings.algorithm import AlgorithmSettings
@@ -26,6 +29,14 @@ def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
     except SettingError as error:
         raise InputError(error.spelled(str)) from None
     return Clusterer(spec, params, _seed(parameters["random_state"]))
+
+
+def scales_of(rows: NDArray[Any]) -> tuple[float, ...]:
+    """Those that `ksharp fit --scales auto` learns from the same rows."""
+    sample, space = ScaleSample(rows.shape[1]), Space(rows.shape[1])
+    for start in range(0, len(rows), sample.capacity):
+        sample.add(space.admit(rows[start : start + sample.capacity])[0])
+    return sample.scales()
 
 
 def _fields(group: type, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -34,11 +34,10 @@ class Fitted:
 
     def document(self, result: Result) -> Document:
         spec, description = self.clusterer.spec, self.clusterer.describe(result)
-        result = self.clusterer.calibrated(result)
+        result = replace(self.clusterer.calibrated(result), columns=self.columns)
         document = to_document(result, spec, 0, Tally(rejected=self.rejected), description)
         del document["made_ms"]  # The same rows and seed give the same bytes.
-        clusters = document.pop("clusters")
-        return document | {"columns": list(self.columns), "clusters": clusters}
+        return document
 
 
 def fit_files(

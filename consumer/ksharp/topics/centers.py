@@ -59,13 +59,15 @@ def to_document(
         "dim": space.dim,
         "metric": space.metric,
         **({} if space.scales is None else {"scales": list(space.scales)}),
+        **({"columns": list(result.columns)} if result.columns else {}),
         "count": result.count,
         "weight": result.weight,
         "cost_bound": result.cost_bound,
+        "trimmed_weight": result.trimmed_weight,
         **(omissions or Tally()).pack(OMISSION_KEYS),
         **_event_time(result.time_ms, spec),
         "drift": {"center_shift": result.center_shift, "fit_ratio": result.fit_ratio},
-        "outlier_percentiles": _calibration_steps(result.calibration),
+        "outlier_percentiles": pack_calibration(result.calibration),
         "born": list(result.born),
         "retired": list(result.retired),
         "clusters": [
@@ -108,9 +110,11 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     """Keys and values. Each part has every field, and some of the clusters.
 
     What a result can do without never stops it: where a record is too small, it goes without a
-    cluster's examples, or an emerging group.
+    cluster's examples, an emerging group, or the columns' names.
     """
     head = {name: value for name, value in document.items() if name != "clusters"}
+    if len(_dumps({"columns": head.get("columns")})) > limit_bytes // 2:
+        del head["columns"]
     key = part_key(document["model"], 0)
     bare: Document = head | {"emerging": []}
     room_bytes = limit_bytes - len(key) - len(_part(bare, [])) - _NUMBERING_BYTES
@@ -267,19 +271,23 @@ def load_centers(document: object) -> Centers:
             centers,
             weights,
             costs,
-            _calibration(fields),
-            tuple(map(str, fields.take("columns", list))) if fields.has("columns") else (),
+            unpack_calibration(fields),
+            unpack_columns(fields),
         )
 
 
-def _calibration_steps(calibration: Calibration | None) -> list[Document] | None:
+def unpack_columns(fields: Fields) -> tuple[str, ...]:
+    return tuple(map(str, fields.take("columns", list))) if fields.has("columns") else ()
+
+
+def pack_calibration(calibration: Calibration | None) -> list[Document] | None:
     if calibration is None:
         return None
     steps = zip(calibration.percentiles.tolist(), calibration.scores.tolist(), strict=True)
     return [{"percentile": percentile, "score": score} for percentile, score in steps]
 
 
-def _calibration(fields: Fields) -> Calibration | None:
+def unpack_calibration(fields: Fields) -> Calibration | None:
     if not fields.has("outlier_percentiles"):
         return None
     steps = fields.maps("outlier_percentiles")

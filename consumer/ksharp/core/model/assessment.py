@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s
+from ksharp.core.model.drift import fit_ratio
 from ksharp.core.model.percentiles import calibrate, is_enough
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
@@ -22,16 +22,11 @@ def assessed(result: Result, last: Result | None, sample: Sample | None, spec: S
     ages = sample.counts[::-1].cumsum()[::-1] - sample.counts / 2  # in records
     rows = rows[:: -(len(rows) // _MOST_ROWS + 1)][::-1]
     vectors, weights = sample.vectors[rows], sample.shares(spec.forgetting)[rows]
-
-    def scores(by: Result) -> Float64s:
-        return Centers.of(by, spec.space).assign(vectors)[2]
-
     if is_enough(weights):
-        result = replace(result, calibration=calibrate(scores(result), weights))
+        _, _, scores = Centers.of(result, spec.space).assign(vectors)
+        result = replace(result, calibration=calibrate(scores, weights))
     if last and (new := ages[rows] < result.count - last.count).any():
-        # Geometric means, since on heavy tails a plain mean is that of its few largest values.
-        logs = 2 * np.log(scores(last))
-        usual = 0 if new.all() else np.average(logs[~new], weights=weights[~new])
-        ratio = np.exp(np.average(logs[new], weights=weights[new]) - usual)
-        result = replace(result, fit_ratio=float(ratio))
+        _, distances, scores = Centers.of(last, spec.space).assign(vectors)
+        costs = distances if spec.space.metric == "cosine" else distances**2
+        result = replace(result, fit_ratio=fit_ratio(costs, scores, weights, new))
     return result

@@ -7,7 +7,7 @@ import numpy as np
 
 from ksharp.core.arrays import Rng
 from ksharp.core.forgetting import Forgetting, faded
-from ksharp.core.model.drift import Fit, center_shift
+from ksharp.core.model.drift import center_shift
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
@@ -38,7 +38,6 @@ class Model:
     # By their start. Weights are as of the landmark that `now_ms` has.
     panes: dict[int, Levels] = field(default_factory=dict)
     result: Result | None = None
-    fit: Fit = field(default_factory=Fit)  # of what came after the result
     changed: bool = False  # since the result
     # Neither is stored: a restored model is guided by its result.
     guide: Guide | None = None  # if there is one newer than the result
@@ -66,8 +65,6 @@ class Model:
         summary = faded(piece.summary, self.forgetting.decay(piece.time_ms, self._landmark_ms))
         if not len(summary):
             return
-        if self.result is not None:
-            self.fit = self.fit.plus(summary, self.result.centers, params.metric, rng)
         self.new_weight += summary.weight
         pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
         pane.add(summary, pane_cells)
@@ -143,7 +140,6 @@ class Model:
         """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
         last = self.result
         summary, trimmed_weight = self.without_strays(params, rng)
-        fit_ratio = self.fit.ratio(last.solution) if last else None
         guide = self.guide.centers if self.guide else None
         matched = solve_next(last, summary, params, rng, guide)
         first_id = last.next_id if last else 0
@@ -170,9 +166,8 @@ class Model:
                 first_seen_ms=np.concatenate([last.first_seen_ms[kept], result.first_seen_ms]),
                 retired=tuple(np.delete(last.ids, kept).tolist()),
                 center_shift=center_shift(last.solution, matched.solution, matched.predecessors),
-                fit_ratio=fit_ratio,
             )
-        self.result, self.fit, self.changed = result, Fit(), False
+        self.result, self.changed = result, False
         self.guide, self.new_weight = None, 0.0
         return result
 
@@ -190,7 +185,6 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))
         self.now_ms = now_ms
         self.reservoir.expire(self.forgetting, now_ms)
-        self.fit = self.fit.scaled(decay)
         self.new_weight *= decay
         for start_ms, levels in list(self.panes.items()):
             if decay != 1:

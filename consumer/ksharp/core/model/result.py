@@ -27,6 +27,7 @@ class Result:
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
     trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
+    columns: tuple[str, ...] = ()  # the names of the dimensions, if they have any
 
     @property
     def centers(self) -> Float64s:

@@ -67,7 +67,8 @@ class Centers:
     @classmethod
     def of(cls, result: Result, space: Space) -> Self:
         clusters = result.ids, result.centers, result.weights, result.costs
-        return cls(result.model, result.version, result.count, space, *clusters, result.calibration)
+        scoring = result.calibration, result.columns
+        return cls(result.model, result.version, result.count, space, *clusters, *scoring)
 
     def predict(self, vectors: Floats) -> Ints:
         """The id of each vector's nearest cluster."""

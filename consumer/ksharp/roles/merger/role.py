@@ -3,8 +3,10 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ksharp.core.model.result import Result
+from ksharp.decode.field_names import field_names
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
@@ -159,6 +161,8 @@ class Merger:
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
         state, centers = self._state, self._topics.centers
+        fields: Any = (self._progress.settings or {}).get("fields")
+        state.columns = tuple(field_names(fields or ()))
         results = state.renew(now.wall_ms)
         outputs: list[Output] = []
         for result in results:

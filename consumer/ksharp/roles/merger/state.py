@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ksharp.core.model.assessment import assessed
 from ksharp.core.model.model import Model
 from ksharp.core.model.models import Models
 from ksharp.core.model.result import Result
@@ -55,6 +56,7 @@ class MergerState:
         self._lacking: set[str] = set()  # models whose result the centers topic has lost
         self._logged_gap_offsets = 0
         self.starts: Offsets | None = None  # where the input began, once a worker has said so
+        self.columns: tuple[str, ...] = ()  # the same, for the names of the dimensions
 
     @property
     def offset(self) -> int:
@@ -215,6 +217,9 @@ class MergerState:
         entropy = [self._plan.seed, zlib.crc32(model.name.encode()), model.count]
         result = model.solve(self._plan.params, np.random.default_rng(entropy), wall_ms)
         result = replace(result, solution=rounded(result.solution, self._plan.spec.space))
+        result = assessed(
+            replace(result, columns=self.columns), last, model.sample(), self._plan.spec
+        )
         model.result = result if last else self._ledger.used.renumber(result)
         return model.result
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ksharp.core.arrays import Float64s
-from ksharp.core.model.drift import Fit
 from ksharp.core.model.matching import means
 from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
@@ -22,6 +21,7 @@ from ksharp.core.summary import Summary
 from ksharp.limits import MAX_K
 from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
 from ksharp.topics.descriptions import unpack_profiles
+from ksharp.topics.centers import pack_calibration, unpack_calibration, unpack_columns
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 
 Block = Summary | Sample
@@ -51,7 +51,6 @@ def pack_model(
         "now_ms": model.now_ms,
         "count": model.count,
         "changed": model.changed,
-        "fit": {"weight": model.fit.weight, "cost": model.fit.cost},
         "panes": [
             {
                 "start_ms": start_ms,
@@ -72,7 +71,6 @@ def unpack_model(
     block_at: Callable[[int], Summary],
     sample_at: Callable[[int], Sample],
 ) -> tuple[Model, Publication | None]:
-    fit = packed.map("fit")
     model = Model(
         name=packed.model_name(),
         forgetting=spec.forgetting,
@@ -82,7 +80,6 @@ def unpack_model(
             pane.time_ms("start_ms"): _unpack_levels(pane, block_at)
             for pane in packed.maps("panes")
         },
-        fit=Fit(fit.number("weight"), fit.number("cost")),
         changed=packed.take("changed", bool),
     )
     if packed.has("sample"):
@@ -152,6 +149,9 @@ def _pack_result(result: Result) -> dict[str, Any]:
         "retired": result.retired,
         "center_shift": result.center_shift,
         "fit_ratio": result.fit_ratio,
+        "outlier_percentiles": pack_calibration(result.calibration),
+        "trimmed_weight": result.trimmed_weight,
+        "columns": result.columns,
     }
 
 
@@ -201,4 +201,7 @@ def _unpack_result(packed: Fields, model: str, space: Space) -> Result:
         retired=tuple(packed.integers("retired")),
         center_shift=packed.number("center_shift") if packed.has("center_shift") else None,
         fit_ratio=packed.number("fit_ratio") if packed.has("fit_ratio") else None,
+        calibration=unpack_calibration(packed),
+        trimmed_weight=packed.number("trimmed_weight") if packed.has("trimmed_weight") else 0.0,
+        columns=unpack_columns(packed),
     )
