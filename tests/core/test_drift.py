@@ -25,7 +25,7 @@ def test_the_fit_ratio_stays_near_one_on_heavy_tails(rig):
 
 
 def test_it_stays_high_through_a_flood_that_has_won_a_center(rig):
-    flood = [300, 300, 0, 0] + rig.rng.normal(size=(100, 4))
+    flood = rig.rng.normal([300, 300, 0, 0], size=(100, 4))
     ratios = [fit_ratio(rig, np.vstack([flood, heavy_tailed(rig.rng, 100)])) for _ in range(6)]
     assert min(ratios) > 2
     centers = np.array([cluster["center"] for cluster in rig.newest()["clusters"]])

@@ -31,11 +31,13 @@ class Fitted:
     columns: tuple[str, ...]
     counts: Counter[str]  # accepted rows by model
     rejected: int
+    skipped: int
 
     def document(self, result: Result) -> Document:
         spec, description = self.clusterer.spec, self.clusterer.describe(result)
         result = replace(self.clusterer.calibrated(result), columns=self.columns)
-        document = to_document(result, spec, 0, Tally(rejected=self.rejected), description)
+        omissions = Tally(rejected=self.rejected, skipped=self.skipped)
+        document = to_document(result, spec, 0, omissions, description)
         del document["made_ms"]  # The same rows and seed give the same bytes.
         return document
 
@@ -75,7 +77,7 @@ def fit_files(
             if source.rows_read
             else "The input holds no rows."
         )
-    return Fitted(clusterer, source.columns, counts, source.rejected.total())
+    return Fitted(clusterer, source.columns, counts, source.rejected.total(), source.skipped)
 
 
 def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings, ModelSettings]:

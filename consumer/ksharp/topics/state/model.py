@@ -20,8 +20,8 @@ from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_K
 from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
-from ksharp.topics.descriptions import unpack_profiles
 from ksharp.topics.centers import pack_calibration, unpack_calibration, unpack_columns
+from ksharp.topics.descriptions import unpack_profiles
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 
 Block = Summary | Sample
