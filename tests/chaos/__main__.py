@@ -42,6 +42,8 @@ def _show(outcome):
         **{f"- {kind}": count for kind, count in sorted(outcome.faults.items())},
         "Input records": outcome.records,
         "Results published": outcome.results,
+        "Events": outcome.events,
+        "Outliers": outcome.outliers,
         "Records in aborted transactions": outcome.aborted_records,
         "Anomalies": len(outcome.anomalies),
     }

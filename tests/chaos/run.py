@@ -20,12 +20,14 @@ from tests.support.cluster import Extras, java_cluster
 from tests.support.history import TOPICS, History, caught_up
 from tests.support.pipeline import UNTRIMMED
 from tests.support.waiting import wait_until
-from tests.support.workload import Workload
+from tests.support.workload import MODELS, Workload
 
 _DIM = 16
 _PARTITIONS = 6
 _TIER_PARTITIONS = 4
 _PATIENCE_S = 180
+_OUTLIER_PERCENTILE = 90
+_CELLS_PER_MODEL = 2400  # the least that leaves room for a sample with percentiles
 _HEARTBEAT_MS = 300
 # Under the consumer protocol the broker sets what the client does under the classic one.
 _CONSUMER_GROUPS = {
@@ -55,6 +57,8 @@ class Outcome:
     faults: Counter
     records: int
     results: int
+    events: int
+    outliers: int
     aborted_records: int  # written by a transaction that a fault then broke
     anomalies: list
 
@@ -77,7 +81,8 @@ def run_chaos(folder, faults, seed, setup, say=print):
                 Anomaly("wrong input", f"sent {feed.sent}, Kafka has {len(history.vectors)}")
             )
         aborted = _aborted_records(cluster, history)
-    return Outcome(dealer.struck, feed.sent, len(history.documents), aborted, anomalies)
+    outputs = map(len, (history.documents, history.events, history.outliers))
+    return Outcome(dealer.struck, feed.sent, *outputs, aborted, anomalies)
 
 
 def _create_topics(cluster, tiers):
@@ -96,11 +101,12 @@ def _create_topics(cluster, tiers):
 
 def _arguments(cluster, setup):
     """Short intervals and timeouts, so that many faults fall inside a commit or a take-over."""
-    model = setup.model
+    model, models = setup.model, len(MODELS) if setup.features else 1
     arguments = [
         *("--bootstrap-servers", cluster.bootstrap, "--topic", _NAMES.vectors),
         *("-k", 3, "--dim", model.dim, "--metric", model.metric),
-        *("--chunk-size", 200, "--cells", 24, "--cell-budget", 500),
+        *("--chunk-size", 200, "--cells", 24, "--cell-budget", models * _CELLS_PER_MODEL),
+        *("--outliers", _OUTLIER_PERCENTILE),
         *("--flush-interval", "200ms", "--emit-interval", "300ms", "--connect-timeout", "60s"),
         *("--tiers", setup.tiers, "--group-protocol", setup.group_protocol),
         *("-X", f"transaction.timeout.ms={1000 * TRANSACTION_TIMEOUT_S}"),
@@ -139,7 +145,7 @@ def _history(cluster, model):
     # A killed service's open transaction would hide the end of a topic.
     wait_until(lambda: all(map(cluster.settled, topics)), "open transactions to time out")
     state = read_models(store, _NAMES).summaries
-    return History.read(_NAMES, model, cluster.read, state)
+    return History.read(_NAMES, model, _OUTLIER_PERCENTILE, cluster.read, state)
 
 
 def _aborted_records(cluster, history):

@@ -53,6 +53,19 @@ def test_a_restart_keeps_them_though_the_data_has_changed(pipeline):
     assert pipeline.documents()[-1]["scales"] == first
 
 
+def test_they_outlast_the_progress_topic(pipeline):
+    pipeline.send(readings(1000))
+    loops = [pipeline.loop(role) for role in ("worker", "merger")]
+    turn_until(pipeline.documents, *loops)
+    first = pinned(pipeline)
+    pipeline.send(readings(3000, (1, 1)))
+    pipeline.log.remake_topic(pipeline.names.progress)
+
+    pipeline.loop("worker")
+
+    assert pinned(pipeline) == first
+
+
 def test_a_worker_that_loses_the_race_takes_the_winners(pipeline, monkeypatch):
     pipeline.send(readings(1000))
     store = pipeline.log.store

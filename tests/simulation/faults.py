@@ -13,12 +13,13 @@ _OPEN_CALLS = ("sink.open", "sink.opened")
 _COMMIT_CALLS = ("sink.begin", "sink.produce", "sink.offsets", "sink.end", "sink.ended")
 _READ_CALLS = ("store.topic_id", "store.extents", "store.read", "store.fetch", "store.limit")
 _WRITE_CALLS = ("store.write", "store.written")
-_COMMON = (*_LOOP_CALLS, *_OPEN_CALLS, *_COMMIT_CALLS, *_READ_CALLS, *_WRITE_CALLS)
+_TAIL_CALLS = ("store.tail", "tail.poll")
+_COMMON = (*_LOOP_CALLS, *_OPEN_CALLS, *_COMMIT_CALLS, *_READ_CALLS, *_WRITE_CALLS, *_TAIL_CALLS)
 CALLS = {
     "worker": (*_COMMON, "store.has_topic", "store.committed"),
     "tier": (*_COMMON, "store.trim", "store.has_topic", "store.committed"),
-    "merger": (*_COMMON, "store.trim", "store.has_topic", "store.tail", "tail.poll"),
-    "labeller": (*_COMMON, "store.committed", "store.tail", "tail.poll"),
+    "merger": (*_COMMON, "store.trim", "store.has_topic"),
+    "labeller": (*_COMMON, "store.committed"),
 }
 # These come on every turn or record, so a fault lets more of them pass first.
 _FREQUENT = {

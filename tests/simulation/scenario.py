@@ -11,6 +11,7 @@ from ksharp.settings.service import ServiceSettings
 
 CONNECTION = ConnectionSettings(topic="vectors")
 DIM = 8
+_SMALL_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -22,20 +23,24 @@ class Scenario:
     limit_bytes: int  # a small one splits summaries, state and centers into parts
     ks: tuple = (3,)  # each service picks one as it starts, as in a rolling change
     loses: str | None = None  # a topic that is now and then deleted and made again
+    outliers: float | None = None
 
     @staticmethod
     def draw(rng):
         forgetting = rng.choice([{}, {}, {"half_life_s": 5.0}, {"window_s": 6.0, "pane_s": 2.0}])
         models = rng.choice([{}, {}, {}, {"model_by": "key"}, {"model_by": "key", "max_models": 2}])
         metric = rng.choice(["euclidean", "euclidean", "cosine"])
+        limit_bytes = rng.choice([_SMALL_BYTES, 1_000_000])
         return Scenario(
             ModelSettings(dim=DIM, metric=metric, **forgetting, **models),
             partitions=rng.randint(1, 4),
             tiers=rng.randint(1, 2),
             chunk_size=rng.choice([4, 16]),
-            limit_bytes=rng.choice([1000, 1_000_000]),
+            limit_bytes=limit_bytes,
             ks=rng.choice([(3,), (3,), (1, 2, 4)]),
             loses=rng.choice([None, None, None, "centers", "progress"]),
+            # A small record has no room for a document's percentiles.
+            outliers=None if limit_bytes == _SMALL_BYTES else 60,
         )
 
     @property
@@ -54,6 +59,7 @@ class Scenario:
             ServiceSettings(
                 flush_interval_s=0.7,
                 emit_interval_s=1.5,
+                outliers=self.outliers,
                 tiers=self.tiers,
                 tier=2 if role == "tier" else 1,
             ),

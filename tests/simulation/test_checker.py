@@ -17,7 +17,8 @@ from tests.support.memory_topics import MemoryRecord
 
 @pytest.fixture(scope="module")
 def history():
-    scenario = Scenario(ModelSettings(dim=DIM), 2, tiers=1, chunk_size=16, limit_bytes=1_000_000)
+    model = ModelSettings(dim=DIM)
+    scenario = Scenario(model, 2, tiers=1, chunk_size=16, limit_bytes=1_000_000, outliers=60)
     world = World(seed=0, faults=0, scenario=scenario)
     world.run()
     return world.history()
@@ -46,7 +47,12 @@ def first_summary_with_vectors(history):
 
 
 def first_label(history):
-    return next(n for n, r in enumerate(history.labels) if json.loads(r.value())["version"])
+    """The first with a cluster, but for those that have a copy among the outliers."""
+    copied = {record.value() for record in history.outliers}
+    values = [record.value() for record in history.labels]
+    return next(
+        n for n, one in enumerate(values) if json.loads(one)["version"] and one not in copied
+    )
 
 
 def test_a_sound_history_has_no_anomaly(history):
@@ -68,6 +74,8 @@ def test_a_doubled_summary(history):
 def test_a_lost_or_doubled_record(history, noun):
     topic = f"{noun}s"
     records = getattr(history, topic)
+    if noun == "label":  # the first is then no outlier, which would be missed there too
+        records = sorted(records, key=lambda one: json.loads(one.value())["cluster"] is not None)
     assert kinds(history, **{topic: records[1:]}) == {f"lost {noun}"}
     assert kinds(history, **{topic: [*records, records[0]]}) == {f"duplicate {noun}"}
 

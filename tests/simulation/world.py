@@ -1,7 +1,9 @@
 """One seed's run: a producer, the services and their faults, then calm until all is committed."""
 
 import random
+from unittest.mock import patch
 
+from ksharp.core.model import percentiles
 from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
 from tests.simulation.faults import Faults
@@ -15,6 +17,7 @@ from tests.support.workload import Workload
 NAMES = CONNECTION.names
 _STORM_S = 14.0
 _RECOVERY_S = 60.0
+_FEW_RECORDS = 8  # for percentiles, as a seed has far fewer records than they really take
 
 
 class World:
@@ -33,20 +36,24 @@ class World:
         for role in self.scenario.roles:
             self._start(role)
         self.log.spawn(self._storm)
+        least_records = _FEW_RECORDS if self.scenario.outliers else percentiles.LEAST_RECORDS
         try:
-            self.log.run_until(lambda: False, _STORM_S + 1)
-            if not self.log.run_until(self._caught_up, _STORM_S + _RECOVERY_S):
-                return [Anomaly("stuck", f"still behind {_RECOVERY_S:g} s after the last fault")]
+            with patch.object(percentiles, "LEAST_RECORDS", least_records):
+                self.log.run_until(lambda: False, _STORM_S + 1)
+                finished = self.log.run_until(self._caught_up, _STORM_S + _RECOVERY_S)
         finally:
             self.log.abandon()
+        if not finished:
+            return [Anomaly("stuck", f"still behind {_RECOVERY_S:g} s after the last fault")]
         return check(self.history())
 
     def ended(self, process):
         self._start(process.role)
 
     def history(self):
+        model, outliers = self.scenario.model, self.scenario.outliers
         state = read_models(self.log.store, NAMES).summaries
-        return History.read(NAMES, self.scenario.model, self.log.history, state)
+        return History.read(NAMES, model, outliers, self.log.history, state)
 
     def _start(self, role):
         process = Process(self, role)
@@ -61,13 +68,18 @@ class World:
                 self.log.compact(self.rng.choice([NAMES.progress, NAMES.state, NAMES.centers]))
             if self.rng.random() < 0.03 and self.log.groups:
                 self._reset(self.rng.choice(sorted(self.log.groups)))
-            if self.rng.random() < 0.04 and self.scenario.loses:
-                self.log.remake_topic(getattr(NAMES, self.scenario.loses))
+            if self.rng.random() < 0.05 and self.scenario.loses:
+                self._lose(getattr(NAMES, self.scenario.loses))
             self.log.suspend(self.rng.uniform(0, 0.5))
         self.faults.disarm()
         # The merger commits lost offsets again only with its next summary.
         for partition in 2 * list(self.log.ends(NAMES.vectors)):
             self._produce(partition)
+
+    def _lose(self, topic):
+        """Not before a label is committed: aborted ones alone would rightly stop a labeller."""
+        if self.log.history(NAMES.labels):
+            self.log.remake_topic(topic)
 
     def _reset(self, group):
         """Kafka drops a group's offsets only while it has no member."""

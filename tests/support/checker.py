@@ -1,6 +1,7 @@
 """Checks a finished pipeline's history for anomalies. It serves the simulation and chaos alike."""
 
 import json
+import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import chain
@@ -24,7 +25,7 @@ def check(history):
     checks = (
         *(_ranges, _tallies, _rejects),
         *(_versions, _ids, _counts, _means, _events),
-        *(_labels_once, _labels_right),
+        *(_labels_once, _labels_right, _outliers),
     )
     return list(chain.from_iterable(one(history) for one in checks))
 
@@ -191,6 +192,18 @@ def _labels_right(history):
         distances = np.linalg.norm(centers - expected.vectors[label["row"]], axis=1)
         if distances[ids.index(label["cluster"])] > distances.min() + _TOLERANCE * distances.max():
             yield Anomaly("wrong label", f"{label} is nearer to cluster {ids[distances.argmin()]}")
+
+
+def _outliers(history):
+    """They are the labels from the percentile up, byte for byte."""
+    least = history.outlier_percentile or math.inf
+    wanted = Counter(
+        (label.key(), label.value())
+        for label in history.labels
+        if (json.loads(label.value()).get("outlier_percentile") or 0) >= least
+    )
+    found = Counter((outlier.key(), outlier.value()) for outlier in history.outliers)
+    yield from _once("outlier", wanted, found)
 
 
 def _centers(document):

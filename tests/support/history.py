@@ -12,26 +12,28 @@ from ksharp.topics.summaries import decode_summary
 from tests.support.places import Places
 from tests.support.workload import expected_of
 
-TOPICS = ("vectors", "summaries", "rejects", "centers", "labels", "events")
+TOPICS = ("vectors", "summaries", "rejects", "centers", "labels", "events", "outliers")
 
 
 @dataclass(frozen=True)
 class History:
     spec: Spec
     max_models: int
+    outlier_percentile: float | None  # the labellers' --outliers
     vectors: list
     summaries: list
     rejects: list
     centers: list  # every version, not only those that compaction keeps
     labels: list
     events: list
+    outliers: list
     state: dict  # the merger's last Summary of each model
 
     @staticmethod
-    def read(names, model, records_of, state):
+    def read(names, model, outlier_percentile, records_of, state):
         """`model` holds the ModelSettings, and `records_of` reads a whole topic."""
         records = {topic: records_of(getattr(names, topic)) for topic in TOPICS}
-        return History(model.spec(), model.max_models, state=state, **records)
+        return History(model.spec(), model.max_models, outlier_percentile, state=state, **records)
 
     @cached_property
     def inputs(self):

@@ -18,12 +18,17 @@ from ksharp.pipeline.memory import MIB, peak_bytes
 from ksharp.pipeline.scales import with_pinned_scales
 from ksharp.roles.batches import newest_records
 from ksharp.roles.claims import check_origin, check_settings, read_progress
+from ksharp.roles.merger.job import check_state
 from ksharp.settings.pipeline import PipelineSettings
+from ksharp.topics.centers import published_versions
+from ksharp.topics.progress import Progress
+from ksharp.topics.state.state import State
 
 
 class Check:
     def __init__(self, store: KafkaStore, settings: PipelineSettings) -> None:
         self._store = store.stable()
+        self._live_store = store
         self._settings = settings
         self._names = settings.connection.names
 
@@ -86,14 +91,24 @@ class Check:
 
     def _pins(self) -> str:
         store, names = self._store, self._names
-        progress = read_progress(store, names) if exists(store, names.progress) else None
-        if progress is None or progress.settings is None:
+        progress = read_progress(store, names) if exists(store, names.progress) else Progress()
+        self._check_state(progress)
+        if progress.settings is None:
             return f"{names.pipeline} has not run yet"
         check_settings(progress, names, pinned_settings(with_pinned_scales(store, self._settings)))
         if origin := progress.origins.get(names.worker_group()):
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)
         return f"{names.pipeline} runs with these settings"
+
+    def _check_state(self, progress: Progress) -> None:
+        """Only that it is not gone: reading a large state is left to the merger."""
+        store, names = self._store, self._names
+        centers = store.read(names.centers) if exists(store, names.centers) else ()
+        versions = published_versions(centers)
+        # Last, and with open transactions, so that a merger's first commit is no false alarm.
+        if not (exists(store, names.state) and self._live_store.extents(names.state)[0].end):
+            check_state(names, State(), progress, versions)
 
     def _memory(self) -> Finding:
         settings = self._settings

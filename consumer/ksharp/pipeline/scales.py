@@ -14,6 +14,7 @@ from ksharp.errors import KsharpError, TransientError
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.roles.batches import read_stretch
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
+from ksharp.roles.recovery import merged_settings
 from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Record
 from ksharp.settings.pipeline import PipelineSettings
@@ -31,7 +32,7 @@ def with_pinned_scales(store: Store, settings: PipelineSettings) -> PipelineSett
         return settings
     names = settings.connection.names
     progress = read_progress(store, names)
-    if "scales" not in (pinned := progress.settings or {}):
+    if "scales" not in (pinned := progress.settings or merged_settings(store, names) or {}):
         return settings
     space = settings.model.spec().space
     scales: Any = pinned["scales"] or AUTO  # a pipeline that runs without scales is refused
