@@ -1,5 +1,7 @@
 """Every input record is counted, rejected or skipped."""
 
+import os
+
 import msgpack
 import numpy as np
 import pytest
@@ -150,3 +152,32 @@ def test_start_latest_applies_to_the_first_run_only(new_pipeline):
     pipeline.start("run")
 
     pipeline.await_document(count=12, missed=0, gap_offsets=0)
+
+
+ENDLESS_SOLVE = """
+import threading
+from ksharp.core.model.model import Model
+from ksharp.pipeline import serve
+
+def solve(*_):
+    print("solving", flush=True)
+    threading.Event().wait()
+
+Model.solve, serve.STOP_S = solve, 0.5
+"""
+
+
+def test_sigterm_ends_a_long_solve_and_the_next_merger_loses_nothing(new_pipeline, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(ENDLESS_SOLVE)
+    paths = [str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]
+    pipeline = new_pipeline()
+    pipeline.send(300)
+    pipeline.start("worker")
+    merger = pipeline.start("merger", env={"PYTHONPATH": os.pathsep.join(paths)})
+    merger.wait_until(lambda: "solving" in merger.log, "a solve")
+
+    assert merger.stop() == 0
+
+    assert "with work uncommitted" in merger.log
+    pipeline.start("merger")
+    pipeline.await_document(count=300)

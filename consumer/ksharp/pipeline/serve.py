@@ -3,11 +3,12 @@
 import gc
 import logging
 import math
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
-from threading import Event
+from threading import Event, Timer
 
 from prometheus_client import CollectorRegistry
 
@@ -34,11 +35,12 @@ from ksharp.threads import limit_threads
 log = logging.getLogger(__name__)
 
 _RETRY_S = 1.0
+STOP_S = 25.0  # to commit open work in: within Kubernetes' default grace period
 _REPEAT_WARNING_S = 60.0
 
 
 def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
-    """Return after SIGTERM or SIGINT, once open work is committed."""
+    """Return after SIGTERM or SIGINT, once open work is committed. Exit if that takes long."""
     connection, service = settings.connection, settings.service
     settings.model.spec()  # a wrong setting need not wait for a broker
     _on_signal(lambda: sys.exit(0))
@@ -72,7 +74,17 @@ def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
             # Without a broker, committing waits out its timeouts. Ctrl-C now loses nothing.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             log.info("stopping")
+            deadline = Timer(STOP_S, _abandon)
+            deadline.daemon = True
+            deadline.start()
+    deadline.cancel()
     log.info("stopped")
+
+
+def _abandon() -> None:
+    """A large solve cannot be interrupted. As after a crash, nothing is lost or counted twice."""
+    log.warning("stopped after %g s with work uncommitted, which the next run will redo", STOP_S)
+    os._exit(0)
 
 
 def _loop(
