@@ -49,7 +49,9 @@ def test_the_frozen_examples_open():
     assert wire.decode_progress(records) == EXPECTED
 
     label = json.loads((SCHEMAS / "examples/label.v1.json").read_text())
-    written = label_output("labels", 1, 10**6, record(b""), Label(0, "default", 7, 3, 0.82, 0.9))
+    written = label_output(
+        "labels", 1, 10**6, record(b""), Label(0, "default", 7, 3, 0.82, 0.9), None
+    )
     assert label.items() <= json.loads(written.value).items()
     validate(label, "label")
 

@@ -78,7 +78,7 @@ def demo(
         tell_what_was_read(source)
     if last.document is None:
         raise KsharpError(f"None of the {last.sent:,} rows holds a vector that can be clustered.")
-    show(centers_table(last.document))
+    show(centers_table(last.document, news=False))
     click.echo(f"Sent {last.sent:,}, counted {last.counted:,}, rejected {last.rejected:,}.")
     if last.counted + last.rejected != last.sent:
         raise KsharpError("The counts differ. The embedded broker does not guarantee delivery.")
@@ -101,7 +101,7 @@ def _watch(statuses: Iterator["DemoStatus"]) -> "DemoStatus":
 
 def _picture(status: "DemoStatus") -> RenderableType:
     bar = ProgressBar(status.sent or None, status.counted + status.rejected, width=40)
-    table = centers_table(status.document) if status.document else ""
+    table = centers_table(status.document, news=False) if status.document else ""
     return Group(_counts(status), bar, "", table)
 
 

@@ -58,7 +58,7 @@ def elbow(
         fitted = fit_files(paths, files, model, algorithm, threads)
         study = study_files(fitted, paths, algorithm, wanted_model)
     else:
-        study, _ = study_pipeline(connection, algorithm, wanted_model)
+        study, *_ = study_pipeline(connection, algorithm, wanted_model)
     curve = study.elbow(min_k, algorithm.k)
     if as_json:
         points = [

@@ -23,6 +23,7 @@ from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
+from ksharp.topics.centers import to_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +75,7 @@ def report(
         fitted = fit_files(paths, files, model, algorithm, threads, _keep_labels(sample))
         study = study_files(fitted, paths, algorithm, wanted_model)
         result = fitted.clusterer.results()[study.model]
+        document = fitted.document(result)
         columns, agreement = fitted.columns, _agreement(sample, result)
         facts = {
             "Read from": columns_used(columns),
@@ -81,13 +83,15 @@ def report(
             "Seed": str(algorithm.seed),
         }
     else:
-        study, result = study_pipeline(connection, algorithm, wanted_model)
+        study, result, live = study_pipeline(connection, algorithm, wanted_model)
         if study.params.k != result.k:
             raise KsharpError(f"-k is {study.params.k}, but the pipeline's is {result.k}. Drop -k.")
+        document = to_document(result, study.spec, 0, None, live.describe(result, study.spec))
         columns, agreement = (), None
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
     names = dimension_names(study.spec.space.dim, columns)
-    page = render_page(study, result, names, facts | _model_facts(study, result), agreement)
+    facts |= _model_facts(study, result)
+    page = render_page(study, result, document, names, facts, agreement)
     write_file(output, page.encode(errors="replace"))
     click.echo(output)
 

@@ -44,6 +44,8 @@ class Rows:
     rejects: list[Reject] = field(default_factory=list)  # what yielded no vector
     skipped: list[int] = field(default_factory=list)  # tombstones and deletes
     keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
+    # A topic's kept fields as they were found, by name and then by record, rejected ones too.
+    kept: dict[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":
@@ -63,6 +65,7 @@ class Admitted:
     values: dict[str, NDArray[Any]]  # those that were carried along, one for each point
     rejects: list[Reject]
     skipped: list[int]
+    reject_fields: dict[int, bytes]  # the kept fields of rejected records, where they are known
 
 
 class EventClock(NamedTuple):
@@ -104,7 +107,16 @@ def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitt
     weights, models = values.pop("weight", None), values.pop("model", None)
     points = Points(vectors, weights, times_ms, models, texts, fields_of(kept) if kept else None)
     rejects = _by_record(batch, refused, indices) if refused else batch.rejects
-    return Admitted(points, indices, rows, values, rejects, batch.skipped)
+    reject_fields = _kept_fields(batch, [reject.index for reject in rejects])
+    return Admitted(points, indices, rows, values, rejects, batch.skipped, reject_fields)
+
+
+def _kept_fields(batch: Rows, records: list[int]) -> dict[int, bytes]:
+    columns = {
+        name: np.fromiter((found[index] for index in records), object, len(records))
+        for name, found in batch.kept.items()
+    }
+    return dict(zip(records, fields_of(columns), strict=True)) if columns else {}
 
 
 def _checks(values: dict[str, NDArray[Any]], clock: EventClock) -> Iterator[tuple[str, _Check]]:

@@ -30,6 +30,19 @@ def model_column(model_by: str) -> Column:
     return (lambda record: last_header(record, name)) if kind == "header" else lambda r: r.key()
 
 
+def named_column(name: str) -> Column:
+    """`name` is PATH, header:NAME or key:."""
+    return model_column(name) if name.startswith(("header:", "key:")) else Path(name)
+
+
+def kept_by_row(column: Column, by_record: list[Any], batch: Rows) -> NDArray[Any]:
+    """Values stay as they are, arrays too. Only a path with a * gives one to each row."""
+    if isinstance(column, Path) and column.spreads:
+        return by_row(by_record, batch)
+    values: NDArray[Any] = np.fromiter(by_record, object, len(by_record))[batch.indices]
+    return values
+
+
 def by_row(by_record: list[Any], batch: Rows) -> NDArray[Any]:
     """A record gives one value for all its rows, or an array with one for each."""
     kinds = set(map(type, by_record))

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
+from ksharp.core.kept import KEPT
 from ksharp.core.rejects import Reject, RejectReason
 from ksharp.core.space import Space
-from ksharp.decode.columns import Column, by_row
+from ksharp.decode.columns import Column, by_row, kept_by_row
 from ksharp.decode.nested import KeepFields, read_nested, unread
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
@@ -83,7 +84,11 @@ class BatchDecoder:
         batch = _interleaved(parts, self.reader.read_all(unread(len(records), parts), document_of))
         for name, column in self.columns.items():
             found = fields[column] if isinstance(column, Path) else list(map(column, records))
-            batch.values[name] = by_row(found, batch)
+            if name.startswith(KEPT):
+                batch.values[name] = kept_by_row(column, found, batch)
+                batch.kept[name.removeprefix(KEPT)] = found
+            else:
+                batch.values[name] = by_row(found, batch)
         batch = skipping(batch, others) if others else batch
         return self.guard.check(batch) if self.guard else batch
 

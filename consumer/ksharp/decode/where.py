@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ksharp.core.admit import Rows, as_number
-from ksharp.decode.columns import Column, model_column
+from ksharp.decode.columns import Column, named_column
 from ksharp.decode.paths import Path
 from ksharp.errors import KsharpError
 from ksharp.runtime.records import Record
@@ -23,7 +23,7 @@ class Condition:
     def parse(text: str) -> "Condition":
         """PATH=VALUE, header:NAME=VALUE or key:=VALUE."""
         name, wanted = split_condition(text)
-        column = model_column(name) if name.startswith(("header:", "key:")) else Path(name)
+        column = named_column(name)
         if isinstance(column, Path) and column.spreads:
             raise KsharpError(f"--where takes or skips whole records, so {name} can have no *.")
         return Condition(column, wanted)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ksharp.core.admit import Admitted, Rows, admit
+from ksharp.core.kept import TEXT
 from ksharp.core.model.percentiles import LEAST_RECORDS
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, Label, label_points
 from ksharp.errors import KsharpError
@@ -19,6 +20,11 @@ from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.settings.files import FileSettings
 from ksharp.topics.centers import load_centers
 from ksharp.topics.labels import label_fields
+
+# These have no bearing on a row's label, so a bad one does not cost it.
+_IGNORED = "weight", "time", TEXT
+
+_Entry = tuple[int, Label, bytes | None]  # a row's place in the file, its label and kept fields
 
 
 def label_files(
@@ -47,12 +53,11 @@ def label_files(
         # A bar would tear the lines on the same terminal.
         batches = source.batches()
         for batch in batches if sys.stdout.isatty() else with_progress(source, batches):
-            # A weight or time has no bearing on a row's label, so a bad one does not cost it.
-            values = {name: batch.values[name] for name in batch.values.keys() - {"weight", "time"}}
+            values = {name: one for name, one in batch.values.items() if name not in _IGNORED}
             admitted = admit(replace(batch, values=values), space)
             source.note_rejects(admitted.rejects)
             labels = _labels(admitted, models, outliers or WHY_PERCENTILE)
-            unknown += sum(label.reason == "no_model" for _, label in labels)
+            unknown += sum(label.reason == "no_model" for _, label, _ in labels)
             if outliers:
                 labels = [entry for entry in labels if entry[1].is_outlier(outliers)]
             sys.stdout.writelines(_lines(source, batch, labels))
@@ -74,24 +79,26 @@ def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:
         tell(f"Models without percentiles, whose rows are never outliers: {len(lacking):,}.")
 
 
-def _labels(
-    admitted: Admitted, models: dict[str, Centers], why_percentile: float
-) -> list[tuple[int, Label]]:
-    """Each row's line or row in the file, and its label, in order."""
+def _labels(admitted: Admitted, models: dict[str, Centers], why_percentile: float) -> list[_Entry]:
+    """In the file's order."""
     points = admitted.points
     if points.models is None:  # The one saved model serves, whatever its name.
         points = replace(points, models=np.full(len(points), next(iter(models)), object))
     found = label_points(points, admitted.rows.tolist(), models, why_percentile)
-    labels = list(zip(admitted.indices.tolist(), found, strict=True))
+    kept = [None] * len(found) if points.fields is None else points.fields.tolist()
+    labels: list[_Entry] = list(zip(admitted.indices.tolist(), found, kept, strict=True))
     for reject in admitted.rejects:
-        labels += [(reject.index, Label(row, reason=reject.reason)) for row in reject.rows or [0]]
+        fields = admitted.reject_fields.get(reject.index)
+        labels += [
+            (reject.index, Label(row, reason=reject.reason), fields) for row in reject.rows or [0]
+        ]
     return sorted(labels, key=lambda entry: (entry[0], entry[1].row))
 
 
-def _lines(source: VectorFiles, batch: Rows, labels: list[tuple[int, Label]]) -> Iterator[str]:
+def _lines(source: VectorFiles, batch: Rows, labels: list[_Entry]) -> Iterator[str]:
     encode = json.JSONEncoder(separators=(",", ":")).encode
-    for index, label in labels:
-        fields = label_fields(label)
+    for index, label, kept in labels:
+        fields = label_fields(label, kept)
         del fields["row"]
         key = {"key": batch.keys[index]} if batch.keys else {}
         yield encode({"file": source.file, source.unit: index, **key, **fields}) + "\n"

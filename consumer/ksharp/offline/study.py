@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
@@ -31,19 +32,19 @@ def study_files(
 
 def study_pipeline(
     connection: ConnectionSettings, algorithm: AlgorithmSettings, wanted: str | None
-) -> tuple[Study, Result]:
-    """Also gives the model's last result. It only reads, and does not disturb the merger."""
+) -> tuple[Study, Result, Model]:
+    """Also gives the model and its last result. It only reads, and does not disturb the merger."""
     from ksharp.kafka.store import open_store
     from ksharp.pipeline.inspect import read_models
 
     if connection.topic is None:
         raise click.UsageError("Give a FILE ('-' for standard input), or a pipeline's --topic.")
     names = connection.names
-    spec, summaries, results = read_models(open_store(connection).stable(), names)
+    spec, models, results = read_models(open_store(connection).stable(), names)
     model = _pick({name: result.count for name, result in results.items()}, wanted)
     params = replace(algorithm, k=algorithm.k or results[model].k).params(spec.space)
-    study = Study(names.pipeline, model, spec, params, algorithm.seed, summaries[model])
-    return study, results[model]
+    study = Study(names.pipeline, model, spec, params, algorithm.seed, models[model].summary())
+    return study, results[model], models[model]
 
 
 def _pick(counts: dict[str, int], wanted: str | None) -> str:

@@ -1,8 +1,9 @@
 """Builds the decoder that the input settings describe."""
 
 from ksharp.core.admit import EventClock
+from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.spec import Spec
-from ksharp.decode.columns import Column, model_column, record_time_ms
+from ksharp.decode.columns import Column, model_column, named_column, record_time_ms
 from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.json_format import JsonFormat
 from ksharp.decode.msgpack_format import MsgpackFormat
@@ -77,4 +78,19 @@ def _columns(input: InputSettings, spec: Spec) -> dict[str, Column]:
         columns["time"] = Path(input.time_field) if input.time_field else record_time_ms
     if spec.model_by:
         columns["model"] = model_column(spec.model_by)
+    if input.text_field:
+        columns[TEXT] = _beside_vector("--text-field", input.text_field, input)
+    for name in input.keep or ():
+        columns[KEPT + name] = _beside_vector("--keep", name, input)
     return columns
+
+
+def _beside_vector(flag: str, name: str, input: InputSettings) -> Column:
+    """The fast path cuts a vector out of its record before the fields are read."""
+    column = named_column(name)
+    vector = Path(input.field).steps
+    if isinstance(column, Path) and vector and all(map(str.__eq__, column.steps, vector)):
+        raise KsharpError(
+            f"{flag} {name} overlaps the vector, which is at {input.field}. Name fields beside it."
+        )
+    return column

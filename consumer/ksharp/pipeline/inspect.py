@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from threading import Event
 from typing import NamedTuple
 
+from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
@@ -73,8 +74,12 @@ class CentersReader:
 
 class LiveModels(NamedTuple):
     spec: Spec
-    summaries: dict[str, Summary]
+    models: dict[str, Model]
     results: dict[str, Result]
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        return {name: model.summary() for name, model in self.models.items()}
 
 
 def read_models(store: Store, names: Names) -> LiveModels:
@@ -85,8 +90,8 @@ def read_models(store: Store, names: Names) -> LiveModels:
         raise KsharpError(
             f"Pipeline {names.pipeline} has no result yet. Check that its workers and merger run."
         )
-    summaries = {one.name: one.summary() for one in state.models if one.name in results}
-    return LiveModels(state.ledger.spec, summaries, results)
+    models = {one.name: one for one in state.models if one.name in results}
+    return LiveModels(state.ledger.spec, models, results)
 
 
 def _read_live(store: Store, names: Names) -> State:

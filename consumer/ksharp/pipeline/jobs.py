@@ -72,8 +72,8 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     settings = with_scales(store, settings, learns=False)
     names, service = settings.connection.names, settings.service
     spec = replace(settings.model.spec(), forgetting=Forgetting())
-    # A vector's weight has no bearing on its label, and neither has its time.
-    decoder = make_decoder(replace(settings.input, weight_field=None), spec)
+    # A vector's weight has no bearing on its label, and neither has its time or text.
+    decoder = make_decoder(replace(settings.input, weight_field=None, text_field=None), spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared = labelling_settings(pinned_settings(settings))
     check_settings(read_progress(store, names), names, shared)

@@ -13,6 +13,15 @@ from ksharp.report.agreement import Agreement
 from ksharp.report.axes import Axis, short
 from ksharp.report.plane import draw_plane
 from ksharp.report.study import Study
+from ksharp.report.topics import (
+    emerging_groups,
+    fields_line,
+    group_facts,
+    group_name,
+    has_examples,
+    trend,
+)
+from ksharp.topics.centers import Document
 
 _COLORS = 12  # in page.css
 _MOST_CLUSTERS = 500
@@ -28,11 +37,14 @@ class _Cluster:
     share: float
     spread: float
     cost_share: float
+    described: dict[str, Any]  # as in the document
+    trend: str
 
 
 def render_page(
     study: Study,
     result: Result,
+    document: Document,
     dimensions: Sequence[str],
     facts: dict[str, str],
     agreement: Agreement | None,
@@ -49,23 +61,28 @@ def render_page(
         "short": short,
         "whole": "{:,}".format,
         "percent": _percent,
+        "name": group_name,
+        "facts": group_facts,
+        "fields": fields_line,
         "color": lambda cluster_id: f"c{cluster_id % _COLORS}",
     }
-    clusters = _clusters(study, result)
+    clusters = _clusters(study, result, document)
     return environment.get_template("page.html").render(
         study=study,
         result=result,
         facts=facts,
         clusters=clusters[:_MOST_CLUSTERS],
         explained=_explained(study, result),
-        plane=draw_plane(study, result, dimensions),
+        readable=has_examples(document),
+        emerging=emerging_groups(document),
+        plane=draw_plane(study, result, document, dimensions),
         curve=_curve(study.elbow(1, max(_LEAST_ELBOW_KS, 2 * result.k))),
         agreement=agreement,
         crossed=_crossed(agreement, clusters) if agreement else None,
     )
 
 
-def _clusters(study: Study, result: Result) -> list[_Cluster]:
+def _clusters(study: Study, result: Result, document: Document) -> list[_Cluster]:
     """The heaviest first."""
     squared = result.costs * (2 if study.spec.space.metric == "cosine" else 1)
     columns = (
@@ -75,7 +92,9 @@ def _clusters(study: Study, result: Result) -> list[_Cluster]:
         np.sqrt(squared / result.weights),
         result.costs / (result.cost_bound or 1),
     )
-    rows = zip(*(column.tolist() for column in columns), strict=True)
+    described = document["clusters"]
+    trends = [trend(cluster, document) for cluster in described]
+    rows = zip(*(column.tolist() for column in columns), described, trends, strict=True)
     return sorted((_Cluster(*row) for row in rows), key=lambda cluster: -cluster.weight)
 
 

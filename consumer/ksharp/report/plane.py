@@ -12,7 +12,10 @@ from ksharp.core.model.result import Result
 from ksharp.core.reduce.reducers import reduce_summary
 from ksharp.core.summary import Summary
 from ksharp.report.axes import Axis
+from ksharp.report.captions import Caption, Place, place_captions
 from ksharp.report.study import Study
+from ksharp.report.topics import emerging_groups, group_name
+from ksharp.topics.centers import Document
 
 _MOST_CELLS = 4000
 _MOST_MARKS = 200
@@ -27,22 +30,26 @@ class Plane:
     y: Axis
     cells: dict[int, list[tuple[float, float, float]]]  # x, y and radius, by cluster id
     centers: list[tuple[int, float, float]]  # id, x and y, the heaviest last
+    emerging: list[Place]
+    captions: list[Caption]
     clipped: bool
     projected: bool
 
 
-def draw_plane(study: Study, result: Result, names: Sequence[str]) -> Plane:
+def draw_plane(study: Study, result: Result, document: Document, names: Sequence[str]) -> Plane:
     summary, space = study.summary, study.spec.space
     if len(summary) > _MOST_CELLS:
         rng = np.random.default_rng(study.seed)
         summary = reduce_summary(summary, _MOST_CELLS, study.params, rng)
-    points = np.concatenate([summary.means, result.centers])
+    groups = emerging_groups(document)
+    news = np.reshape([group["center"] for group in groups], (-1, space.dim)) / (space.scales or 1)
+    points = np.concatenate([summary.means, result.centers, news])
     if space.dim <= 2:
         flat = np.pad(space.original_units(points), ((0, 0), (0, 2 - space.dim)))
         titles = [*names, ""][:2]
     else:
         flat, titles = _principal_plane(summary, points)
-    cells, centers = flat[: len(summary)], flat[len(summary) :]
+    cells, centers, news = np.split(flat, np.cumsum([len(summary), len(result.ids)]))
     x = Axis(*_extent(cells[:, 0], summary.weights), 64, 708, titles[0])
     y = Axis(*_extent(cells[:, 1], summary.weights), 456, 12, titles[1])
     inside = ((flat >= [x.low, y.low]) & (flat <= [x.high, y.high])).all()
@@ -55,7 +62,11 @@ def draw_plane(study: Study, result: Result, names: Sequence[str]) -> Plane:
     marked = np.argsort(result.weights)[-_MOST_MARKS:]
     places = x.place(centers[marked, 0]), y.place(centers[marked, 1])
     marks = list(zip(result.ids[marked].tolist(), *places, strict=True))
-    return Plane(x, y, dots, marks, clipped=not inside, projected=space.dim > 2)
+    rings = list(zip(x.place(news[:, 0]), y.place(news[:, 1]), strict=True))
+    named = [*groups, *(document["clusters"][at] for at in marked[::-1])]
+    spots = [*rings, *(mark[1:] for mark in reversed(marks))]
+    captions = place_captions(list(zip(map(group_name, named), spots, strict=True)), x, y)
+    return Plane(x, y, dots, marks, rings, captions, clipped=not inside, projected=space.dim > 2)
 
 
 def _principal_plane(summary: Summary, points: Float64s) -> tuple[Float64s, list[str]]:

@@ -3,11 +3,12 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 from rich import box
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
@@ -16,29 +17,41 @@ from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
 from ksharp.files.saving import dimension_names
 from ksharp.files.streams import printable
+from ksharp.report.topics import emerging_groups, example_line, group_facts, has_examples, trend
 from ksharp.topics.centers import Document
 
 # So that a table fits 80 columns.
 _DIMENSIONS_SHOWN = 3
+_KEYWORDS_SHOWN = 5
 
 Rows = TypeVar("Rows")
 
 
-def centers_table(document: Document) -> RenderableType:
-    """A centers document, with the first few dimensions of each center."""
-    names = dimension_names(document["dim"], document.get("columns", ()))[:_DIMENSIONS_SHOWN]
-    more = ["..."] if document["dim"] > len(names) else []
-    table = plain_table("id", "weight", "share", "cost", *names, *more)
-    for cluster in document["clusters"]:
-        table.add_row(
-            str(cluster["id"]),
-            number(cluster["weight"]),
-            f"{cluster['weight'] / (document['weight'] or 1):.1%}",
-            f"{cluster['cost']:.4g}",
-            *(f"{value:.5g}" for value in cluster["center"][:_DIMENSIONS_SHOWN]),
-            *more,
-        )
-    return Group(_headline(document), table)
+def centers_table(document: Document, *, news: bool = True) -> RenderableType:
+    """Each cluster's keywords and an example, or else the first few dimensions of its center.
+
+    With `news`, also the clusters that rise or fall and the groups that emerge, if any do.
+    """
+    clusters, readable = document["clusters"], has_examples(document)
+    trends = [trend(cluster, document) if news else "" for cluster in clusters]
+    recent = ["recent"] if any(trends) else []
+    rest = [] if readable else ["cost", *_dimensions(document)]
+    table = plain_table("id", "weight", "share", *recent, *rest)
+    if readable:
+        table.expand = True
+        table.add_column("about", ratio=1, no_wrap=True, overflow="ellipsis")
+    for cluster, mark in zip(clusters, trends, strict=True):
+        share = cluster["weight"] / (document["weight"] or 1)
+        cells: list[str | Text] = [str(cluster["id"]), number(cluster["weight"]), f"{share:.1%}"]
+        if recent:
+            cells.append(f"{mark} {cluster['recent_share']:.1%}".strip())
+        if readable:
+            cells.append(_about(cluster))
+        else:
+            cells += [f"{cluster['cost']:.4g}", *_coordinates(cluster["center"])]
+        table.add_row(*cells)
+    groups = emerging_groups(document) if news else []
+    return Group(_headline(document), table, *map(_emerging, groups))
 
 
 def plain_table(*headers: str) -> Table:
@@ -106,6 +119,32 @@ def tell_what_was_read(source: VectorFiles) -> None:
     summary = f"Read {source.rows_read:,} x {source.dim} numbers from {used}."
     for line in (*source.notes, summary, *source.reject_lines()):
         tell(line)
+
+
+def _dimensions(document: Document) -> list[str]:
+    return _first_few(dimension_names(document["dim"], document.get("columns", ())))
+
+
+def _coordinates(center: Sequence[float]) -> list[str]:
+    return _first_few([f"{value:.5g}" for value in center[: _DIMENSIONS_SHOWN + 1]])
+
+
+def _first_few(cells: list[str]) -> list[str]:
+    return cells[:_DIMENSIONS_SHOWN] + ["..."] * (len(cells) > _DIMENSIONS_SHOWN)
+
+
+def _about(group: dict[str, Any], examples: int = 1) -> Text:
+    keywords = ", ".join(group.get("keywords", ())[:_KEYWORDS_SHOWN])
+    lines = [(keywords, "bold"), *((example_line(one), "") for one in group["examples"][:examples])]
+    texts = (Text(printable(line), style) for line, style in lines if line)
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
+
+
+def _emerging(group: dict[str, Any]) -> RenderableType:
+    where = Text(f"near {', '.join(_coordinates(group['center']))}")
+    about = _about(group, examples=len(group["examples"])) if group["examples"] else where
+    heading = Text.assemble("\n", ("Emerging", "bold"), f": {group_facts(group)}")
+    return Group(heading, Padding.indent(about, 2))
 
 
 def _headline(document: Document) -> Text:

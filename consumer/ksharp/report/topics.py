@@ -11,6 +11,7 @@ RISING, FALLING = "▲", "▼"
 # A share has changed if by this factor, and by this many standard errors of the recent records.
 _LEAST_RATIO = 1.25
 _STANDARD_ERRORS = 3.5
+_NAME_WORDS = 2
 
 
 def has_times(document: Document) -> bool:
@@ -47,6 +48,18 @@ def fields_line(example: dict[str, Any]) -> str:
         f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in example["fields"].items()
     )
+
+
+def group_name(group: dict[str, Any]) -> str:
+    """A few words for a cluster or an emerging group. Empty if it has no examples."""
+    examples = group.get("examples")
+    return ", ".join(group.get("keywords", ())[:_NAME_WORDS]) or (
+        example_line(examples[0]) if examples else ""
+    )
+
+
+def emerging_groups(document: Document) -> list[dict[str, Any]]:
+    return document.get("emerging", []) if has_times(document) else []
 
 
 def group_facts(group: dict[str, Any]) -> str:

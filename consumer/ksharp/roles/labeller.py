@@ -24,6 +24,8 @@ _LABEL_OVERHEAD_BYTES = 500  # its value and Python's objects
 # A label gains nothing by waiting, unlike a vector in a chunk.
 _LONGEST_WAIT_S = 1.0
 
+_Entry = tuple[int, Label, bytes | None]  # a record's index, one of its labels and its kept fields
+
 
 class Outliers(NamedTuple):
     """Labels from this percentile up are outliers. They are copied to the outlet, if any."""
@@ -84,43 +86,48 @@ class Labeller:
     def _add_labels(self, records: Sequence[Record], admitted: Admitted) -> None:
         rows, percentile = admitted.rows.tolist(), self._outliers.percentile
         found = label_points(admitted.points, rows, self._models.centers, percentile)
-        self._add_outliers(records, admitted, found)
-        labels = [*_unlabelled(admitted), *zip(admitted.indices.tolist(), found, strict=True)]
+        fields = admitted.points.fields
+        kept_fields = [None] * len(found) if fields is None else fields.tolist()
+        labelled = list(zip(admitted.indices.tolist(), found, kept_fields, strict=True))
+        self._add_outliers(records, labelled)
+        labels = [*_unlabelled(admitted), *labelled]
         outcomes = {reject.index: "rejected" for reject in admitted.rejects}
         outcomes |= dict.fromkeys(admitted.skipped, "skipped")
         labels.sort(key=lambda entry: (entry[0], entry[1].row or 0))
         outlet, pending = self._outlet, self._pending
-        for index, label in labels:
+        for index, label, kept in labels:
             outcomes.setdefault(index, "unlabelled" if label.reason else "labelled")
             pending.vectors += not label.reason
             output = label_output(
-                outlet.topic, outlet.partitions, outlet.limit_bytes, records[index], label
+                outlet.topic, outlet.partitions, outlet.limit_bytes, records[index], label, kept
             )
             pending.outputs.append(output)
-            pending.size_bytes += len(output.key or b"") + _LABEL_OVERHEAD_BYTES
+            pending.size_bytes += len(output.key or b"") + len(kept or b"") + _LABEL_OVERHEAD_BYTES
         pending.records.update(outcomes.values())
         pending.rejects.update(reject.reason for reject in admitted.rejects)
 
-    def _add_outliers(
-        self, records: Sequence[Record], admitted: Admitted, labels: Sequence[Label]
-    ) -> None:
+    def _add_outliers(self, records: Sequence[Record], labels: Sequence[_Entry]) -> None:
         (percentile, outlet), pending = self._outliers, self._pending
-        ranked = sum(label.outlier_percentile is not None for label in labels)
+        ranked = sum(label.outlier_percentile is not None for _, label, _ in labels)
         pending.expected_outliers += ranked * (1 - percentile / 100)
-        for index, label in zip(admitted.indices.tolist(), labels, strict=True):
+        for index, label, kept in labels:
             if label.is_outlier(percentile):
                 pending.outliers += 1
                 if outlet:
                     where = outlet.topic, outlet.partitions, outlet.limit_bytes
-                    pending.add(label_output(*where, records[index], label))
+                    pending.add(label_output(*where, records[index], label, kept))
 
 
-def _unlabelled(admitted: Admitted) -> Iterator[tuple[int, Label]]:
+def _unlabelled(admitted: Admitted) -> Iterator[_Entry]:
     for index in admitted.skipped:
-        yield index, Label(reason="skipped")
+        yield index, Label(reason="skipped"), None
     for reject in admitted.rejects:
         for row in reject.rows or [None]:
-            yield reject.index, Label(row, reason=reject.reason)
+            yield (
+                reject.index,
+                Label(row, reason=reject.reason),
+                admitted.reject_fields.get(reject.index),
+            )
 
 
 def labelling_settings(settings: Settings) -> Settings:

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import click
 
+from ksharp.core.kept import check_kept_names
 from ksharp.decode.spellings import DTYPES
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, Duration, setting
@@ -51,6 +52,12 @@ class InputSettings:
         (),
         multiple=True,
     )
+    text_field: str | None = setting(
+        "Path to each record's text, or header:NAME, for examples and keywords.", str, None
+    )
+    keep: tuple[str, ...] | None = setting(
+        "Fields to copy into labels and examples: paths, or header:NAME.", CommaList(), None
+    )
     weight_field: str | None = setting("Path to each vector's weight.", str, None)
     time_field: str | None = setting(
         "Path to the event time, for --half-life or --window.",
@@ -79,6 +86,7 @@ class InputSettings:
     registry_tls_key: Path | None = setting("Client key for the registry, as PEM.", _FILE, None)
 
     def __post_init__(self) -> None:
+        check_kept_names(self.keep)
         if self.field and self.fields:
             raise KsharpError("--field and --fields exclude each other. Drop one of the two.")
         if self.format == "raw" and not self.dtype:

@@ -1,7 +1,9 @@
 """What a group of sampled records is about: a few examples, and keywords."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -67,21 +69,25 @@ class Profiler:
         penalties += [self._texts[member] is None for member in members]
         least_gap = _LEAST_GAP * np.median(squared)
         chosen: list[int] = []
-        for at in np.argsort(places + penalties, kind="stable")[:_CANDIDATES].tolist():
+        order = np.argsort(places + penalties, kind="stable")
+        for at in islice(self._distinct(members, order), _CANDIDATES):
             gaps = offsets[chosen] - offsets[at]
-            said = [self._wording(members[other]) for other in chosen]
-            if (np.vecdot(gaps, gaps) >= least_gap).all() and self._wording(
-                members[at]
-            ) not in said:
+            if (np.vecdot(gaps, gaps) >= least_gap).all():
                 chosen.append(at)
             if len(chosen) == EXAMPLES:
                 break
         distances = squared / 2 if self._metric == "cosine" else np.sqrt(squared)
         return tuple(self._example(members[at], float(distances[at])) for at in chosen)
 
-    def _wording(self, row: int) -> object:
-        text = self._texts[row]
-        return self._fields[row] if text is None else text.casefold().split()
+    def _distinct(self, members: Ints, order: Ints) -> Iterator[int]:
+        """Places in this order, but for those that say what an earlier one does."""
+        said = set()
+        for at in order.tolist():
+            text = self._texts[members[at]]
+            wording = self._fields[members[at]] if text is None else tuple(text.casefold().split())
+            if wording not in said:
+                said.add(wording)
+                yield at
 
     def _example(self, row: int, distance: float) -> Example:
         fields = self._fields[row]
