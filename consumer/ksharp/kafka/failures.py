@@ -31,7 +31,7 @@ _REMEDIES = {
     KafkaError.TOPIC_EXCEPTION: "Use a --name that differs from others in more than '.' and '_'.",
     KafkaError.INVALID_PARTITIONS: "Create the topic by hand, with fewer partitions.",
     KafkaError.INVALID_TIMESTAMP: "Set this machine's clock right.",
-    KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "Drop -X compression.type.",
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "Set -X compression.type=none.",
     KafkaError.UNSUPPORTED_ASSIGNOR: "Drop -X group.remote.assignor.",
     KafkaError.INVALID_CONFIG: _NEEDS,
     KafkaError.POLICY_VIOLATION: _NEEDS,

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import dataclass, replace
 
 from ksharp.core.forgetting import Forgetting
+from ksharp.core.model.rounding import is_large
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.scales import with_scales
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
@@ -26,6 +27,7 @@ class JobSetup:
     transactional_id: str
     # A killed service's open transaction holds back all readers for this long.
     transaction_timeout_ms: int = 20_000
+    compressed: bool = False
 
 
 def pinned_settings(settings: PipelineSettings) -> Settings:
@@ -65,7 +67,8 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     _claim(store, settings)
     # One id for the role, so that each merger fences the one before and ends its transaction.
     # It can therefore afford the time that writing a large state takes.
-    return JobSetup(job, names.merger_group, names.summaries, names.merger_group, 60_000)
+    group, large = names.merger_group, is_large(params.k, params.dim)
+    return JobSetup(job, group, names.summaries, group, 60_000, compressed=large)
 
 
 def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
