@@ -15,16 +15,14 @@ def send(
     producer: Producer, output: Output, on_delivery: Callable[[Any, Any], None] | None = None
 ) -> None:
     """Queue one output, waiting while the queue is full."""
+    topic, key, value, headers, partition = output
+    partition = -1 if partition is None else partition
     while True:
         try:
-            producer.produce(
-                output.topic,
-                output.value,
-                output.key,
-                -1 if output.partition is None else output.partition,
-                on_delivery=on_delivery,
-                headers=list(output.headers),
-            )
+            if headers:
+                producer.produce(topic, value, key, partition, on_delivery, headers=list(headers))
+            else:  # labels, for which the keyword would take a third longer
+                producer.produce(topic, value, key, partition, on_delivery)
         except BufferError as error:
             if not len(producer):
                 raise KsharpError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ksharp.core.admit import Admitted
 from ksharp.core.model.scoring import members_by_model
+from ksharp.core.points import DEFAULT_MODEL
 from ksharp.roles.known_models import KnownModels
 from ksharp.runtime.ports import Wait
 from ksharp.runtime.records import Batch, Now, Record
@@ -60,6 +61,8 @@ class Waiting:
 
     def _unknown(self, admitted: Admitted) -> list[tuple[int, str]]:
         """The record and model of each vector that has no centers, in the batch's order."""
+        if admitted.points.models is None and DEFAULT_MODEL in self._models.centers:
+            return []
         return sorted(
             (index, model)
             for model, members in members_by_model(admitted.points).items()

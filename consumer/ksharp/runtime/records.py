@@ -39,8 +39,7 @@ class Batch:
     side: Sequence[Record] = ()  # from the topics that the role follows outside its group
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes | None
