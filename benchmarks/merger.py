@@ -6,21 +6,23 @@ fit. The merger's is decoding and folding, plus one solve and checkpoint each em
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import cycle, islice
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import mixture, patches
+from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table, timed
 from ksharp.core.arrays import Floats
 from ksharp.core.params import Params, choose_params
-from ksharp.core.points import Points
+from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.pieces import summarize
+from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
+from ksharp.roles.guides import KnownGuides
 from ksharp.roles.merger.job import MergerJob
 from ksharp.roles.merger.state import MergerPlan
 from ksharp.runtime.records import Batch, Now, Record
@@ -30,69 +32,73 @@ from tests.support.memory_log import MemoryLog
 
 NAMES = Names("bench", "vectors")
 INTERVAL_S = ServiceSettings().emit_interval_s
-DISTINCT_CHUNKS = 12
+CHUNKS, SUMMARIES = 4, 12  # distinct ones; the stream repeats them
 
 
-def _work(log: MemoryLog, rows: Floats, params: Params) -> tuple[float, list[list[Record]]]:
-    """A worker's seconds for one chunk, and each chunk's records."""
-    spec, rng = Spec(Space(params.dim)), np.random.default_rng(0)
-    limit_bytes = log.store.record_limit_bytes(NAMES.summaries)
-    seconds, summaries = [], []
-    for start in range(0, len(rows) - params.chunk_size + 1, params.chunk_size):
+class _Pipeline:
+    """A real merger, and the steps of a worker that follows its centers."""
+
+    def __init__(self, rows: Floats, params: Params) -> None:
+        self._log, self._params, self._spec = MemoryLog(), params, Spec(Space(params.dim))
+        self._log.create_pipeline(NAMES)
+        plan = MergerPlan(self._spec, params, 0, INTERVAL_S, max_models=1)
+        self._merger = MergerJob(self._log.store, NAMES, plan).restore(frozenset({0})).role
+        self._guides = KnownGuides(self._spec.space, params)
+        self._chunks = cycle(np.split(rows, CHUNKS))
+        self._rng = np.random.default_rng(0)
+
+    def work(self) -> tuple[float, list[Record]]:
+        """A worker's seconds for one chunk, and the chunk's records."""
+        spec, params, chunk = self._spec, self._params, Points(next(self._chunks))
+        guides = self._guides.guides_for({DEFAULT_MODEL: len(chunk)})
+        limit_bytes = self._log.store.record_limit_bytes(NAMES.summaries)
         began_s = time.process_time()
-        pieces = summarize(Points(rows[start : start + params.chunk_size]), spec, params, rng)
-        values = encode_summary(SummaryMessage(pieces), spec, limit_bytes)
-        seconds.append(time.process_time() - began_s)
-        log.produce(NAMES.summaries, values)
-        summaries.append(log.read(NAMES.summaries)[-len(values) :])
-    return statistics.median(seconds), summaries
+        params = params.for_chunk(self._guides.merged_vectors // params.chunk_size)
+        pieces = summarize(chunk, spec, params, self._rng, guides)
+        message = SummaryMessage(pieces, samples=draw_samples(chunk, params, self._rng))
+        values = encode_summary(message, spec, limit_bytes)
+        seconds = time.process_time() - began_s
+        self._log.produce(NAMES.summaries, values)
+        return seconds, self._log.read(NAMES.summaries)[-len(values) :]
+
+    def merge(self, summaries: Sequence[list[Record]], count: int) -> tuple[float, float]:
+        """The merger's seconds to fold a chunk, over `count` of them, and for one checkpoint."""
+        now, began_s = Now(0, 0), time.process_time()
+        for records in islice(cycle(summaries), count):
+            self._merger.accept(Batch(records), now)
+        fold_s = (time.process_time() - began_s) / count
+        checkpoint_s, checkpoint = timed(lambda: self._merger.checkpoint(now), 1)
+        for output in checkpoint.outputs:
+            if output.topic == NAMES.centers:
+                self._log.append(output)
+        self._guides.learn(self._log.read(NAMES.centers))
+        return fold_s, checkpoint_s
 
 
-def _row(name: str, rows: Floats, params: Params, per_round: int, rounds: int) -> list[str]:
-    log = MemoryLog()
-    log.create_pipeline(NAMES)
-    worker_s, summaries = _work(log, rows, params)
-    spec = Spec(Space(params.dim))
-    job = MergerJob(log.store, NAMES, MergerPlan(spec, params, 0, INTERVAL_S, max_models=1))
-    merger, now, stream = job.restore(frozenset({0})).role, Now(0, 0), cycle(summaries)
-
-    def fold() -> None:
-        for records in islice(stream, per_round):
-            merger.accept(Batch(records), now)
-
-    # The first round fills the levels and makes the cold solve.
-    _, *measured = [
-        (timed(fold, 1)[0] / per_round, timed(lambda: merger.checkpoint(now), 1)[0])
-        for _ in range(rounds + 1)
-    ]
+def _row(dim: int, k: int, per_round: int, rounds: int) -> list[str]:
+    params = choose_params(k, dim)
+    pipeline = _Pipeline(mixture(CHUNKS * params.chunk_size, dim, 3 * k), params)
+    # The stream's start: no guide and a cold solve, then a young guide and levels to fill.
+    for count in (2, 24):
+        pipeline.merge([pipeline.work()[1] for _ in range(2)], count)
+    seconds, summaries = zip(*(pipeline.work() for _ in range(SUMMARIES)), strict=True)
+    worker_s = statistics.median(seconds)
+    _, *measured = [pipeline.merge(summaries, per_round) for _ in range(rounds + 1)]
     fold_s, checkpoint_s = np.median(measured, axis=0)
     # A merger that is behind gives at most a third of its time to checkpoints.
     folding_share = max(1 - checkpoint_s / INTERVAL_S, 2 / 3)
     milliseconds = [f"{1000 * seconds:.1f}" for seconds in (worker_s, fold_s, checkpoint_s)]
-    return [name, *milliseconds, f"{folding_share * worker_s / fold_s:.1f}"]
+    return [str(dim), str(k), *milliseconds, f"{folding_share * worker_s / fold_s:.1f}"]
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
-    chunks, per_round, rounds = (3, 30, 1) if arguments.quick else (DISTINCT_CHUNKS, 150, 3)
-
-    def rows() -> Iterator[list[str]]:
-        for dim, k in [(128, 100)] if arguments.quick else [(16, 100), (128, 100), (768, 256)]:
-            params = choose_params(k, dim)
-            vectors = mixture(chunks * params.chunk_size, dim, 3 * k)
-            yield _row(f"Mixture, {dim} dimensions, k={k}", vectors, params, per_round, rounds)
-        if arguments.data:
-            params = choose_params(100, 144)
-            vectors = patches(arguments.data)[: chunks * params.chunk_size]
-            yield _row("Patches, k=100", vectors, params, per_round, rounds)
-
-    if not arguments.data:
-        print("Skipped the patches, which need --data.")
+    quick = parser(__doc__).parse_args().quick
+    shapes = [(128, 100)] if quick else [(16, 100), (128, 100), (768, 256)]
     with threadpool_limits(1):
         print_table(
             f"One merger, with a result every {INTERVAL_S:g} s",
-            ["Data", "Worker, ms a chunk", "Folding, ms a chunk", "Checkpoint, ms", "Workers"],
-            rows(),
+            ["dim", "k", "Worker, ms a chunk", "Folding, ms a chunk", "Checkpoint, ms", "Workers"],
+            (_row(dim, k, *((30, 1) if quick else (250, 2))) for dim, k in shapes),
         )
 
 

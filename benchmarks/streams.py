@@ -1,10 +1,10 @@
-"""Topics for the worker's benchmark, and what it costs a process to read them."""
+"""Topics for the benchmarks on Kafka, and what it costs a process to read them."""
 
 import gc
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,11 +15,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
 from ksharp.core.arrays import Float64s
 from ksharp.core.params import choose_params
-from ksharp.core.space import Space
-from ksharp.core.spec import Spec
 from ksharp.kafka.config import reader_config
-from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
 from tests.support.clients import Kafka, fresh_name
+from tests.support.kafka import start_kafka
 from tests.support.pipeline import DEFAULT_INTERVALS, Pipeline, own_pipeline
 
 K = 100
@@ -34,7 +32,8 @@ class Stream:
     dim: int
     records: int
     rows: int  # vectors in a record
-    flags: Sequence[str]
+    flags: Sequence[str] = ()
+    k: int = K
 
     def send(self, values: Sequence[bytes], keys: int = 0) -> None:
         """In one transaction, so that readers who are waiting get all of it at once."""
@@ -56,6 +55,21 @@ class Rate:
 
     per_cpu_s: float
     per_wall_s: float
+
+
+def broker() -> AbstractContextManager[Kafka]:
+    """The one that TEST_KAFKA_BOOTSTRAP names, or else one of its own."""
+    bootstrap = os.environ.get("TEST_KAFKA_BOOTSTRAP")
+    return nullcontext(Kafka(bootstrap)) if bootstrap else start_kafka()
+
+
+@contextmanager
+def new_topic(kafka: Kafka) -> Iterator[str]:
+    topic = kafka.create_topic(partitions=PARTITIONS)
+    try:
+        yield topic
+    finally:
+        kafka.delete_topic(topic)
 
 
 def loop_rate(stream: Stream, handle: Callable[[list[Message]], object]) -> float:
@@ -98,10 +112,10 @@ class Meter:
         stream = self._stream
         last = (
             stream.records * stream.rows // len(self.services)
-            - choose_params(K, stream.dim).chunk_size
+            - choose_params(stream.k, stream.dim).chunk_size
         )
         marks: dict[Any, list[tuple[int, float, float]]] = {one: [] for one in self.services}
-        for worker, vectors in self._commits():
+        for worker, vectors in self._commits(self.services, self._names.worker_group()):
             marks[worker].append((vectors, _cpu_s(worker.process.pid), time.monotonic()))
             if vectors > last and all(len(own) > 1 for own in marks.values()):
                 break
@@ -110,43 +124,35 @@ class Meter:
         ).T
         return Rate(vectors.sum() / cpu_s.sum(), (vectors / wall_s).sum())
 
-    def centers(self) -> Float64s:
-        """Of the whole topic, from a merger that starts only now."""
+    def centers(self, count: int) -> Float64s:
+        """Of so many vectors, from a merger that starts only now."""
         self.start("merger", "--emit-interval", "1s")
-        document = self._pipeline.await_document(count=self._stream.records * self._stream.rows)
+        document = self._pipeline.await_document(count=count)
         return np.array([cluster["center"] for cluster in document["clusters"]])
 
-    def merger_rate(self, summaries: int) -> float:
-        """Vectors per CPU-second of a merger that meets the last summaries many times over."""
-        kafka, topic = self._stream.kafka, self._names.summaries
-        for worker in self.services:
-            worker.stop()
-        spec = Spec(Space(self._stream.dim))
-        messages = [decode_summary(record.value(), spec) for record in kafka.read(topic)]
-        ends = [index + 1 for index, one in enumerate(messages) if one.ranges]
-        # The first summaries are larger than the rest, and the last may be part-filled.
-        steady = messages[ends[2] : ends[-2]]
-        repeats = summaries // (len(ends) - 4)
-        # Without their ranges, which the merger would report as overlaps.
-        values = [encode_summary(SummaryMessage(one.pieces), spec, 2**20)[0] for one in steady]
-        for _ in range(repeats):
-            kafka.produce(topic, values, config={"message.max.bytes": 2**21})
-        vectors = sum(piece.count for one in messages + steady * repeats for piece in one.pieces)
+    def stop(self) -> None:
+        for service in self.services:
+            service.stop()
 
-        merger = self.start("merger")
-        merger.wait_until(lambda: _owned(merger), "its role")
-        began_s = _cpu_s(merger.process.pid)
-        while merger.metric("ksharp_vectors_total") < vectors:
-            time.sleep(0.5)
-        return vectors / (_cpu_s(merger.process.pid) - began_s)
+    def labeller_rate(self) -> float:
+        """Vectors per CPU-second from its first commit on."""
+        labeller = self.start("labeller", *self._stream.flags)
+        labeller.wait_until(lambda: len(_owned(labeller)) == PARTITIONS, "its partitions")
+        marks = []
+        for _, vectors in self._commits([labeller], self._names.labeller_group):
+            marks.append((vectors, _cpu_s(labeller.process.pid)))
+            if vectors >= self._stream.records * self._stream.rows:
+                break
+        vectors, cpu_s = np.subtract(marks[-1], marks[0])
+        return float(vectors / cpu_s)
 
-    def _commits(self) -> Iterator[tuple[Any, int]]:
-        """A worker and its vectors so far, at each commit. Asking the broker costs it nothing."""
+    def _commits(self, members: Sequence[Any], group: str) -> Iterator[tuple[Any, int]]:
+        """A member and its vectors so far, at each commit. Asking the broker costs it nothing."""
         stream = self._stream
-        settings = {"group.id": self._names.worker_group(), "isolation.level": "read_uncommitted"}
+        settings = {"group.id": group, "isolation.level": "read_uncommitted"}
         shares = {
             worker: [TopicPartition(stream.topic, int(p)) for p in _owned(worker)]
-            for worker in self.services
+            for worker in members
         }
         seen = dict.fromkeys(shares, 0)
         with closing(Consumer(stream.kafka.config(settings))) as onlooker:
@@ -164,7 +170,9 @@ class Meter:
 def pipeline(stream: Stream) -> Iterator[Meter]:
     """A fresh pipeline on the stream, whose processes have one thread each."""
     flags = *DEFAULT_INTERVALS, "--threads=1"
-    with own_pipeline(stream.kafka, *flags, k=K, dim=stream.dim, topic=stream.topic) as opened:
+    with own_pipeline(
+        stream.kafka, *flags, k=stream.k, dim=stream.dim, topic=stream.topic
+    ) as opened:
         yield Meter(stream, opened)
 
 

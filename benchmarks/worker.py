@@ -6,7 +6,7 @@ It needs Linux, and starts a broker unless TEST_KAFKA_BOOTSTRAP names one. The d
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
@@ -22,12 +22,20 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table, timed, true_cost
-from benchmarks.streams import BATCH_RECORDS, PARTITIONS, K, Rate, Stream, loop_rate, pipeline
+from benchmarks.streams import (
+    BATCH_RECORDS,
+    K,
+    Rate,
+    Stream,
+    broker,
+    loop_rate,
+    new_topic,
+    pipeline,
+)
 from ksharp.core.arrays import Float32s, Float64s
 from ksharp.core.params import choose_params
 from ksharp.estimator import StreamingKMeans
 from tests.support.clients import Kafka
-from tests.support.kafka import start_kafka
 
 MATRIX_ROWS = 512
 pack32 = partial(msgpack.packb, use_single_float=True)
@@ -50,20 +58,19 @@ def _in_map(row: Float32s) -> bytes:
     return record
 
 
-VECTOR_CASES = [
-    Case("msgpack, float32", lambda row: pack32(row.tolist())),
-    Case("msgpack, float64", lambda row: msgpack.packb(row.tolist())),
+FLOAT32 = Case("msgpack, float32", lambda row: pack32(row.tolist()))
+FLOAT64 = Case("msgpack, float64", lambda row: msgpack.packb(row.tolist()))
+VECTOR_CASES = [FLOAT64, FLOAT32, Case("JSON", dump32, orjson.loads, ("--format", "json"))]
+MORE_VECTOR_CASES = [
     Case("msgpack, in a map", _in_map, lambda data: unpack(data)["v"], ("--field", "v")),
     Case("msgpack, 16 dimensions", lambda row: pack32(row.tolist()), dim=16),
-    Case("JSON", dump32, orjson.loads, ("--format", "json")),
 ]
 _RAW = ("--format", "raw", "--dtype", "float32le")
-MATRIX_CASES = [
+MATRIX_CASES = [Case("raw float32", np.ndarray.tobytes, flags=_RAW, rows=MATRIX_ROWS)]
+MORE_MATRIX_CASES = [
     Case("msgpack arrays", lambda rows: pack32(rows.tolist()), rows=MATRIX_ROWS),
     Case("msgpack-numpy", msgpack_numpy.packb, rows=MATRIX_ROWS),
-    Case("raw float32", np.ndarray.tobytes, flags=_RAW, rows=MATRIX_ROWS),
 ]
-
 
 MODELS = 10
 _EACH_FEATURE = ["--half-life 1h", "--metric cosine", "--model-by key"]
@@ -71,10 +78,9 @@ FEATURES = ["", *_EACH_FEATURE, " ".join(_EACH_FEATURE)]
 
 
 class Bench:
-    def __init__(self, kafka: Kafka, quick: bool) -> None:
+    def __init__(self, kafka: Kafka, full: bool) -> None:
         self._kafka = kafka
-        self._quick = quick
-        self._repeats = 1 if quick else 3
+        self._repeats = 3 if full else 1
 
     def against_loop(self, case: Case) -> list[str]:
         rows, values = self._encode(case)
@@ -86,20 +92,18 @@ class Bench:
         with self._stream(case) as stream:
             stream.send(values)
             theirs = loop_rate(stream, learn)
-            bare = loop_rate(stream, _take_values)
             ours, centers = self._worker(stream)
         cost = true_cost(rows, centers) / true_cost(rows, peer.cluster_centers_)
-        return [case.name, *_compare(ours, theirs), f"{cost:.3f}", f"{ours / bare:.0%}"]
+        return [case.name, *_compare(ours, theirs), f"{cost:.3f}"]
 
     def against_estimator(self, case: Case) -> list[str]:
         rows, values = self._encode(case)
         with self._stream(case) as stream:
             stream.send(values)
-            bare = loop_rate(stream, _take_values)
             ours, centers = self._worker(stream)
         theirs, in_memory = _estimate(rows, stream.records * stream.rows)
         cost = true_cost(rows, centers) / true_cost(rows, in_memory)
-        return [case.name, *_compare(ours, theirs), f"{cost:.3f}", f"{ours / bare:.0%}"]
+        return [case.name, *_compare(ours, theirs), f"{cost:.3f}"]
 
     def features(self, case: Case) -> Iterator[list[str]]:
         with self._stream(case) as stream:
@@ -109,17 +113,6 @@ class Bench:
                 rates.append(self._worker(replace(stream, flags=flags.split()), merge=False)[0])
                 name = f"`{flags}`" if flags else "None"
                 yield [name, f"{rates[-1]:,.0f}", f"{rates[-1] / rates[0]:.2f}×"]
-
-    def against_merger(self, case: Case) -> list[str]:
-        with self._stream(case) as stream:
-            stream.send(self._encode(case)[1])
-            rates = []
-            for _ in range(self._repeats):
-                with pipeline(stream) as running:
-                    running.start_workers(1)
-                    worker = running.rate().per_cpu_s
-                    rates.append((running.merger_rate(20 if self._quick else 1500), worker))
-        return [case.name, *_compare(*np.median(rates, axis=0))]
 
     def scale_out(self, case: Case) -> Iterator[list[str]]:
         values = self._encode(case)[1]
@@ -137,19 +130,16 @@ class Bench:
 
     def _encode(self, case: Case) -> tuple[Float32s, list[bytes]]:
         """A pool of records, which the topic repeats."""
-        rows = mixture((4 if self._quick else 40) * BATCH_RECORDS, case.dim, 2 * K)
+        rows = mixture(20 * BATCH_RECORDS, case.dim, 2 * K)
         items = rows if case.rows == 1 else rows.reshape(-1, case.rows, case.dim)
         return rows, [case.write(item) for item in items]
 
     @contextmanager
     def _stream(self, case: Case) -> Iterator[Stream]:
-        chunks = 6 if self._quick else 8 if case.rows == 1 else 16
+        chunks = 8 if case.rows == 1 else 16
         vectors = chunks * choose_params(K, case.dim).chunk_size
-        topic = self._kafka.create_topic(partitions=PARTITIONS)
-        try:
+        with new_topic(self._kafka) as topic:
             yield Stream(self._kafka, topic, case.dim, vectors // case.rows, case.rows, case.flags)
-        finally:
-            self._kafka.delete_topic(topic)
 
     def _worker(self, stream: Stream, merge: bool = True) -> tuple[float, Float64s]:
         rates, centers = [], np.empty(0)
@@ -158,7 +148,7 @@ class Bench:
                 running.start_workers(1)
                 rates.append(running.rate().per_cpu_s)
                 if merge and repeat == 0:
-                    centers = running.centers()
+                    centers = running.centers(stream.records * stream.rows)
         return median(rates), centers
 
     def _together(self, case: Case, values: list[bytes], workers: int) -> Rate:
@@ -166,10 +156,6 @@ class Bench:
             running.start_workers(workers)
             stream.send(values)
             return running.rate()
-
-
-def _take_values(messages: list[Any]) -> list[bytes]:
-    return [message.value() for message in messages]
 
 
 def _estimate(rows: Float32s, vectors: int) -> tuple[float, Float64s]:
@@ -193,38 +179,36 @@ def _compare(ours: float, theirs: float) -> list[str]:
 
 
 def main() -> None:
-    quick = parser(__doc__).parse_args().quick
-    bootstrap = os.environ.get("TEST_KAFKA_BOOTSTRAP")
-    ratios = ["Speed ratio", "Cost ratio", "Share of the bare consume loop"]
-    with (
-        nullcontext(Kafka(bootstrap)) if bootstrap else start_kafka() as kafka,
-        threadpool_limits(1),
-    ):
-        bench = Bench(kafka, quick)
+    options = parser(__doc__)
+    options.add_argument("--full", action="store_true", help="more cases, and medians of three")
+    arguments = options.parse_args()
+    full, ratios = arguments.full, ["Speed ratio", "Cost ratio"]
+    cases = [FLOAT64] if arguments.quick else VECTOR_CASES + full * MORE_VECTOR_CASES
+    with broker() as kafka, threadpool_limits(1):
+        bench = Bench(kafka, full)
         print_table(
             f"One vector a record, k={K}, 128 dimensions unless stated: vectors per CPU-second",
             ["Records", "Worker", "Consume, parse, MiniBatchKMeans", *ratios],
-            map(bench.against_loop, VECTOR_CASES),
+            map(bench.against_loop, cases),
         )
+        if arguments.quick:
+            return
         print_table(
             f"{MATRIX_ROWS} vectors a record: vectors per CPU-second",
             ["Records", "Worker", "Estimator in memory", *ratios],
-            map(bench.against_estimator, MATRIX_CASES),
+            map(bench.against_estimator, MATRIX_CASES + full * MORE_MATRIX_CASES),
         )
+        if not full:
+            return
         print_table(
             f"Features, on msgpack with {MODELS} keys: vectors per CPU-second",
             ["Settings", "Worker", "Against none"],
-            bench.features(VECTOR_CASES[0]),
-        )
-        print_table(
-            "A merger at the default interval, against the fastest worker: vectors per CPU-second",
-            ["Records", "Merger", "Worker", "Workers"],
-            [bench.against_merger(MATRIX_CASES[-1])],
+            bench.features(FLOAT32),
         )
         print_table(
             f"Workers side by side, sharing {os.cpu_count()} cores with the broker",
             ["Workers", "Vectors a second", "Against one", "Vectors per CPU-second"],
-            bench.scale_out(VECTOR_CASES[0]),
+            bench.scale_out(FLOAT32),
         )
 
 
