@@ -1,6 +1,7 @@
 """Every way of logging in, and the least ACLs, on a broker that enforces both."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from ksharp.settings.connection import ConnectionSettings
 from tests.support.certificates import Authority
 from tests.support.clients import fresh_name
 from tests.support.manual import DOCS
-from tests.support.pipeline import Pipeline
+from tests.support.pipeline import Pipeline, await_restored
 from tests.support.processes import run_ksharp
 from tests.support.secured import USER, secured_broker
 
@@ -96,7 +97,8 @@ def stand_in_signer(folder, body):
         "        assert region == 'test-region'\n"
         f"        {body}\n"
     )
-    env = {"PYTHONPATH": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    env = {"PYTHONPATH": path, "AWS_EC2_METADATA_DISABLED": "true"}
     where = "import aws_msk_iam_sasl_signer as signer; print(signer.__file__)"
     assert str(folder) in subprocess.check_output([sys.executable, "-c", where], env=env, text=True)
     return env
@@ -208,6 +210,29 @@ def test_msk_iam_sends_the_signers_token(secured, pipeline, tmp_path):
     token = secured.issuer.token(USER)
     env = stand_in_signer(tmp_path, f"return {token!r}, int(1000 * (time.time() + 900))")
     assert_runs(secured, pipeline, *MSK, env=env)
+
+
+def test_an_outage_of_the_aws_credentials_is_outlasted_through_a_rebalance(
+    secured, pipeline, tmp_path
+):
+    token, outage = secured.issuer.token(USER), tmp_path / "outage"
+    # It fails while the file exists, and each token asks to be renewed within a second.
+    body = (
+        f"import os; assert not os.path.exists({str(outage)!r}), 'no credentials'; "
+        f"return {token!r}, int(1000 * (time.time() + 1))"
+    )
+    grant(secured, pipeline, documented_acls())
+    service = pipeline.start("run", *MSK, env=stand_in_signer(tmp_path, body))
+    pipeline.await_document(count=30)
+
+    outage.touch()
+    service.wait_until(lambda: "cannot renew the MSK IAM token" in service.log, "a warning")
+    await_restored(pipeline.start("worker"))
+    pipeline.send(30)
+
+    pipeline.await_document(count=60)
+    assert service.stop() == 0
+    assert_no_secret(secured, service.log)
 
 
 def test_a_signer_without_credentials_gets_a_short_message(secured, pipeline, tmp_path):

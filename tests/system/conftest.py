@@ -16,6 +16,7 @@ _PACKAGES = {
     "promtool": "Debian's prometheus",
     "cloudcoil-python": "cloudcoil's KEDA and Prometheus Operator models",
     "docker-compose": "conda-forge's docker-compose",
+    "python3.14": "conda-forge's python=3.14",
     "etcd": "conda-forge's etcd",
     "helm": "conda-forge's kubernetes-helm",
     "kube-apiserver": "conda-forge's kubernetes-server",
