@@ -22,6 +22,7 @@ class GeneralOnly(BatchDecoder):
 
 def check(decoder, records):
     """The fast paths agree with the general one, and no record is lost or depends on another."""
+    decoder.prepare(records)
     decoded = decoder.decode(records, NOW_MS)
     general = GeneralOnly(**vars(decoder))
     alone = [_outcomes(general.decode([one], NOW_MS), 1)[0] for one in records]

@@ -45,6 +45,8 @@ def test_the_example_yields_the_vector(section, registry, monkeypatch):
     spec = settings(ModelSettings, parameters).spec()
     value = sent[parameters["topic"]]
     records = [record(value.encode() if isinstance(value, str) else value)]
-    decoded = make_decoder(settings(InputSettings, parameters), spec).decode(records, NOW_MS)
+    decoder = make_decoder(settings(InputSettings, parameters), spec)
+    decoder.prepare(records)
+    decoded = decoder.decode(records, NOW_MS)
     expected, _ = spec.space.admit(np.array([[1.0, -2.5]]))
     np.testing.assert_allclose(decoded.points.vectors, expected, rtol=1e-6)

@@ -158,8 +158,10 @@ def test_an_outage_is_a_reason_to_wait(registry, failure):
     avro = decoder(format="avro", field="embedding", registry_url=registry.url)
     registry.failure = failure
     with pytest.raises(TransientError, match=registry.url):
-        avro.decode(records, NOW_MS)
+        avro.prepare(records)
     registry.failure = None
+    avro.prepare(records)
+    registry.failure = failure
     assert len(avro.decode(records, NOW_MS).points) == 1
 
 

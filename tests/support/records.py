@@ -23,7 +23,9 @@ def decoder(dim=2, *, metric="euclidean", forgetting=None, model_by=None, **sett
 def decode(items, dim=2, **settings):
     """An item is a record or just its value."""
     records = [item if hasattr(item, "value") else record(item) for item in items]
-    return decoder(dim, **settings).decode(records, NOW_MS)
+    ready = decoder(dim, **settings)
+    ready.prepare(records)
+    return ready.decode(records, NOW_MS)
 
 
 def reasons(decoded):

@@ -17,6 +17,7 @@ from ksharp.decode.columns import Column, by_row, kept_by_row
 from ksharp.decode.nested import KeepFields, read_nested, unread
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
+from ksharp.decode.registry_format import RegistryFormat
 from ksharp.decode.rejects import Skip, too_many
 from ksharp.decode.row_guard import RowGuard
 from ksharp.decode.vectors import VectorReader
@@ -49,6 +50,10 @@ class BatchDecoder:
     clock: EventClock
     where: Sequence[Condition] = ()
     guard: RowGuard | None = None
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        if isinstance(self.form, RegistryFormat):
+            self.form.fetch_schemas(records)
 
     def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
         # Arbitrary bytes hold signalling NaNs, and a cast warns of those.
@@ -94,6 +99,7 @@ class BatchDecoder:
 
     def written_vectors(self, records: Sequence[Record]) -> list[Any]:
         """What the settings lead to in each record, of whatever dimension and spelling."""
+        self.prepare(records)
         found = []
         for record in records:
             with suppress(Reject, Skip):

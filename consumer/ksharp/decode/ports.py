@@ -12,8 +12,11 @@ from ksharp.runtime.records import Record
 
 
 class Decoder(Protocol):
+    def prepare(self, records: Sequence[Record]) -> None:
+        """Fetch the schemas that these records name. Raises TransientError in an outage."""
+
     def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
-        """Never raises for a bad record. Raises TransientError if a registry is away."""
+        """Any of the records last prepared. It does no I/O, and never raises for a bad record."""
 
     def hint(self, rejects: Sequence[Reject]) -> str:
         """Sentences that name the setting most likely to be wrong, if all records fare so."""

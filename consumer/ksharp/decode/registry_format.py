@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -73,13 +74,27 @@ class RegistryFormat:
         self._kind = kind
         self._registry = registry
         self._compile_reader = compile_reader
-        self._reader = lru_cache(maxsize=256)(self._fetch_reader)
+        self._cached_reader = lru_cache(maxsize=256)(self._fetch_reader)
+        self._readers: dict[int | str, Reader | Reject] = {}
+
+    def fetch_schemas(self, records: Sequence[Record]) -> None:
+        """Only these records can be parsed, until the next call."""
+        schema_ids = set()
+        for record in records:
+            with suppress(Reject):
+                schema_ids.add(read_frame(record.value() or b"", record).schema_id)
+        self._readers = {}
+        for schema_id in schema_ids:
+            try:
+                self._readers[schema_id] = self._cached_reader(schema_id)
+            except Reject as unknown:
+                self._readers[schema_id] = unknown
 
     def parse(self, value: bytes, record: Record) -> Any:
         if len(value) > MAX_PAYLOAD_BYTES:
             raise too_many("bytes", MAX_PAYLOAD_BYTES, len(value))
         frame = read_frame(value, record)
-        reader = self._reader(frame.schema_id)
+        reader = self._readers[frame.schema_id]
         if isinstance(reader, Reject):
             raise reader.at()
         return reader(frame)

@@ -53,7 +53,9 @@ def decode_sample(
     settings: PipelineSettings, guess: Suggestion, records: Sequence[Record], *, guessed: bool
 ) -> Iterator[Finding]:
     input, model = settings.input, settings.model
-    decoded = make_decoder(input, model.spec()).decode(records, time.time_ns() // 1_000_000)
+    decoder = make_decoder(input, model.spec())
+    decoder.prepare(records)
+    decoded = decoder.decode(records, time.time_ns() // 1_000_000)
     text = f"{len(decoded.points):,} vectors in the newest {len(records):,} records"
     if rejects := decoded.rejects:
         [(reason, count)] = Counter(reject.reason for reject in rejects).most_common(1)

@@ -61,6 +61,7 @@ def _learn(store: Store, settings: PipelineSettings) -> tuple[float, ...]:
     rejects: list[Reject] = []
     read = newest_ms = 0
     for records in _stretches(store, topic, sample.capacity):
+        decoder.prepare(records)
         admitted = decoder.decode(records, now_ms)
         sample.add(admitted.points.vectors)
         rejects += admitted.rejects

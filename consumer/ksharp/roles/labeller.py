@@ -164,7 +164,13 @@ class LabellerJob:
             outliers = Outliers(self._outlier_percentile, Outlet.of(store, names.outliers))
         labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s, outliers)
         side = store.tail([names.centers, names.progress])
-        return Restored(labeller, dict(cursor.positions), side, waits=labeller.waits)
+        return Restored(
+            labeller,
+            dict(cursor.positions),
+            side,
+            waits=labeller.waits,
+            prepare=self._decoder.prepare,
+        )
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self._reading.verify()

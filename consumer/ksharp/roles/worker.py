@@ -174,7 +174,9 @@ class WorkerJob:
         outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
         worker = Worker(self._plan, self._decoder, cursor, *outlets)
         self._centers.retry()
-        return Restored(worker, dict(cursor.positions), self._centers)
+        return Restored(
+            worker, dict(cursor.positions), self._centers, prepare=self._decoder.prepare
+        )
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         origin = self._reading.verify()
@@ -199,6 +201,7 @@ class WorkerJob:
         self._proven = True
 
     def _try(self, sample: Sequence[Record]) -> Admitted:
+        self._decoder.prepare(sample)
         return self._decoder.decode(sample, time.time_ns() // 1_000_000)
 
     def _topic_has_vectors(self, report: Report, starts: Offsets, progress: Progress) -> bool:

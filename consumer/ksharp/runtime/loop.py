@@ -132,7 +132,7 @@ class Loop:
         if restored.side:
             batch = replace(batch, side=restored.side.poll())
         with self._timed("accept"):
-            self._aside(partial(restored.role.accept, batch, self._clock()))
+            self._aside(partial(restored.accept, batch, self._clock()))
         now_s = self._clock().steady_s
         waits = restored.waits() if self._restored is restored else {}
         self._observer.waiting({p: now_s - wait.since_s for p, wait in waits.items()})

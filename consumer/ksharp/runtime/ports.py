@@ -138,7 +138,13 @@ class Restored:
     side: Tail | None = None
     report: Report = field(default_factory=Report)  # gauges to show before the first commit
     waits: Callable[[], Mapping[int, Wait]] = dict  # by partition; those are paused
+    prepare: Callable[[Sequence[Record]], None] | None = None  # I/O that a batch needs first
     after_commit: Callable[[Offsets], None] | None = None  # given the offsets just committed
+
+    def accept(self, batch: Batch, now: Now) -> None:
+        if self.prepare:
+            self.prepare(batch.records)
+        self.role.accept(batch, now)
 
 
 class Job(Protocol):
