@@ -1,5 +1,6 @@
 """Blocking reads and writes on a cluster."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from copy import copy
@@ -36,6 +37,8 @@ from ksharp.settings.connection import ConnectionSettings
 
 TIMEOUT_S = 8.0
 _PENDING_S = 15.0
+# Under ZooKeeper, a broker that has just started denies its topics until it is told of them.
+_RELEARNING_S = 3.0
 _FRAMING_BYTES = 512
 # A read learns of a topic's end from an empty fetch, so a short wait makes restores quick. It is
 # not for the input: Kafka 3.6 and 3.7 give up a read from tiered storage after the same time.
@@ -49,6 +52,7 @@ class KafkaStore:
         self.config = config
         self._trimmers: dict[str, Trimmer] = {}
         self.forgone: set[str] = set()  # optional topics that this process goes without
+        self._seen: set[str] = set()  # topics that existed when last asked for
         self._admin: AdminClient | None = admin
 
     def stable(self) -> Self:
@@ -75,18 +79,18 @@ class KafkaStore:
             raise
 
     def describe(self, topic: str) -> TopicDescription:
-        with self.admin(f"look up topic {topic}") as admin:
-            future = admin.describe_topics(
-                TopicCollection([topic]),
-                include_authorized_operations=True,
-                request_timeout=TIMEOUT_S,
-            )[topic]
-            if has_failed_with(future, KafkaError.UNKNOWN_TOPIC_OR_PART):
-                raise MissingTopicError(
-                    f"Topic {topic} does not exist. Check --topic and --name, or create it."
-                )
-            description: TopicDescription = future.result()
-        return description
+        deadline_s = time.monotonic() + _RELEARNING_S
+        while True:
+            try:
+                description = self._describe(topic)
+            except MissingTopicError:
+                if topic not in self._seen or time.monotonic() > deadline_s:
+                    self._seen.discard(topic)
+                    raise
+                time.sleep(0.2)
+            else:
+                self._seen.add(topic)
+                return description
 
     def has_topic(self, topic: str) -> bool:
         if topic in self.forgone:
@@ -176,6 +180,20 @@ class KafkaStore:
     @cached_property
     def _writer(self) -> KafkaWriter:
         return KafkaWriter(self.config)
+
+    def _describe(self, topic: str) -> TopicDescription:
+        with self.admin(f"look up topic {topic}") as admin:
+            future = admin.describe_topics(
+                TopicCollection([topic]),
+                include_authorized_operations=True,
+                request_timeout=TIMEOUT_S,
+            )[topic]
+            if has_failed_with(future, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                raise MissingTopicError(
+                    f"Topic {topic} does not exist. Check --topic and --name, or create it."
+                )
+            description: TopicDescription = future.result()
+        return description
 
     def _offsets(self, topic: str, partitions: list[int], spec: OffsetSpec) -> Offsets:
         found = self._list_offsets(topic, partitions, spec)
