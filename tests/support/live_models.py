@@ -1,5 +1,7 @@
 """Small models, and a merger on a MemoryLog that is fed summaries directly."""
 
+import json
+
 import numpy as np
 
 from ksharp.core.clusterer import Clusterer
@@ -11,10 +13,11 @@ from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
-from ksharp.roles.claims import pin_origin
+from ksharp.roles.claims import pin_origin, read_progress
 from ksharp.roles.merger.job import MergerJob
 from ksharp.roles.merger.state import MergerPlan
 from ksharp.topics.centers import DocumentJoiner
+from ksharp.topics.commands import KEY, Command, encode_command
 from ksharp.topics.summaries import SummaryMessage, encode_summary
 from ksharp.topics.tally import Tally
 from tests.support.memory_log import MemoryLog
@@ -67,7 +70,10 @@ def true_cost(vectors, centers, weights=1):
 class MergerRig:
     names = Names("pipe", "vectors")
 
-    def __init__(self, spec, params, *, limit_bytes=1_000_000, max_models=1000, pinned=True):
+    def __init__(
+        self, spec, params, *, limit_bytes=1_000_000, max_models=1000, pinned=True, **plan
+    ):
+        self.plan = plan  # further fields of the MergerPlan
         self.spec, self.params = spec, params
         self.limit_bytes, self.max_models = limit_bytes, max_models
         self.log = MemoryLog()
@@ -89,7 +95,7 @@ class MergerRig:
         if self.loop:
             self.loop.close()
         self.observer = Recorder()
-        plan = MergerPlan(self.spec, self.params, 0, 1.0, self.max_models)
+        plan = MergerPlan(self.spec, self.params, 0, 1.0, self.max_models, **self.plan)
         job = MergerJob(self.log.store, self.names, plan)
         group, topic = self.names.merger_group, self.names.summaries
         self.loop = memory_loop(self.log, job, group, topic, observer=self.observer)
@@ -114,6 +120,18 @@ class MergerRig:
         """Send, and return the newest document once that is committed."""
         self.send(batch, **tally)
         return self.settle()
+
+    def command(self, action, model="default", document=None):
+        """Send, and return the merger's answer."""
+        text = json.dumps(document).encode() if document else b""
+        command = Command(str(self.log.ends(self.names.summaries)[0]), action, model, text)
+        self.log.produce(self.names.summaries, encode_command(command, self.limit_bytes), key=KEY)
+        self.settle()
+        [answer] = [one for one in self.status().answers if one.id == command.id]
+        return answer
+
+    def status(self):
+        return read_progress(self.log.store, self.names).status
 
     def settle(self):
         end = self.log.ends(self.names.summaries)[0]

@@ -29,7 +29,7 @@ from tests.support.schemas import SCHEMAS, validate
 FROZEN = SCHEMAS / "examples"
 SPEC, PARAMS = setup(2, 2, HALF_LIFE, scales=(1.0, 10.0), model_by="key")
 ENTRY_SCHEMAS = {"ledger": "state-ledger", "model": "state-model", "block": "cells"}
-ENTRY_SCHEMAS["sample"] = "sample"
+ENTRY_SCHEMAS |= {"sample": "sample", "pin": "state-pin"}
 
 
 def validate_state(records):

@@ -50,6 +50,26 @@ def read_documents(path: Path, space_of: SpaceOf = Space) -> dict[str, Document]
     return documents
 
 
+def read_for_model(path: Path, space: Space, model: str) -> Document:
+    """The file's centers for that model, or its only ones. A bare array is taken to fit `space`."""
+    documents = read_documents(path, same_dim(space))
+    if len(documents) > 1 and model not in documents:
+        raise KsharpError(
+            f"{display_name(path)} has several models, and none is {model!r}. Save one by itself, "
+            "with `ksharp centers --model NAME -o FILE`."
+        )
+    return documents.get(model) or next(iter(documents.values()))
+
+
+def same_dim(space: Space) -> SpaceOf:
+    def space_of(dim: int) -> Space:
+        if dim != space.dim:
+            raise ValueError(f"expected centers of {space.dim} numbers, found {dim}")
+        return space
+
+    return space_of
+
+
 def _documents(path: Path, space_of: SpaceOf) -> Iterator[Document]:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()

@@ -23,7 +23,8 @@ def topics_of(
     if role == "merger":
         state = TopicSetup(names.state, compacted=True)
         events = TopicSetup(names.events, partitions=1, optional_for="events", needs=("WRITE",))
-        return [progress, summaries, state, centers, rejects, events]
+        history = TopicSetup(names.history, compacted=True, optional_for="past results")
+        return [progress, summaries, state, centers, rejects, events, history]
     if role == "labeller":
         labels = TopicSetup(names.labels, partitions=input_partitions, needs=("WRITE",))
         outliers = [replace(labels, name=names.outliers)] if service.outliers else []

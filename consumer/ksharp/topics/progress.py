@@ -8,6 +8,8 @@ from typing import Any
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.runtime.records import Offsets, Output, Record
+from ksharp.topics.fields import Fields, Unreadable
+from ksharp.topics.status import MergerStatus, pack_status, unpack_status
 
 SCHEMA = 1
 Settings = Mapping[str, object]
@@ -44,6 +46,7 @@ class Progress:
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by group
     skips: set[tuple[str, int, int]] = field(default_factory=set)  # topic, partition, offset
     merged: Merged | None = None
+    status: MergerStatus | None = None  # None until a merger of 0.2 or later has committed
     read_to: int = field(default=0, compare=False)  # the offset after the last record
 
     @property
@@ -86,9 +89,14 @@ def skip_output(names: Names, topic: str, partition: int, offset: int) -> Output
 
 
 def merged_output(
-    names: Names, covered: Offsets, models: int, full: bool, newest: tuple[str, int] | None = None
+    names: Names,
+    covered: Offsets,
+    models: int,
+    full: bool,
+    newest: tuple[str, int] | None = None,
+    status: MergerStatus | None = None,
 ) -> Output:
-    more = _if_any(newest=newest)
+    more = _if_any(newest=newest, status=status and pack_status(status))
     return _output(names, "merged", covered=dict(covered), models=models, full=full, **more)
 
 
@@ -111,7 +119,7 @@ def decode_progress(records: Iterable[Record]) -> Progress:
 def _take(progress: Progress, record: Record) -> None:
     try:
         _apply(progress, record.key() or b"", record.value())
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, Unreadable) as error:
         raise KsharpError(
             f"Offset {record.offset()} of {record.topic()} is damaged, or from a newer ksharp "
             f"({error!r:.200}). Upgrade, or start over under a new --name."
@@ -144,6 +152,8 @@ def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
                 model, version = fields["newest"]
                 newest = str(model), _whole(version)
             progress.merged = Merged(covered, models, full, newest)
+            status = fields.get("status")
+            progress.status = None if status is None else unpack_status(Fields(status))
         case _:
             raise ValueError(f"unknown key {key!r}")
 

@@ -161,5 +161,8 @@ def _fingerprint(spec: Spec) -> dict[str, object]:
 
 def _check_spec(found: dict[str, object], spec: Spec) -> None:
     for name, expected in _fingerprint(spec).items():
+        # Weights are as of their piece's time, so they still fit after a change of half-life.
+        if name == "half-life" and expected and found.get(name):
+            continue
         if found.get(name) != expected:
             raise Unreadable(f"expected --{name} {expected}, found {found.get(name)!r:.80}")

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ksharp.core.arrays import Rng
+from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.forgetting import Forgetting, faded
 from ksharp.core.model.drift import center_shift
+from ksharp.core.model.given import descend_from, is_early
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
@@ -44,6 +45,7 @@ class Model:
     new_weight: float = 0.0  # since the guide or the result
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
+    given: Float64s | None = None  # the centers that it started from, while it has little data
 
     @property
     def cells(self) -> int:
@@ -125,6 +127,14 @@ class Model:
             for index, (start_ms, levels) in enumerate(sorted(self.panes.items()))
         ]
 
+    def change_half_life(self, forgetting: Forgetting) -> None:
+        """Weights stay what they are as of now, and fade at the new pace from here."""
+        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
+        self.forgetting, self.changed = forgetting, True
+        decay *= forgetting.decay(self.now_ms, self._landmark_ms)
+        for pane in self.panes.values():
+            pane.blocks[:] = [[block.scaled(decay) for block in level] for level in pane.blocks]
+
     def copy(self) -> "Model":
         """A model that can change apart from this one. They share their immutable blocks."""
         panes = {
@@ -141,7 +151,10 @@ class Model:
         last = self.result
         summary, trimmed_weight = self.without_strays(params, rng)
         guide = self.guide.centers if self.guide else None
-        matched = solve_next(last, summary, params, rng, guide)
+        if last and self.given is not None and is_early(last, params.k):
+            matched = descend_from(self.given, summary, params.metric)
+        else:
+            matched, self.given = solve_next(last, summary, params, rng, guide), None
         first_id = last.next_id if last else 0
         born = np.arange(first_id, first_id + matched.births)
         result = Result(

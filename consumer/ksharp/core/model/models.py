@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ksharp.core.arrays import Rng
 from ksharp.core.model.model import Model
+from ksharp.core.model.result import Result
 from ksharp.core.params import Params, fair_share
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.reservoir import least_rows, model_rows
@@ -40,6 +41,12 @@ class Models:
 
     def admits(self, name: str) -> bool:
         return name in self.by_name or not self.full
+
+    def start_from(self, result: Result) -> Model:
+        """Add a model that has these given centers, and no data yet."""
+        model = Model(result.model, self._spec.forgetting, 0, result=result, given=result.centers)
+        self.by_name[model.name] = model
+        return model
 
     def fold(self, piece: Piece, rng: Rng) -> None:
         """The piece's model must be one that `admits`."""

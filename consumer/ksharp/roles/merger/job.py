@@ -2,12 +2,15 @@
 
 import logging
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
+from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings, read_progress
 from ksharp.roles.merger.audit import Audit
+from ksharp.roles.merger.history import History
 from ksharp.roles.merger.role import PARTITION, Merger, MergerTopics
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet
@@ -16,6 +19,7 @@ from ksharp.runtime.ports import Restored, Store
 from ksharp.runtime.records import Checkpoint
 from ksharp.topics.centers import published_versions
 from ksharp.topics.fields import reading
+from ksharp.topics.history import KEY_PREFIX_BYTES, read_history
 from ksharp.topics.progress import Progress
 from ksharp.topics.state.ledger import Ledger
 from ksharp.topics.state.state import State, StateWriter, resume_state
@@ -36,12 +40,10 @@ class MergerJob:
         self._watch.begin([names.summaries, names.state, names.centers, names.progress])
         progress = read_progress(store, names)
         stored, writer, versions = self._resume(progress)
-        state = MergerState(self.plan, self._ledger(stored), stored, writer)
-        state.compare_published(versions)
+        state = self._state(stored, writer, versions)
         topics = MergerTopics(
             names,
             summaries=Outlet.of(store, names.summaries),
-            centers=Outlet.of(store, names.centers),
             rejects=Outlet.of(store, names.rejects),
             events=Outlet.of(store, names.events) if store.has_topic(names.events) else None,
         )
@@ -75,6 +77,30 @@ class MergerJob:
             raise
         return stored, writer, versions
 
+    def _state(self, stored: State, writer: StateWriter, versions: dict[str, int]) -> MergerState:
+        """What was stored, brought in line with the plan and the other topics."""
+        store, names, plan = self.store, self.names, self.plan
+        limit_bytes, history = store.record_limit_bytes(names.centers), None
+        if store.has_topic(names.history):
+            history = History(
+                read_history(store.read(names.history)), _versions(stored), plan.history_bytes
+            )
+            # A document is split once, for both topics.
+            limit_bytes = min(
+                limit_bytes, store.record_limit_bytes(names.history) - KEY_PREFIX_BYTES
+            )
+        former = stored.ledger.spec if stored.ledger else plan.spec
+        ledger = self._ledger(stored)
+        state = MergerState(plan, ledger, stored, writer, history, limit_bytes)
+        state.compare_published(versions)
+        if stored.models and former != plan.spec:
+            log.info("changing the half-life", extra={"from_ms": former.forgetting.half_life_ms})
+            state.change_half_life()
+        if not (stored.models or ledger.used.by_slot):
+            for result in plan.first_results():
+                state.start_from(result)
+        return state
+
     def _ledger(self, state: State) -> Ledger:
         topic_id = self.store.topic_id(self.names.summaries)
         ledger = state.ledger or Ledger(self.plan.spec, topic_id)
@@ -86,7 +112,7 @@ class MergerJob:
             )
             ledger.offset = 0
         ledger.summaries_topic_id = topic_id
-        if state.models:
+        if state.models and ledger.spec != _former_spec(self.plan):
             pinned = Progress(proven=ledger.spec.by_setting())
             check_settings(pinned, self.names, self.plan.spec.by_setting())
         ledger.spec = self.plan.spec
@@ -105,7 +131,7 @@ class MergerJob:
 
 def check_state(names: Names, state: State, progress: Progress, versions: dict[str, int]) -> None:
     """Refuse a state that is behind what was published from it. `versions` are the documents'."""
-    known = {model.name: model.result.version for model in state.models if model.result}
+    known = _versions(state)
     ahead = [name for name, version in versions.items() if version > known.get(name, 0)]
     if ahead:
         proof = f"{names.centers} has version {versions[ahead[0]]} of model {ahead[0]!r}"
@@ -118,6 +144,16 @@ def check_state(names: Names, state: State, progress: Progress, versions: dict[s
         "zero, and give old versions and ids new meanings. Restore that topic, or start over "
         "under a new --name; --init with the output of `ksharp centers --json` keeps the ids."
     )
+
+
+def _versions(state: State) -> dict[str, int]:
+    return {model.name: model.result.version for model in state.models if model.result}
+
+
+def _former_spec(plan: MergerPlan) -> Spec:
+    """The plan's, but for a half-life that is being changed on purpose."""
+    half_life_ms = plan.former_half_life_ms or plan.spec.forgetting.half_life_ms
+    return replace(plan.spec, forgetting=replace(plan.spec.forgetting, half_life_ms=half_life_ms))
 
 
 def reading_state(names: Names) -> AbstractContextManager[None]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ksharp.core.model.result import Result
 from ksharp.core.sample.description import Description
+from ksharp.roles.merger.status import emerging_groups
 from ksharp.runtime.records import ClusterStats, ResultStats
 from ksharp.topics.centers import Document, part_key, split_document
 from ksharp.topics.descriptions import pack_profiles, unpack_profiles
@@ -16,7 +17,7 @@ CLUSTERS_WITH_METRICS = 10
 
 
 class Published(NamedTuple):
-    writes: list[Write]  # the document's parts, and tombstones for those that the last had beyond
+    parts: list[tuple[bytes, bytes]]  # the document's keys and values
     events: list[Event]
     publication: Publication
 
@@ -25,8 +26,6 @@ def publish(
     document: Document, description: Description, last: Publication | None, limit_bytes: int
 ) -> Published:
     parts = split_document(document, limit_bytes)
-    stale = range(len(parts), last.parts if last else 0)
-    writes: list[Write] = [*parts, *((part_key(document["model"], part), None) for part in stale)]
     last_profiles = unpack_profiles(last.profiles) if last and document["retired"] else {}
     news = [group.news for group in description.emerging]
     heaviest = sorted(document["clusters"], key=lambda one: -one["weight"])[:CLUSTERS_WITH_METRICS]
@@ -34,10 +33,15 @@ def publish(
         document["made_ms"],
         len(parts),
         {one["id"]: one["recent_share"] for one in heaviest if "recent_share" in one},
-        len(description.emerging),
+        emerging_groups(document),
         pack_profiles(document),
     )
-    return Published(writes, list(events_of(document, news, last_profiles)), publication)
+    return Published(parts, list(events_of(document, news, last_profiles)), publication)
+
+
+def replacing(model: str, parts: list[tuple[bytes, bytes]], last_parts: int) -> list[Write]:
+    """A document's records, and tombstones for those that its predecessor had beyond them."""
+    return [*parts, *((part_key(model, part), None) for part in range(len(parts), last_parts))]
 
 
 def result_stats(result: Result, publication: Publication) -> ResultStats:
@@ -53,7 +57,7 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
         clusters=len(result.ids),
         center_shift=result.center_shift,
         fit_ratio=result.fit_ratio,
-        emerging=publication.emerging,
+        emerging=len(publication.emerging),
         heaviest=[
             ClusterStats(cluster_id, share, publication.recent_shares.get(cluster_id))
             for cluster_id, share in zip(

@@ -11,12 +11,14 @@ from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.roles.merger.audit import Audit
+from ksharp.roles.merger.commands import Commands
 from ksharp.roles.merger.excess import Excess
 from ksharp.roles.merger.schedule import Schedule
 from ksharp.roles.merger.state import MergerPlan, MergerState
 from ksharp.roles.outlet import Outlet, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
+from ksharp.topics.commands import is_command
 from ksharp.topics.events import Event, event_output
 from ksharp.topics.progress import merged_output
 from ksharp.topics.state.entries import Write
@@ -35,7 +37,6 @@ _MOST_UNSAVED_NUMBERS = 2**24  # 128 MiB, which is more than a default budget of
 class MergerTopics:
     names: Names
     summaries: Outlet
-    centers: Outlet
     rejects: Outlet
     events: Outlet | None  # None if the pipeline goes without
 
@@ -52,6 +53,8 @@ class Merger:
         self._audit = audit
         self._progress = audit.progress
         self._schedule = Schedule(plan.emit_interval_s)
+        self._commands = Commands(state)
+        self._commanded = False  # somebody waits for an answer
         self._pending = Pending()
         self._events = Counter[str]()  # since the last checkpoint
         self._excess = Excess(plan.max_models, topics.rejects)
@@ -81,7 +84,10 @@ class Merger:
         if self._progress.follow(batch.side) and state.starts is None:
             self._learn_starts()
         for record in batch.records:
-            self._fold(record)
+            if is_command(record):
+                self._commanded |= self._commands.accept(record, now.wall_ms)
+            else:
+                self._fold(record)
         if batch.records:
             self._unsaved_numbers = state.unsaved_numbers()
         offset = batch.positions.get(PARTITION, state.offset)
@@ -101,24 +107,30 @@ class Merger:
         models are saved early and published in rounds, with no input taken between those.
         """
         results: list[Result] = []
-        outputs = _outputs(self._topics.centers.topic, self._state.take_withdrawn())
+        outputs: list[Output] = []
         if self._time_to_publish(now) or not self._crowded():
-            results, published = self._publish(now)
-            outputs += published
+            results, outputs = self._publish(now)
         for reject in self._excess.take(now):
             self._pending.add(reject)
             self._pending.rejects["too_many_models"] += 1
         pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
-        outputs += pending.outputs + _outputs(self._topics.names.state, self._state.save())
+        names, state = self._topics.names, self._state
+        outputs = [
+            *_outputs(names.centers, state.take_documents()),
+            *_outputs(names.history, state.take_history()),
+            *outputs,
+            *pending.outputs,
+            *_outputs(names.state, state.save()),
+        ]
         events, self._events = self._events, Counter()
         report = replace(
-            self._state.gauges(results),
+            state.gauges(results),
             records=pending.records,
             rejects=pending.rejects,
             vectors=pending.vectors,
             events=events,
         )
-        return Checkpoint(outputs, {PARTITION: self._state.offset}, report)
+        return Checkpoint(outputs, {PARTITION: state.offset}, report)
 
     def _learn_starts(self) -> None:
         """Also makes up for whatever the last commit could not say without them."""
@@ -127,7 +139,7 @@ class Merger:
             check_settings(progress, names, {})
             state.starts = origin.starts
             outdated = state.unpublished_omissions() or progress.merged != state.merged()
-            self._changed |= bool(state.offset) and outdated
+            self._changed |= bool(state.offset) and (outdated or progress.status is None)
 
     def _fold(self, record: Record) -> None:
         state, pending, spec = self._state, self._pending, self._plan.spec
@@ -149,8 +161,10 @@ class Merger:
             )
 
     def _time_to_publish(self, now: Now) -> bool:
-        if self._rounds_left or not self._changed:
-            return self._rounds_left
+        if self._rounds_left or self._commanded:
+            return True
+        if not self._changed:
+            return False
         awaited = not self._answered and bool(self._state.unsolved())
         return self._schedule.due(now.steady_s, awaited=awaited, mid_summary=self._mid_summary)
 
@@ -160,19 +174,19 @@ class Merger:
         return many_cells or self._excess.full
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
-        state, centers = self._state, self._topics.centers
+        state = self._state
         fields: Any = (self._progress.settings or {}).get("fields")
         state.columns = tuple(field_names(fields or ()))
         results = state.renew(now.wall_ms)
         outputs: list[Output] = []
         for result in results:
-            published = state.publish(result, now.wall_ms, centers.limit_bytes)
-            outputs += _outputs(centers.topic, published.writes) + self._announce(published.events)
-        self._answered |= bool(results)
-        self._mid_summary = False
+            outputs += self._announce(state.publish(result, now.wall_ms))
+        self._answered |= any(result.count for result in results)
+        self._mid_summary = self._commanded = False
         self._rounds_left = self._changed = bool(state.unsolved())
         if not self._rounds_left:
-            outputs.append(merged_output(self._topics.names, **vars(state.merged())))
+            names, status = self._topics.names, state.status()
+            outputs.append(merged_output(names, **vars(state.merged()), status=status))
             self._schedule.began(now.steady_s)
         return results, outputs
 

@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,13 +15,21 @@ from ksharp.core.model.rounding import rounded
 from ksharp.core.params import Params
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.spec import Spec
-from ksharp.roles.merger.publishing import Published, publish, result_stats
+from ksharp.errors import KsharpError
+from ksharp.roles.merger.history import DEFAULT_HISTORY_MIB, History
+from ksharp.roles.merger.pins import make_pin, pin_parts
+from ksharp.roles.merger.publishing import publish, replacing, result_stats
+from ksharp.roles.merger.status import merger_status
 from ksharp.runtime.records import Offsets, Report
-from ksharp.topics.centers import part_key, to_document
+from ksharp.topics.centers import to_document
+from ksharp.topics.commands import Answer
+from ksharp.topics.events import Event
 from ksharp.topics.progress import Merged
 from ksharp.topics.state.entries import Write
 from ksharp.topics.state.ledger import Ledger
+from ksharp.topics.state.model import Publication
 from ksharp.topics.state.state import State, StateWriter
+from ksharp.topics.status import MergerStatus
 from ksharp.topics.summaries import SummaryMessage
 from ksharp.topics.tally import Tally
 
@@ -29,6 +38,7 @@ log = logging.getLogger(__name__)
 # A number takes about 20 bytes in a document and 8 in the state, so a round is about 30 MB.
 _NUMBERS_PER_ROUND = 2**20
 _GAPS_LOGGED = 10
+_ANSWERS_KEPT = 32  # as many commands as a batch can hold
 
 
 @dataclass(frozen=True)
@@ -38,22 +48,35 @@ class MergerPlan:
     seed: int
     emit_interval_s: float
     max_models: int
+    history_bytes: int = DEFAULT_HISTORY_MIB * 2**20
+    first_results: Callable[[], Sequence[Result]] = list  # asked for only on a first run
+    former_half_life_ms: int | None = None  # which the state may be changed from
 
 
 class MergerState:
     """The one owner of the ledger, the models and what was published of them."""
 
     def __init__(
-        self, plan: MergerPlan, ledger: Ledger, stored: State, writer: StateWriter
+        self,
+        plan: MergerPlan,
+        ledger: Ledger,
+        stored: State,
+        writer: StateWriter,
+        history: History | None,
+        limit_bytes: int,
     ) -> None:
+        """`limit_bytes` bounds each record of a document."""
         self._plan = plan
         self._ledger = ledger
         self._models = Models(plan.spec, plan.params, plan.max_models, stored.models)
         self._publications = stored.publications
+        self._pins = stored.pins
         self._writer = writer
+        self._history = history
+        self._limit_bytes = limit_bytes
         self._renewed: list[Model] = []  # since the last save
-        self._withdrawn: list[Write] = []  # tombstones for the documents of removed models
-        self._lacking: set[str] = set()  # models whose result the centers topic has lost
+        self._documents: list[Write] = []  # for the centers topic
+        self._lacking: set[str] = set()  # models to publish, though they may not have changed
         self._logged_gap_offsets = 0
         self.starts: Offsets | None = None  # where the input began, once a worker has said so
         self.columns: tuple[str, ...] = ()  # the same, for the names of the dimensions
@@ -107,22 +130,78 @@ class MergerState:
         if model.result:
             self._ledger.used.add(model.result)
         if last := self._publications.pop(name, None):
-            self._withdrawn += [(part_key(name, part), None) for part in range(last.parts)]
+            self._documents += replacing(name, [], last.parts)
+        self._pins.pop(name, None)
+        self._renewed = [one for one in self._renewed if one is not model]
+        if self._history:
+            self._history.remove(name)
         return True
 
-    def take_withdrawn(self) -> list[Write]:
-        """For the centers topic: in the transaction of the next `save`, before any document."""
-        withdrawn, self._withdrawn = self._withdrawn, []
-        return withdrawn
+    def start_from(self, result: Result) -> None:
+        """Add a model with given centers, which are its first result."""
+        self._renewed.append(self._models.start_from(result))
+        self._publications[result.model] = Publication(made_ms=0, parts=1)
+        self._lacking.add(result.model)
+
+    def change_half_life(self) -> None:
+        """Give every model the plan's."""
+        for model in self._models.by_name.values():
+            model.change_half_life(self._plan.spec.forgetting)
+            self._renewed.append(model)
+
+    def drop(self, name: str) -> int:
+        """Returns the model's last version."""
+        model = self._models.by_name.get(name)
+        if model is None:
+            raise KsharpError("there is no such model. `ksharp centers` shows their names")
+        self.remove(name)
+        return model.result.version if model.result else 0
+
+    def pin(self, name: str, document: bytes, wall_ms: int, *, from_file: bool) -> int:
+        """Publish the document in place of the model's results. Returns its version."""
+        model = self._models.by_name.get(name)
+        if not (model and model.result and name in self._publications):
+            raise KsharpError("there is no such model. `ksharp centers` shows their names")
+        pin = make_pin(document, model.result, self._plan.spec.space, wall_ms, from_file=from_file)
+        parts = pin_parts(pin, self._limit_bytes)
+        if from_file:
+            model.result = replace(model.result, version=pin.version)
+            self._keep(name, pin.version, wall_ms, parts, only_copy=True)
+        self._pins[name] = pin
+        self._writer.set_pin(name, pin)
+        self._serve(name, parts)
+        return pin.version
+
+    def unpin(self, name: str) -> int:
+        """Returns the version that was pinned."""
+        if (pin := self._pins.pop(name, None)) is None:
+            raise KsharpError("it is not pinned. `ksharp status` shows what is")
+        self._writer.set_pin(name, None)
+        self._lacking.add(name)
+        return pin.version
+
+    def answer(self, answer: Answer) -> None:
+        self._ledger.answers = [*self._ledger.answers, answer][-_ANSWERS_KEPT:]
+
+    def take_documents(self) -> list[Write]:
+        """For the centers topic, in the transaction of the next `save`."""
+        documents, self._documents = self._documents, []
+        return documents
+
+    def take_history(self) -> list[Write]:
+        """For the history topic, likewise."""
+        return self._history.take() if self._history else []
 
     def compare_published(self, versions: dict[str, int]) -> None:
         """Given what the centers topic holds, in its order, publish again whatever it lacks."""
         for name in versions:
             self._publications[name] = self._publications.pop(name)
-        results = self.last_results()
-        self._lacking = {one.model for one in results if versions.get(one.model) != one.version}
-        if self._lacking:
-            log.warning("publishing %d models that the centers topic has lost", len(self._lacking))
+        lost = [name for name in self._publications if versions.get(name) != self._in_use(name)]
+        for name in self._pins.keys() & lost:
+            self._serve(name, pin_parts(self._pins[name], self._limit_bytes))
+        self._lacking.update(lost)
+        if lost:
+            log.warning("publishing %d models that the centers topic has lost", len(lost))
 
     def count(self, tally: Tally) -> None:
         self._ledger.tally += tally
@@ -153,18 +232,24 @@ class MergerState:
             return []
         return [self._solve(self._models.by_name[next(reversed(self._publications))], wall_ms)]
 
-    def publish(self, result: Result, made_ms: int, limit_bytes: int) -> Published:
-        """Its records belong in the transaction of the next `save`, which notes what was said."""
+    def publish(self, result: Result, made_ms: int) -> list[Event]:
+        """A pinned model's document goes to the history alone. Returns what there is to tell."""
         model, spec = self._models.by_name[result.model], self._plan.spec
         description = model.describe(result, spec)
         model.sightings = description.sightings
         self._ledger.published = self._omissions()
         document = to_document(result, spec, made_ms, self._ledger.published, description)
         last = self._publications.pop(result.model, None)  # so the newest comes last
-        published = publish(document, description, last, limit_bytes)
-        self._publications[result.model] = published.publication
+        parts, events, publication = publish(document, description, last, self._limit_bytes)
+        last_parts, pinned = last.parts if last else 0, result.model in self._pins
+        if pinned:
+            publication = replace(publication, parts=last_parts)
+        else:
+            self._documents += replacing(result.model, parts, last_parts)
+        self._keep(result.model, result.version, made_ms, parts, only_copy=pinned)
+        self._publications[result.model] = publication
         self._renewed.append(model)
-        return published
+        return events
 
     def save(self) -> list[Write]:
         """The records that bring the state topic up to date."""
@@ -178,11 +263,15 @@ class MergerState:
     def merged(self) -> Merged:
         covered = {} if self.starts is None else self._ledger.coverage.unbroken(self.starts)
         full = self._models.full and not self._plan.spec.forgetting
-        newest = None
-        if self._publications:
-            result = self._models.by_name[next(reversed(self._publications))].result
-            newest = (result.model, result.version) if result else None
+        name = next(reversed(self._publications), None)
+        newest = None if name is None else (name, self._in_use(name))
         return Merged(covered, self.models, full, newest)
+
+    def status(self) -> MergerStatus:
+        results = {result.model: result for result in self.last_results()}
+        return merger_status(
+            self._ledger, self._omissions(), results, self._publications, self._pins
+        )
 
     def last_results(self) -> list[Result]:
         return [model.result for model in self._models.by_name.values() if model.result]
@@ -201,8 +290,39 @@ class MergerState:
     def _omissions(self) -> Tally:
         return self._ledger.omissions(self.starts or {})
 
+    def _in_use(self, name: str) -> int:
+        """The version that the centers topic should have."""
+        current = self._pins.get(name) or self._models.by_name[name].result
+        return current.version if current else 0
+
+    def _serve(self, name: str, parts: list[tuple[bytes, bytes]]) -> None:
+        """Publish a pin. The model's own result follows, so that the history has the newest."""
+        last = self._publications[name]
+        self._documents += replacing(name, parts, last.parts)
+        self._publications[name] = replace(last, parts=len(parts))
+        self._renewed.append(self._models.by_name[name])
+        self._lacking.add(name)
+
+    def _keep(
+        self,
+        name: str,
+        version: int,
+        made_ms: int,
+        parts: list[tuple[bytes, bytes]],
+        *,
+        only_copy: bool,
+    ) -> None:
+        if self._history:
+            values = [value for _, value in parts]
+            self._history.add(name, version, made_ms, values, only_copy=only_copy)
+
     def _make_room(self, piece: Piece) -> bool:
         idlest = self._models.idlest()
+        if idlest.name in self._pins:  # somebody depends on it
+            others = (one for one in self._models.by_name.values() if one.name not in self._pins)
+            idlest = min(others, key=lambda one: (one.now_ms, one.name), default=idlest)
+        if idlest.name in self._pins:
+            return False
         if not self._plan.spec.forgetting.outlived(idlest.now_ms, piece.time_ms):
             return False
         log.info("model %r, long without data, gives its place to %r", idlest.name, piece.model)

@@ -12,6 +12,7 @@ from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM
 from ksharp.runtime.records import Record
+from ksharp.topics.commands import Answer, pack_answer, unpack_answer
 from ksharp.topics.coverage import Coverage, Range
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
 from ksharp.topics.state.entries import MANIFEST_KEY
@@ -29,6 +30,7 @@ class Ledger:
     coverage: Coverage = field(default_factory=Coverage)
     published: Tally = field(default_factory=Tally)  # the omissions in the newest document
     used: UsedNumbers = field(default_factory=UsedNumbers)
+    answers: list[Answer] = field(default_factory=list)  # to the last few commands
 
     def omissions(self, starts: Mapping[int, int]) -> Tally:
         """What the whole pipeline has not counted, or cannot vouch for."""
@@ -57,6 +59,7 @@ def pack_ledger(ledger: Ledger) -> dict[str, Any]:
         "published": ledger.published.pack(OMISSION_KEYS),
         "settled": sorted(coverage.settled.items()),
         "used": [[slot, *numbers] for slot, numbers in sorted(ledger.used.by_slot.items())],
+        "answers": [pack_answer(answer) for answer in ledger.answers],
     }
 
 
@@ -74,6 +77,7 @@ def unpack_ledger(packed: Fields) -> Ledger:
         ),
         published=Tally.unpack(packed.map("published"), OMISSION_KEYS),
         used=UsedNumbers({slot: (version, id_) for slot, version, id_ in _rows(packed, "used", 3)}),
+        answers=[*map(unpack_answer, packed.maps("answers"))] if packed.has("answers") else [],
     )
 
 

@@ -23,6 +23,7 @@ from ksharp.topics.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
 from ksharp.topics.centers import pack_calibration, unpack_calibration, unpack_columns
 from ksharp.topics.descriptions import unpack_profiles
 from ksharp.topics.fields import Fields, Unreadable, binary, naturals
+from ksharp.topics.status import GroupStatus, pack_group, unpack_group
 
 Block = Summary | Sample
 
@@ -36,10 +37,10 @@ class Publication:
     """What is kept of a model's last document."""
 
     made_ms: int
-    parts: int  # the records that it took
-    # For metrics: those of the heaviest clusters, by id, and the number of emerging groups.
+    parts: int  # the records that the model has in the centers topic
+    # For metrics and the status: those of the heaviest clusters, by id, and what is emerging.
     recent_shares: Mapping[int, float] = field(default_factory=dict)
-    emerging: int = 0
+    emerging: tuple[GroupStatus, ...] = ()
     profiles: bytes = b""  # for the event of a cluster that retires
 
 
@@ -61,6 +62,7 @@ def pack_model(
         "sample": [slots[block] for block in model.reservoir.blocks],
         "sightings": [_pack_sighting(sighting) for sighting in model.sightings],
         "result": None if model.result is None else _pack_result(model.result),
+        "given": None if model.given is None else binary(model.given),
         "publication": publication and _pack_publication(publication),
     }
 
@@ -89,6 +91,8 @@ def unpack_model(
     if not packed.has("result"):
         return model, None
     model.result = _unpack_result(packed.map("result"), model.name, spec.space)
+    if packed.has("given"):
+        model.given = packed.array("given", "<f8", model.result.centers.shape, MOST_COORDINATE)
     return model, _unpack_publication(packed.map("publication"))
 
 
@@ -98,7 +102,7 @@ def _pack_publication(publication: Publication) -> dict[str, Any]:
         "made_ms": publication.made_ms,
         "parts": publication.parts,
         "recent_shares": [{"id": cluster_id, "share": share} for cluster_id, share in shares],
-        "emerging": publication.emerging,
+        "emerging": [pack_group(group) for group in publication.emerging],
         "profiles": publication.profiles,
     }
 
@@ -109,7 +113,8 @@ def _unpack_publication(packed: Fields) -> Publication:
         return Publication(made_ms, parts)
     shares = {one.integer("id"): one.number("share") for one in packed.maps("recent_shares")}
     unpack_profiles(profiles := packed.take("profiles", bytes))
-    return Publication(made_ms, parts, shares, packed.integer("emerging"), profiles)
+    emerging = tuple(map(unpack_group, packed.maps("emerging")))
+    return Publication(made_ms, parts, shares, emerging, profiles)
 
 
 def _unpack_levels(pane: Fields, block_at: Callable[[int], Summary]) -> Levels:
@@ -188,7 +193,7 @@ def _unpack_result(packed: Fields, model: str, space: Space) -> Result:
         first_seen_ms = naturals(packed.take("first_seen_ms", list), "first_seen_ms", len(ids))
     return Result(
         model=model,
-        version=packed.integer("version", least=1),
+        version=packed.integer("version"),
         k=packed.integer("k", least=1),
         count=packed.integer("count"),
         time_ms=packed.time_ms("time_ms"),

@@ -1,4 +1,4 @@
-"""The merger's state as entries: `ledger`, `model/N`, and `block/N` or `sample/N` for each block.
+"""The merger's state as entries: `ledger`, `model/N`, `pin/N`, `block/N` and `sample/N`.
 
 Numbers are reused, so the keys stay few, and a block is written once, however long it lives.
 """
@@ -19,6 +19,7 @@ from ksharp.topics.sample import pack_sample, unpack_sample
 from ksharp.topics.state.entries import EntryWriter, Write, read_entries
 from ksharp.topics.state.ledger import Ledger, pack_ledger, unpack_ledger
 from ksharp.topics.state.model import Block, Publication, pack_model, unpack_model
+from ksharp.topics.state.pin import Pin, pack_pin, unpack_pin
 
 B = TypeVar("B", Summary, Sample)
 
@@ -31,6 +32,7 @@ class State:
     ledger: Ledger | None = None  # None on an empty topic
     models: list[Model] = field(default_factory=list)
     publications: dict[str, Publication] = field(default_factory=dict)
+    pins: dict[str, Pin] = field(default_factory=dict)
 
 
 class StateWriter:
@@ -62,20 +64,32 @@ class StateWriter:
         self, ledger: Ledger, changed: Iterable[Model], publications: Mapping[str, Publication]
     ) -> list[Write]:
         for model in changed:
-            if (number := self._numbers.get(model.name)) is None:
-                number = self._numbers[model.name] = self._free_numbers.take()
             packed = pack_model(model, publications.get(model.name), self._write_blocks(model))
-            self._entries.put(f"model/{number}", pack(packed))
+            self._entries.put(f"model/{self._number(model.name)}", pack(packed))
         self._entries.put("ledger", pack(pack_ledger(ledger)))
         return self._entries.flush()
 
+    def set_pin(self, model: str, pin: Pin | None) -> None:
+        """The next write has it."""
+        entry = f"pin/{self._number(model)}"
+        if pin:
+            self._entries.put(entry, pack(pack_pin(pin)))
+        else:
+            self._entries.delete(entry)
+
     def remove(self, model: str) -> None:
-        """The next write erases the model and its blocks."""
+        """The next write erases the model, its blocks and its pin."""
         for block, slot in self._slots.pop(model, {}).items():
             self._delete_block(block, slot)
         if (number := self._numbers.pop(model, None)) is not None:
             self._entries.delete(f"model/{number}")
+            self._entries.delete(f"pin/{number}")
             self._free_numbers.put(number)
+
+    def _number(self, model: str) -> int:
+        if model not in self._numbers:
+            self._numbers[model] = self._free_numbers.take()
+        return self._numbers[model]
 
     def _write_blocks(self, model: Model) -> dict[Block, int]:
         slots = self._slots.setdefault(model.name, {})
@@ -171,6 +185,8 @@ class _Reader:
         self.state.models.append(model)
         if publication:
             self.state.publications[model.name] = publication
+            if f"pin/{number}" in self._entries:
+                self.state.pins[model.name] = unpack_pin(self._take(f"pin/{number}"))
 
     def _take(self, name: str) -> Fields:
         if name not in self._entries:
