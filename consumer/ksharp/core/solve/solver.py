@@ -23,6 +23,7 @@ _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
 _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
 _EXACT_VALUES = 10**11  # the same, past which a cell may be priced at a center nearly as near
+_HUGE_VALUES = 3 * 10**7  # in a problem, past which only a deep trap is worth a warm search
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -80,7 +81,7 @@ def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> 
         best, moved = _start(summary, problem, params, rng), True
     else:
         best, moved = _resume(problem, last, k, rng)
-    if moved or _is_trapped(problem, best, rng):
+    if _needs_search(problem, best, moved, rng):
         best = improve(problem, best, k, rng, tries=1)
     at = best.nearest_to
     errors = sums(at.labels, summary.errors + summary.weights * at.distances, len(best.centers))
@@ -158,9 +159,15 @@ def _warm(
 ) -> Clustering:
     """Descend and probe. Go on only if either shows that the data has moved."""
     settled, moved = _resume(problem, centers, params.k, rng)
-    if moved or _is_trapped(problem, settled, rng):
+    if _needs_search(problem, settled, moved, rng):
         return _contest(summary, problem, settled, params, rng)
     return settled
+
+
+def _needs_search(problem: Problem, settled: Clustering, moved: bool, rng: Rng) -> bool:
+    if problem.points.size > _HUGE_VALUES:
+        return _is_trapped(problem, settled, _STALE_GAIN, rng)
+    return moved or _is_trapped(problem, settled, _WORTHY_GAIN, rng)
 
 
 def _contest(
@@ -173,15 +180,15 @@ def _contest(
     return _worthier(searched, _cold(summary, problem, params, rng))
 
 
-def _is_trapped(problem: Problem, start: Clustering, rng: Rng) -> bool:
-    """Whether a shallow breath pays. A large problem is tried only where that is likeliest."""
+def _is_trapped(problem: Problem, start: Clustering, gain: float, rng: Rng) -> bool:
+    """Whether a shallow breath saves this share. A large problem is tried only in part."""
     depth = len(start.centers) // _CENTERS_PER_PROBE + 1
     if problem.points.size > _PROBE_VALUES:
         problem, start = focus(problem, start, depth)
     k = len(start.centers)
     probes = _allowance(problem, k, _PROBE_VALUES, min(_MOST_PROBES, k))
     trials = (breathe(problem, start, depth, k, rng) for _ in range(probes))
-    return any(_worthier(start, trial) is not start for trial in trials)
+    return any(trial.cost < (1 - gain) * start.cost for trial in trials)
 
 
 def _worthier(incumbent: Clustering, challenger: Clustering) -> Clustering:
