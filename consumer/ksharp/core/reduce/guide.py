@@ -12,7 +12,7 @@ from ksharp.core.space import Metric
 _YOUNG_CHUNKS, _YOUNG_ROWS_PER_CLUSTER = 2, 128
 # The least chance that a familiar cluster is cut all the same. More keeps a long stream's
 # borders freer to move, and takes more time and cells.
-_LEAST_CUT_SHARE = 0.25
+_LEAST_CUT_SHARE = 0.125
 # A cluster is familiar if its part of a chunk has at most so many times the usual error.
 _FAMILIAR_ERROR = 1.3
 

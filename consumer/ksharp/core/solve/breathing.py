@@ -10,7 +10,6 @@ from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, Shortlists, close_gaps, measure, reassign, sums
 from ksharp.core.solve.lloyd import Clustering, Problem, descend
 
-_LARGE_GAIN = 5e-3  # a breath that saves this share is not counted against the allowance
 _LEAST_LUCK = 0.3  # errors are ranked with this much noise, so that a second try differs
 # The first breath moves one center in so many. Deeper breaths escape more, and fail more often.
 _CENTERS_PER_BREATH = 10
@@ -23,15 +22,17 @@ _OUTLIER_PARTS = 10  # a point with over one part in so many of a cluster's erro
 _NUDGE = 0.05  # of the way to any other point: so short a step cuts the cluster through its mean
 
 
-def improve(problem: Problem, best: Clustering, k: int, rng: Rng, *, tries: int) -> Clustering:
-    """Breathe, less deeply after each failure, until `tries` breaths have saved little."""
+def improve(
+    problem: Problem, best: Clustering, k: int, rng: Rng, *, tries: int, little: float
+) -> Clustering:
+    """Breathe, less deeply after each failure, until `tries` have each saved a `little` share."""
     depth, patience = k // _CENTERS_PER_BREATH + 2, min(_PATIENCE, k)
     failures = 0
     while tries and failures < patience and _has_room(problem, best):
         trial = breathe(problem, best, depth, k, rng)
         gain = 1 - trial.cost / best.cost
         best = trial if gain > 0 else best
-        tries -= gain < _LARGE_GAIN
+        tries -= gain < little
         if gain > problem.tolerance:
             failures = 0
         elif depth > 2:

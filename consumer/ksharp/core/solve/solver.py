@@ -65,7 +65,9 @@ def solve(
     """
     problem = _problem(summary, params.metric)
     if guide is not None:
-        best = _contest(summary, problem, _resume(problem, guide, params.k, rng)[0], params, rng)
+        best = _resume(problem, guide, params.k, rng)[0]
+        if _needs_search(problem, best, True, rng):
+            best = _contest(summary, problem, best, params, rng)
     elif warm is not None:
         best = _warm(summary, problem, warm, params, rng)
     else:
@@ -82,7 +84,7 @@ def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> 
     else:
         best, moved = _resume(problem, last, k, rng)
     if _needs_search(problem, best, moved, rng):
-        best = improve(problem, best, k, rng, tries=1)
+        best = improve(problem, best, k, rng, tries=1, little=_STALE_GAIN)
     at = best.nearest_to
     errors = sums(at.labels, summary.errors + summary.weights * at.distances, len(best.centers))
     return Guide(CenterIndex(best.centers), summary.weight, errors)
@@ -199,7 +201,8 @@ def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering
     tries = _allowance(
         problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
     )
-    return _finer(problem, improve(problem, start, k, rng, tries=tries))
+    little = _STALE_GAIN if problem.points.size > _HUGE_VALUES else _WORTHY_GAIN
+    return _finer(problem, improve(problem, start, k, rng, tries=tries, little=little))
 
 
 def _finer(problem: Problem, start: Clustering) -> Clustering:
