@@ -58,7 +58,8 @@ def demo(
     from ksharp.pipeline.demo import WORKERS, Demo
     from ksharp.threads import limit_threads
 
-    if files.weight_column or files.time_column or files.model_column:
+    beside = files.weight_column, files.time_column, files.model_column, files.text_column
+    if any(beside) or files.keep:
         raise click.UsageError("The demo sends vectors alone. `ksharp fit` takes other columns.")
     source = open_vectors(paths, files) if paths else None
     settings = PipelineSettings(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 import msgpack
 
 from ksharp.cli.options import Command, with_settings
 from ksharp.core.admit import Rows
+from ksharp.core.kept import KEPT, TEXT, plain_values, texts_of
 from ksharp.files import VectorFiles, open_vectors
 from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import open_store
@@ -50,14 +52,17 @@ def produce(
 ) -> None:
     """Send the rows of files to a topic, as msgpack. '-' is standard input.
 
-    A --key-column or --model-column becomes the record's key. With a --weight-column or
-    --time-column a record is a map of `vector`, `weight` and `time`.
+    A --key-column or --model-column becomes the record's key. With a weight, time or text column,
+    or --keep, a record is a map of `vector`, `weight`, `time`, `text` and the kept columns.
     """
     topic = connection.names.vectors
-    if rows_per_record > 1 and (
-        files.key_column or files.model_column or files.weight_column or files.time_column
-    ):
-        raise click.UsageError("A key, model, weight or time column needs --rows-per-record 1.")
+    own = {"weight": files.weight_column, "time": files.time_column, "text": files.text_column}
+    others = [files.key_column, files.model_column, files.keep]
+    if rows_per_record > 1 and any([*own.values(), *others]):
+        raise click.UsageError("A column beside the vector needs --rows-per-record 1.")
+    for name in files.keep or ():
+        if name == "vector" or own.get(name) not in (None, name):
+            raise click.UsageError(f"A record has its own {name!r}. Leave that out of --keep.")
     source = open_vectors(paths, files)
     store = open_store(connection)
     if not exists(store, topic):
@@ -86,7 +91,12 @@ def _send(source: VectorFiles, writer: KafkaWriter, topic: str, rows_a_record: i
 
 def _outputs(topic: str, batch: Rows, rows_a_record: int) -> Iterator[Output]:
     extras = {name: column.tolist() for name, column in batch.values.items()}
-    fields = {name: extras[name] for name in ("weight", "time") if name in extras}
+    fields: dict[str, Any] = {name: extras[name] for name in ("weight", "time") if name in extras}
+    if TEXT in extras:
+        fields["text"] = [text and text.decode() for text in texts_of(batch.values[TEXT])]
+    for name, column in batch.values.items():
+        if name.startswith(KEPT):
+            fields.setdefault(name.removeprefix(KEPT), plain_values(column))
     keys = extras.get("model")
     if keys is None and batch.keys:
         keys = [batch.keys[index] for index in batch.indices.tolist()]

@@ -38,15 +38,15 @@ def texts_of(values: NDArray[Any]) -> NDArray[np.object_]:
 
 def fields_of(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.object_]:
     """For each row a JSON object, with null for what the record lacks."""
-    plain = [map(_plain, _values(column)) for column in columns.values()]
-    rows = zip(*plain, strict=True)
+    rows = zip(*map(plain_values, columns.values()), strict=True)
     return np.array([_object(dict(zip(columns, row, strict=True))) for row in rows], object)
 
 
-def _values(column: NDArray[Any]) -> list[Any]:
+def plain_values(column: NDArray[Any]) -> list[Any]:
+    """As values that JSON can hold."""
     # `tolist` would turn times in nanoseconds into integers.
-    values: list[Any] = (column.astype(str) if column.dtype.kind in "Mm" else column).tolist()
-    return values
+    values = column.astype(str) if column.dtype.kind in "Mm" else column
+    return list(map(_plain, values.tolist()))
 
 
 def _text(value: Any) -> bytes | None:

@@ -217,6 +217,17 @@ class StreamingKMeans(
         """An upper bound on the cost of all rows taken in, weighted as they are remembered."""
         return self._result.cost_bound
 
+    @property
+    def emerging_centers_(self) -> Float64s:
+        """(groups, n_features): recent rows that resemble one another and little that came before.
+
+        Without timestamps, the order of the rows tells which are recent.
+        """
+        result, space = self._result, self._clusterer.spec.space
+        groups = self._clusterer.describe(result).emerging
+        centers = np.reshape([group.sighting.center for group in groups], (-1, space.dim))
+        return space.original_units(centers)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "n_samples_seen_" in vars(self)
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from ksharp.errors import KsharpError
 from ksharp.files.columns import positions
-from ksharp.files.streams import display_name
+from ksharp.files.streams import display_name, printable
 from ksharp.topics.centers import Document
+from ksharp.topics.descriptions import example_line, has_examples
 
 
 def save_centers(documents: Sequence[Document], path: Path) -> None:
@@ -69,14 +70,22 @@ def _csv(documents: Sequence[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     names = dimension_names(documents[0]["dim"], documents[0].get("columns", ()))
-    writer.writerow(["model", "id", "weight", "cost", *map(spreadsheet_text, names)])
+    about = ["keywords", "example"] if any(map(has_examples, documents)) else []
+    writer.writerow(["model", "id", *about, "weight", "cost", *map(spreadsheet_text, names)])
     for document in documents:
         model = spreadsheet_text(document["model"])
         for cluster in document["clusters"]:
-            writer.writerow(
-                [model, cluster["id"], cluster["weight"], cluster["cost"], *cluster["center"]]
-            )
-    return text.getvalue().encode()
+            words = map(spreadsheet_text, _about(cluster) if about else ())
+            sizes = cluster["weight"], cluster["cost"]
+            writer.writerow([model, cluster["id"], *words, *sizes, *cluster["center"]])
+    return text.getvalue().encode(errors="replace")
+
+
+def _about(cluster: Document) -> tuple[str, str]:
+    """Its keywords and its best example, each on one line."""
+    examples = cluster.get("examples")
+    example = printable(example_line(examples[0])) if examples else ""
+    return " ".join(cluster.get("keywords", ())), example
 
 
 def _left_out(document: Document, suffix: str) -> str:

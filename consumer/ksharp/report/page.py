@@ -13,15 +13,9 @@ from ksharp.report.agreement import Agreement
 from ksharp.report.axes import Axis, short
 from ksharp.report.plane import draw_plane
 from ksharp.report.study import Study
-from ksharp.report.topics import (
-    emerging_groups,
-    fields_line,
-    group_facts,
-    group_name,
-    has_examples,
-    trend,
-)
+from ksharp.report.topics import emerging_groups, group_facts, group_name, trend
 from ksharp.topics.centers import Document
+from ksharp.topics.descriptions import fields_line, has_examples
 
 _COLORS = 12  # in page.css
 _MOST_CLUSTERS = 500

@@ -17,8 +17,9 @@ from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
 from ksharp.files.saving import dimension_names
 from ksharp.files.streams import printable
-from ksharp.report.topics import emerging_groups, example_line, group_facts, has_examples, trend
+from ksharp.report.topics import emerging_groups, group_facts, trend
 from ksharp.topics.centers import Document
+from ksharp.topics.descriptions import example_line, has_examples
 
 # So that a table fits 80 columns.
 _DIMENSIONS_SHOWN = 3

@@ -1,11 +1,11 @@
 """How the table and the page put a document's examples, trends and emerging groups in words."""
 
-import json
 import math
 from datetime import UTC, datetime
 from typing import Any
 
 from ksharp.topics.centers import Document
+from ksharp.topics.descriptions import example_line
 
 RISING, FALLING = "▲", "▼"
 # A share has changed if by this factor, and by this many standard errors of the recent records.
@@ -17,10 +17,6 @@ _NAME_WORDS = 2
 def has_times(document: Document) -> bool:
     """Without times, "recent" only means late in a file, which is rarely worth showing."""
     return "made_ms" in document or "time_ms" in document
-
-
-def has_examples(document: Document) -> bool:
-    return any(cluster.get("examples") for cluster in document["clusters"])
 
 
 def trend(cluster: dict[str, Any], document: Document) -> str:
@@ -36,18 +32,6 @@ def trend(cluster: dict[str, Any], document: Document) -> str:
     if errors < _STANDARD_ERRORS or max(recent, overall) < _LEAST_RATIO * min(recent, overall):
         return ""
     return RISING if change > 0 else FALLING
-
-
-def example_line(example: dict[str, Any]) -> str:
-    """Its text, or else its fields."""
-    return " ".join((example["text"] or fields_line(example)).split())
-
-
-def fields_line(example: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in example["fields"].items()
-    )
 
 
 def group_name(group: dict[str, Any]) -> str:

@@ -28,6 +28,22 @@ def profile_of(group: dict[str, Any]) -> dict[str, Any]:
     return {name: group[name] for name in PROFILE_KEYS if name in group}
 
 
+def has_examples(document: dict[str, Any]) -> bool:
+    return any(cluster.get("examples") for cluster in document["clusters"])
+
+
+def example_line(example: dict[str, Any]) -> str:
+    """Its text, or else its fields."""
+    return " ".join((example["text"] or fields_line(example)).split())
+
+
+def fields_line(example: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in example["fields"].items()
+    )
+
+
 def without_profile(group: dict[str, Any]) -> dict[str, Any]:
     """For a record that has no room for them."""
     return group | {name: [] for name in profile_of(group)}
