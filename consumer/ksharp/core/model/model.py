@@ -25,7 +25,7 @@ from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
 # A guide is renewed once this share of the weight is new to it. Less trades time for a lower cost.
-_STALE_SHARE = 0.45
+_STALE_SHARE = 0.4
 
 
 @dataclass(eq=False)
