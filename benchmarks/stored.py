@@ -26,6 +26,7 @@ FIRST_ROWS = 6000
 EMIT_S = int(ServiceSettings().emit_interval_s)
 FLUSHES = round(EMIT_S / ServiceSettings().flush_interval_s)
 EMITS_A_DAY = 86_400 / EMIT_S
+_UNCOMPACTED = {"cleanup.policy": "compact", "min.compaction.lag.ms": 3_600_000}
 
 
 def _bytes_from(kafka: Kafka, topic: str, starts: dict[int, int]) -> int:
@@ -47,6 +48,10 @@ def _bytes_from(kafka: Kafka, topic: str, starts: dict[int, int]) -> int:
 def _trickle(pipeline: Pipeline, rows: Floats) -> dict[str, float]:
     """Each topic's bytes for one emit, after the first rows."""
     kafka, names = pipeline.kafka, pipeline.names
+    # What was written is to be read back, so nothing may be trimmed or compacted meanwhile.
+    pipeline.keep_summaries()
+    for topic in (names.state, names.centers):
+        kafka.create_topic(topic, config=_UNCOMPACTED)
     pipeline.start("worker")
     pipeline.start("merger", "--emit-interval=500ms")
     with CentersClient(kafka.bootstrap, pipeline.topic) as client:
@@ -72,7 +77,7 @@ def _trickle(pipeline: Pipeline, rows: Floats) -> dict[str, float]:
 
 
 def main() -> None:
-    emits = 4 if parser(__doc__).parse_args().quick else 52
+    emits = 4 if parser(__doc__).parse_args().quick else 20
     rows = mixture(FIRST_ROWS + emits * EMIT_S, DIM, 3 * K)
     with broker() as kafka, own_pipeline(kafka, k=K, dim=DIM, partitions=1) as pipeline:
         sizes = _trickle(pipeline, rows)

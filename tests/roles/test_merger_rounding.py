@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.kernels.nearest import nearest
+from ksharp.topics.state.state import read_state
 from tests.support.live_models import MergerRig, points, setup
 
 K, DIM = 40, 512
@@ -32,3 +33,16 @@ def test_short_centers_keep_their_bound_and_their_ids_across_a_restart(rig):
     second = rig.merge(points(rows[:1]))
     assert (second["born"], second["retired"]) == ([], [])
     assert (centers_of(second) == centers_of(first)).all(axis=1).sum() == K - 1
+
+
+def test_the_state_rewrites_only_the_centers_that_moved(rig):
+    rows = rig.rng.normal(size=(K, DIM)).repeat(10, axis=0) + rig.rng.normal(size=(10 * K, DIM)) / 2
+    rig.merge(points(rows))
+    before = len(rig.log.history(rig.names.state))
+    document = rig.merge(points(rows[:1]))
+
+    written = rig.log.history(rig.names.state)[before:]
+    assert sum(len(record.value() or b"") for record in written) < 8 * K * DIM / 3
+    rig.log.compact(rig.names.state)
+    [model] = read_state(rig.log.read(rig.names.state)).models
+    assert (model.result.centers == centers_of(document)).all()

@@ -4,9 +4,10 @@ Entry NAME lies under the keys NAME/0, NAME/1, and so on. Every write ends with 
 checksum covers all live records, so a reader knows when it holds one whole generation.
 """
 
+import hashlib
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ksharp.runtime.records import Record
@@ -15,6 +16,8 @@ from ksharp.topics.fields import Fields, Unreadable, pack
 SCHEMA = 2  # of the whole state: the manifest and every entry
 MANIFEST_KEY = b"manifest"
 _KEY_BYTES = 40
+# An entry that changes only in places is cut this fine. Smaller parts mean more records.
+_LEAST_FINE_BYTES, _MOST_FINE_PARTS = 4096, 1024
 
 Write = tuple[bytes, bytes | None]
 
@@ -23,6 +26,7 @@ class _Stored(NamedTuple):
     parts: int
     size_bytes: int
     checksum: int
+    digests: Sequence[bytes] = ()  # of each part, once `patch` has written them
 
 
 class EntryWriter:
@@ -39,10 +43,21 @@ class EntryWriter:
 
     def put(self, name: str, value: bytes) -> None:
         self.delete(name)
-        step = self._part_bytes
-        parts = [value[start : start + step] for start in range(0, len(value), step)]
+        parts = _cut(value, self._part_bytes)
         self._writes.update((_key(name, index), part) for index, part in enumerate(parts))
         self._stored[name] = _stored(name, parts)
+
+    def patch(self, name: str, value: bytes) -> None:
+        """As `put`, for a value much like the last: only the parts that differ are written."""
+        fine_bytes = max(_LEAST_FINE_BYTES, 1 << (len(value) // _MOST_FINE_PARTS).bit_length())
+        parts = _cut(value, min(fine_bytes, self._part_bytes))
+        digests = [hashlib.sha256(part).digest() for part in parts]
+        last = self._stored.get(name, _Stored(0, 0, 0))
+        for index, (part, digest) in enumerate(zip(parts, digests, strict=True)):
+            if index >= len(last.digests) or digest != last.digests[index]:
+                self._writes[_key(name, index)] = part
+        self._writes.update((_key(name, index), None) for index in range(len(parts), last.parts))
+        self._stored[name] = _stored(name, parts)._replace(digests=digests)
 
     def delete(self, name: str) -> None:
         if entry := self._stored.pop(name, None):
@@ -99,6 +114,10 @@ def _by_name(live: dict[bytes, bytes]) -> dict[str, list[bytes]]:
             while (part := live.get(_key(name, len(entries[name])))) is not None:
                 entries[name].append(part)
     return dict(entries)
+
+
+def _cut(value: bytes, step: int) -> list[bytes]:
+    return [value[start : start + step] for start in range(0, len(value), step)]
 
 
 def _key(name: str, index: int) -> bytes:

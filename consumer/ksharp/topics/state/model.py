@@ -47,7 +47,10 @@ class Publication:
 def pack_model(
     model: Model, publication: Publication | None, slots: Mapping[Block, int]
 ) -> dict[str, Any]:
+    """The large arrays come first. They keep their places, so only their changes are written."""
     return {
+        "given": None if model.given is None else binary(model.given),
+        "result": None if model.result is None else _pack_result(model.result),
         "model": model.name,
         "now_ms": model.now_ms,
         "count": model.count,
@@ -61,8 +64,6 @@ def pack_model(
         ],
         "sample": [slots[block] for block in model.reservoir.blocks],
         "sightings": [_pack_sighting(sighting) for sighting in model.sightings],
-        "result": None if model.result is None else _pack_result(model.result),
-        "given": None if model.given is None else binary(model.given),
         "publication": publication and _pack_publication(publication),
     }
 
@@ -139,15 +140,15 @@ def _unpack_sighting(packed: Fields, dim: int) -> Sighting:
 
 def _pack_result(result: Result) -> dict[str, Any]:
     return {
+        "centers": binary(result.centers),
+        "anchors": _pack_anchors(result),
         "version": result.version,
         "k": result.k,
         "count": result.count,
         "time_ms": result.time_ms,
         "ids": result.ids.tolist(),
-        "centers": binary(result.centers),
         "weights": binary(result.weights),
         "costs": binary(result.costs),
-        "anchors": _pack_anchors(result),
         "first_seen_ms": result.first_seen_ms.tolist(),
         "next_id": result.next_id,
         "born": result.born,

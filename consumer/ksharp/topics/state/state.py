@@ -65,7 +65,7 @@ class StateWriter:
     ) -> list[Write]:
         for model in changed:
             packed = pack_model(model, publications.get(model.name), self._write_blocks(model))
-            self._entries.put(f"model/{self._number(model.name)}", pack(packed))
+            self._entries.patch(f"model/{self._number(model.name)}", pack(packed))
         self._entries.put("ledger", pack(pack_ledger(ledger)))
         return self._entries.flush()
 
