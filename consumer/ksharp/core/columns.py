@@ -1,7 +1,7 @@
 """Rows held as one array a column, which are taken and concatenated together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ class Columnar:
             raise ValueError(f"Columns must have one length, found {lengths}.")
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Self:
         return self.map(lambda column: column[rows])

@@ -14,7 +14,7 @@ from ksharp.roles.outlet import Outlet
 from ksharp.roles.pending import Pending
 from ksharp.roles.waiting import Waiting
 from ksharp.runtime.ports import Restored, Wait
-from ksharp.runtime.records import Batch, Checkpoint, Now, Record
+from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
 from ksharp.topics.labels import label_output
 from ksharp.topics.progress import Settings
 
@@ -88,34 +88,46 @@ class Labeller:
         found = label_points(admitted.points, rows, self._models.centers, percentile)
         fields = admitted.points.fields
         kept_fields = [None] * len(found) if fields is None else fields.tolist()
-        labelled = list(zip(admitted.indices.tolist(), found, kept_fields, strict=True))
-        self._add_outliers(records, labelled)
-        labels = [*_unlabelled(admitted), *labelled]
-        outcomes = {reject.index: "rejected" for reject in admitted.rejects}
+        entries = list(zip(admitted.indices.tolist(), found, kept_fields, strict=True))
+        self._add_outliers(records, entries)
+        if unlabelled := list(_unlabelled(admitted)):
+            entries = sorted(unlabelled + entries, key=lambda entry: (entry[0], entry[1].row or 0))
+        outputs = _outputs(self._outlet, records, entries)
+        self._pending.outputs += outputs
+        keys_and_fields = [*(output.key for output in outputs), *kept_fields]
+        self._pending.size_bytes += sum(map(len, filter(None, keys_and_fields)))
+        self._pending.size_bytes += len(outputs) * _LABEL_OVERHEAD_BYTES
+        self._count(admitted, entries)
+
+    def _count(self, admitted: Admitted, entries: Sequence[_Entry]) -> None:
+        """A record's outcome is its worst: skipped or rejected, then without a model."""
+        pending = self._pending
+        without = [index for index, label, _ in entries if label.reason]
+        outcomes = dict.fromkeys(without, "unlabelled")
+        outcomes |= {reject.index: "rejected" for reject in admitted.rejects}
         outcomes |= dict.fromkeys(admitted.skipped, "skipped")
-        labels.sort(key=lambda entry: (entry[0], entry[1].row or 0))
-        outlet, pending = self._outlet, self._pending
-        for index, label, kept in labels:
-            outcomes.setdefault(index, "unlabelled" if label.reason else "labelled")
-            pending.vectors += not label.reason
-            output = label_output(
-                outlet.topic, outlet.partitions, outlet.limit_bytes, records[index], label, kept
-            )
-            pending.outputs.append(output)
-            pending.size_bytes += len(output.key or b"") + len(kept or b"") + _LABEL_OVERHEAD_BYTES
         pending.records.update(outcomes.values())
+        if labelled := len(set(admitted.indices.tolist()).difference(outcomes)):
+            pending.records["labelled"] += labelled
+        pending.vectors += len(entries) - len(without)
         pending.rejects.update(reject.reason for reject in admitted.rejects)
 
-    def _add_outliers(self, records: Sequence[Record], labels: Sequence[_Entry]) -> None:
+    def _add_outliers(self, records: Sequence[Record], entries: Sequence[_Entry]) -> None:
         (percentile, outlet), pending = self._outliers, self._pending
-        ranked = sum(label.outlier_percentile is not None for _, label, _ in labels)
-        pending.expected_outliers += ranked * (1 - percentile / 100)
-        for index, label, kept in labels:
-            if label.is_outlier(percentile):
-                pending.outliers += 1
-                if outlet:
-                    where = outlet.topic, outlet.partitions, outlet.limit_bytes
-                    pending.add(label_output(*where, records[index], label, kept))
+        ranks = [label.outlier_percentile for _, label, _ in entries]
+        pending.expected_outliers += (len(ranks) - ranks.count(None)) * (1 - percentile / 100)
+        outliers = [entry for entry in entries if entry[1].is_outlier(percentile)]
+        pending.outliers += len(outliers)
+        for output in _outputs(outlet, records, outliers) if outlet else ():
+            pending.add(output)
+
+
+def _outputs(outlet: Outlet, records: Sequence[Record], entries: Sequence[_Entry]) -> list[Output]:
+    topic, partitions, limit_bytes = outlet.topic, outlet.partitions, outlet.limit_bytes
+    return [
+        label_output(topic, partitions, limit_bytes, records[index], label, kept)
+        for index, label, kept in entries
+    ]
 
 
 def _unlabelled(admitted: Admitted) -> Iterator[_Entry]:

@@ -3,28 +3,30 @@
 import json
 from typing import Any
 
+import orjson
+
 from ksharp.core.model.scoring import Cause, Label
 from ksharp.runtime.records import Output, Record
 
 SCHEMA = 1
 _VALUE_BYTES = 12_288  # above any label, with the longest names and fields
-_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def label_fields(label: Label, kept: bytes | None = None) -> dict[str, Any]:
     """`kept` is the row's kept fields, as in Points."""
-    return {
-        "row": label.row,
-        "model": label.model,
-        "version": label.version,
-        "cluster": label.cluster,
-        "distance": label.distance,
-        "outlier_score": label.outlier_score,
-        "outlier_percentile": label.outlier_percentile,
-        "why": label.why and [_cause_fields(cause) for cause in label.why],
-        "reason": label.reason,
-        **({"fields": json.loads(kept)} if kept else {}),
+    row, model, version, cluster, distance, score, percentile, why, reason = label
+    fields = {
+        "row": row,
+        "model": model,
+        "version": version,
+        "cluster": cluster,
+        "distance": distance,
+        "outlier_score": score,
+        "outlier_percentile": percentile,
+        "why": why and [_cause_fields(cause) for cause in why],
+        "reason": reason,
     }
+    return fields | {"fields": json.loads(kept)} if kept else fields
 
 
 def _cause_fields(cause: Cause) -> dict[str, Any]:
@@ -36,16 +38,17 @@ def label_output(
     topic: str, partitions: int, limit_bytes: int, source: Record, label: Label, kept: bytes | None
 ) -> Output:
     """Labels keep their source partition's order. A key that cannot fit is left out."""
-    partition = source.partition()
-    kind, time_ms = source.timestamp()
-    fields = {
-        "schema": SCHEMA,
-        "partition": partition,
-        "offset": source.offset(),
-        "timestamp_ms": time_ms if kind and time_ms >= 0 else None,
-    }
-    key = source.key()
+    partition, key = source.partition(), source.key()
     if key and len(key) > limit_bytes - _VALUE_BYTES:
         key = None
-    value = _dumps(fields | label_fields(label, kept)).encode()
-    return Output(topic, key, value, partition=partition % partitions)
+    kind, time_ms = source.timestamp()
+    # Spliced, since this runs once a vector. That also frees orjson's buffer of 4 kB.
+    value = b'{"schema":%d,"partition":%d,"offset":%d,"timestamp_ms":%b,%b%b}' % (
+        SCHEMA,
+        partition,
+        source.offset(),
+        b"%d" % time_ms if kind and time_ms >= 0 else b"null",
+        orjson.dumps(label_fields(label))[1:-1],
+        b',"fields":' + kept if kept else b"",
+    )
+    return Output(topic, key, value, (), partition % partitions)

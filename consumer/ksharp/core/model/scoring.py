@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -96,10 +97,7 @@ class Centers:
             for index, why in zip(unusual.tolist(), self._why(vectors[unusual]), strict=True):
                 whys[index] = why
         columns = ids.tolist(), distances.tolist(), scores.tolist(), percentiles, whys
-        return [
-            Label(row, self.model, self.version, *answer)
-            for row, *answer in zip(rows, *columns, strict=True)
-        ]
+        return list(map(Label, rows, repeat(self.model), repeat(self.version), *columns))
 
     def _why(self, vectors: Floats) -> list[tuple[Cause, ...]]:
         expected, shares = self._scorer.explain(vectors)
@@ -108,7 +106,7 @@ class Centers:
         return [
             tuple(
                 Cause(
-                    self._names[at][:_NAME_CHARACTERS],
+                    self._names[at],
                     float(f"{values[row, at]:.15g}"),  # without the error of scaling and back
                     float(f"{expected[row, at]:.7g}"),
                     round(float(shares[row, at]), 3),
@@ -129,7 +127,8 @@ class Centers:
 
     @cached_property
     def _names(self) -> list[str]:
-        return dimension_names(self.space.dim, self.columns)
+        names = dimension_names(self.space.dim, self.columns)
+        return [name[:_NAME_CHARACTERS].encode(errors="replace").decode() for name in names]
 
 
 def label_points(
