@@ -18,11 +18,11 @@ from ksharp.core.arrays import Floats
 from ksharp.core.params import Params, choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.pieces import summarize
-from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
 from ksharp.roles.guides import KnownGuides
+from ksharp.roles.held_chunks import MOST_CHUNKS, HeldChunks
 from ksharp.roles.merger.job import MergerJob
 from ksharp.roles.merger.state import MergerPlan
 from ksharp.runtime.records import Batch, Now, Record
@@ -32,7 +32,7 @@ from tests.support.memory_log import MemoryLog
 
 NAMES = Names("bench", "vectors")
 INTERVAL_S = ServiceSettings().emit_interval_s
-CHUNKS, SUMMARIES = 4, 12  # distinct ones; the stream repeats them
+CHUNKS, SUMMARIES = 4, 5  # distinct ones; the stream repeats them
 
 
 class _Pipeline:
@@ -47,22 +47,27 @@ class _Pipeline:
         self._chunks = cycle(np.split(rows, CHUNKS))
         self._rng = np.random.default_rng(0)
 
-    def work(self) -> tuple[float, list[Record]]:
-        """A worker's seconds for one chunk, and the chunk's records."""
-        spec, params, chunk = self._spec, self._params, Points(next(self._chunks))
-        guides = self._guides.guides_for({DEFAULT_MODEL: len(chunk)})
-        limit_bytes = self._log.store.record_limit_bytes(NAMES.summaries)
+    def work(self) -> tuple[float, int, list[Record]]:
+        """A worker's seconds for one summary, the chunks in it, and its records."""
+        spec, params, rng = self._spec, self._params, self._rng
+        guides = self._guides.guides_for({DEFAULT_MODEL: params.chunk_size})
+        index = self._guides.merged_vectors // params.chunk_size
+        held, waits = HeldChunks(spec, params, MOST_CHUNKS), True
         began_s = time.process_time()
-        params = params.for_chunk(self._guides.merged_vectors // params.chunk_size)
-        pieces = summarize(chunk, spec, params, self._rng, guides)
-        message = SummaryMessage(pieces, samples=draw_samples(chunk, params, self._rng))
-        values = encode_summary(message, spec, limit_bytes)
+        while waits and not held.full:
+            chunk, waits = Points(next(self._chunks)), held.may_wait(index)
+            held.add(
+                chunk, summarize(chunk, spec, params.for_chunk(index), rng, guides), guides, rng
+            )
+        chunks, (pieces, samples) = held.chunks, held.take(rng)
+        limit_bytes = self._log.store.record_limit_bytes(NAMES.summaries)
+        values = encode_summary(SummaryMessage(pieces, samples=samples), spec, limit_bytes)
         seconds = time.process_time() - began_s
         self._log.produce(NAMES.summaries, values)
-        return seconds, self._log.read(NAMES.summaries)[-len(values) :]
+        return seconds, chunks, self._log.read(NAMES.summaries)[-len(values) :]
 
     def merge(self, summaries: Sequence[list[Record]], count: int) -> tuple[float, float]:
-        """The merger's seconds to fold a chunk, over `count` of them, and for one checkpoint."""
+        """The merger's seconds to fold a summary, over `count` of them, and for one checkpoint."""
         now, began_s = Now(0, 0), time.process_time()
         for records in islice(cycle(summaries), count):
             self._merger.accept(Batch(records), now)
@@ -79,16 +84,17 @@ def _row(dim: int, k: int, per_round: int, rounds: int) -> list[str]:
     params = choose_params(k, dim)
     pipeline = _Pipeline(mixture(CHUNKS * params.chunk_size, dim, 3 * k), params)
     # The stream's start: no guide and a cold solve, then a young guide and levels to fill.
-    for count in (2, 24):
-        pipeline.merge([pipeline.work()[1] for _ in range(2)], count)
-    seconds, summaries = zip(*(pipeline.work() for _ in range(SUMMARIES)), strict=True)
+    for count in (2, 60):
+        pipeline.merge([pipeline.work()[-1] for _ in range(2)], count)
+    seconds, chunks, summaries = zip(*(pipeline.work() for _ in range(SUMMARIES)), strict=True)
     worker_s = statistics.median(seconds)
     _, *measured = [pipeline.merge(summaries, per_round) for _ in range(rounds + 1)]
     fold_s, checkpoint_s = np.median(measured, axis=0)
     # A merger that is behind gives at most a third of its time to checkpoints.
     folding_share = max(1 - checkpoint_s / INTERVAL_S, 2 / 3)
     milliseconds = [f"{1000 * seconds:.1f}" for seconds in (worker_s, fold_s, checkpoint_s)]
-    return [str(dim), str(k), *milliseconds, f"{folding_share * worker_s / fold_s:.1f}"]
+    workers = folding_share * worker_s / fold_s
+    return [str(dim), str(k), str(statistics.median(chunks)), *milliseconds, f"{workers:.0f}"]
 
 
 def main() -> None:
@@ -97,8 +103,16 @@ def main() -> None:
     with threadpool_limits(1):
         print_table(
             f"One merger, with a result every {INTERVAL_S:g} s",
-            ["dim", "k", "Worker, ms a chunk", "Folding, ms a chunk", "Checkpoint, ms", "Workers"],
-            (_row(dim, k, *((30, 1) if quick else (250, 2))) for dim, k in shapes),
+            [
+                "dim",
+                "k",
+                "Chunks a summary",
+                "Making one, ms",
+                "Folding one, ms",
+                "Checkpoint, ms",
+                "Workers",
+            ],
+            (_row(dim, k, *((30, 1) if quick else (60, 2))) for dim, k in shapes),
         )
 
 

@@ -9,6 +9,7 @@ from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.scales import with_scales
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
 from ksharp.roles.cursor import Reading
+from ksharp.roles.held_chunks import MOST_CHUNKS
 from ksharp.roles.labeller import LabellerJob, labelling_settings
 from ksharp.roles.merger.job import MergerJob
 from ksharp.roles.merger.state import MergerPlan
@@ -41,7 +42,9 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
     names, service = settings.connection.names, settings.service
     spec = settings.model.spec()
     params = settings.algorithm.params(spec.space)
-    plan = WorkerPlan(spec, params, settings.algorithm.seed, service.flush_interval_s)
+    # A chunk size that was asked for also says how much one commit holds.
+    most_chunks = MOST_CHUNKS if params.guided and settings.algorithm.chunk_size is None else 1
+    plan = WorkerPlan(spec, params, settings.algorithm.seed, service.flush_interval_s, most_chunks)
     group, topic = names.worker_group(service.tier), names.tier_input(service.tier)
     output = names.tier_output(service.tier, service.tiers)
     job: Job

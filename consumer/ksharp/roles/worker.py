@@ -1,19 +1,18 @@
-"""The worker: records in, one summary a chunk out."""
+"""The worker: records in, summaries out."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from ksharp.core.admit import Admitted
 from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
-from ksharp.core.points import Points
 from ksharp.core.reduce.chunker import PointBuffer
-from ksharp.core.reduce.pieces import Piece, summarize
+from ksharp.core.reduce.pieces import summarize
 from ksharp.core.rejects import Reject
-from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.decode.suggest import suggest
@@ -22,6 +21,7 @@ from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, newest_records
 from ksharp.roles.claims import check_settings, pin_settings, release_settings
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.guides import CentersFeed, KnownGuides
+from ksharp.roles.held_chunks import HeldChunks
 from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
@@ -42,6 +42,7 @@ class WorkerPlan:
     params: Params
     seed: int
     flush_interval_s: float
+    most_chunks: int = 1  # in one summary
 
 
 class Worker:
@@ -60,6 +61,7 @@ class Worker:
         # The record that fills a chunk may hold more rows than there is room for.
         self._chunk = PointBuffer(chunk_size + BATCH_VALUES // dim, dim)
         self._guides = KnownGuides(plan.spec.space, plan.params)
+        self._held = HeldChunks(plan.spec, plan.params, plan.most_chunks)
         self._pending = Pending()
         self._rejected_rows = 0
         self._vectors_done = 0
@@ -76,6 +78,11 @@ class Worker:
         admitted = self._decoder.decode(batch.records, now.wall_ms)
         self._sizer.saw(admitted)
         self._fill(batch, dated(admitted, batch.records, now.wall_ms), 0, now)
+        while self._may_hold(now):
+            positions = chain(*sorted(self._cursor.positions.items()))
+            self._reduce_chunk(np.random.default_rng([self._plan.seed, *positions]))
+            if self._left_over and not self._full():
+                self._fill(*self._left_over, now)
 
     def due(self, now: Now, closing: bool) -> bool:
         return self._full() or self._cursor.due(now, self._plan.flush_interval_s, closing)
@@ -84,33 +91,45 @@ class Worker:
         plan, pending = self._plan, self._pending
         cut = self._cursor.cut()
         rng = cut_rng(plan.seed, cut)
-        chunk = self._chunk.points()
-        pieces = self._summarize(chunk, rng)
-        samples = draw_samples(chunk, plan.params, rng)
-        pending.vectors, pending.records["missed"] = self._chunk.rows, cut.missed
+        if self._chunk.rows:
+            self._reduce_chunk(rng)
+        pieces, samples = self._held.take(rng)
+        pending.records["missed"] = cut.missed
         tally = Tally(pending.vectors, self._rejected_rows, pending.records["skipped"], cut.missed)
         summary = summary_outputs(
             SummaryMessage(pieces, tally, cut.ranges, samples), plan.spec, self._summaries, rng
         )
 
-        self._vectors_done += pending.vectors
         self._pending, self._rejected_rows = Pending(), 0
-        self._chunk.clear()
         if self._left_over:
             self._fill(*self._left_over, now)
         outputs = [*summary, *pending.outputs, *cut.outputs]
         return Checkpoint(outputs, cut.offsets, pending.report())
 
-    def _summarize(self, chunk: Points, rng: Rng) -> list[Piece]:
+    def _may_hold(self, now: Now) -> bool:
+        """Whether a full chunk may wait for the next, which must fill before the flush is due."""
+        return (
+            self._chunk.rows >= self._plan.params.chunk_size
+            and self._held.may_wait(self._chunk_index())
+            and not self._cursor.due(now, self._plan.flush_interval_s / 2, closing=False)
+        )
+
+    def _chunk_index(self) -> int:
+        return max(self._vectors_done, self._guides.merged_vectors) // self._plan.params.chunk_size
+
+    def _reduce_chunk(self, rng: Rng) -> None:
         spec, params, known = self._plan.spec, self._plan.params, self._guides
+        chunk = self._chunk.points()
         guides = known.guides_for({name: len(rows) for name, rows in chunk.rows_by_model().items()})
-        index = max(self._vectors_done, known.merged_vectors) // params.chunk_size
-        pieces = summarize(chunk, spec, params.for_chunk(index), rng, guides)
+        pieces = summarize(chunk, spec, params.for_chunk(self._chunk_index()), rng, guides)
         # After 1, 2, 4 and so on earlier chunks, which makes these solves a vanishing share.
         earlier = self._vectors_done // params.chunk_size
         if len(chunk) >= params.chunk_size and earlier.bit_count() == 1:
             known.stand_in(pieces, rng)
-        return pieces
+        self._held.add(chunk, pieces, guides, rng)
+        self._pending.vectors += len(chunk)
+        self._vectors_done += len(chunk)
+        self._chunk.clear()
 
     def _fill(self, batch: Batch, admitted: Admitted, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
@@ -144,6 +163,7 @@ class Worker:
         return (
             self._chunk.rows >= self._plan.params.chunk_size
             or self._pending.size_bytes >= REJECT_BUDGET_BYTES
+            or self._held.full
         )
 
 

@@ -1,0 +1,49 @@
+"""The reduced chunks that a worker has yet to send."""
+
+from ksharp.core.arrays import Rng
+from ksharp.core.params import Params
+from ksharp.core.points import Points
+from ksharp.core.reduce.pieces import NO_GUIDES, Guides, Piece, condense
+from ksharp.core.sample.chunks import Samples, condense_samples, draw_samples
+from ksharp.core.spec import Spec
+
+# More chunks in a summary let a merger follow more workers, and are more to redo after a crash.
+MOST_CHUNKS = 8
+MOST_HELD_VALUES = 2**22  # 32 MiB of cells
+# A summary takes one more chunk for so many that came before, so a young model gets each at once.
+_EARLIER_CHUNKS = 8
+
+
+class HeldChunks:
+    """A worker on a backlog sends several chunks as one summary, the size of a single chunk's."""
+
+    def __init__(self, spec: Spec, params: Params, most_chunks: int) -> None:
+        self._spec, self._params, self._most_chunks = spec, params, most_chunks
+        self._pieces: list[Piece] = []
+        self._samples: Samples = []
+        self._guides: Guides = NO_GUIDES
+        self.chunks = 0
+        self.full = False  # and must be sent now
+
+    def may_wait(self, chunk_index: int) -> bool:
+        """Whether the stream's chunk of this index may wait for another."""
+        return self.chunks < min(self._most_chunks - 1, chunk_index // _EARLIER_CHUNKS)
+
+    def add(self, chunk: Points, pieces: list[Piece], guides: Guides, rng: Rng) -> None:
+        """`pieces` are the chunk's, and were cut by `guides`."""
+        samples = self._samples + draw_samples(chunk, self._params, rng)
+        if self.chunks:
+            samples = condense_samples(samples, self._spec.forgetting, self._params, rng)
+        self._pieces, self._samples = self._pieces + pieces, samples
+        self._guides = {**self._guides, **guides}
+        self.chunks += 1
+        cells = sum(len(piece.summary) for piece in self._pieces)
+        self.full = cells * self._params.dim >= MOST_HELD_VALUES
+
+    def take(self, rng: Rng) -> tuple[list[Piece], Samples]:
+        pieces, samples = self._pieces, self._samples
+        if self.chunks > 1:
+            pieces = condense(pieces, self._spec, self._params, rng, self._guides)
+        self._pieces, self._samples, self._guides = [], [], NO_GUIDES
+        self.chunks, self.full = 0, False
+        return pieces, samples
