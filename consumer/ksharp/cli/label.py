@@ -1,5 +1,6 @@
 """`ksharp label`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,37 +12,44 @@ from ksharp.cli.services import serve_roles
 from ksharp.core.scales import AUTO
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError
+from ksharp.files.documents import read_documents
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
+from ksharp.topics.centers import load_centers
 
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option(
-    "--centers",
-    "centers_path",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Label by these centers: .json, .npz, .csv or .npy.",
-)
 @with_settings(**GROUPS_WITHOUT_K, files=FileSettings)
-def label(
-    paths: tuple[Path, ...], centers_path: Path | None, files: FileSettings, **groups: Any
-) -> None:
+def label(paths: tuple[Path, ...], files: FileSettings, **groups: Any) -> None:
     """Label each vector with its nearest cluster.
 
-    With --topic it is a service that writes NAME.labels. With FILE and --centers it prints labels,
-    and then --outliers prints no others.
+    With --topic it is a service that writes NAME.labels, by the pipeline's centers or those of
+    --centers. With FILE and --centers it prints labels, and then --outliers prints no others.
     """
-    if bool(paths) != bool(centers_path):
-        raise click.UsageError("Give FILE and --centers together, or --topic and neither.")
-    if centers_path:
+    settings = PipelineSettings(**groups)
+    centers_path = settings.service.centers
+    if not (centers_path if paths else settings.connection.topic):
+        raise click.UsageError("Give FILE and --centers together, or --topic.")
+    if paths and centers_path:
         from ksharp.offline.label import label_files
 
-        space_of = partial(_space_of_bare_centers, groups["model"])
-        label_files(paths, centers_path, files, space_of, groups["service"].outliers)
-    else:
-        serve_roles(["labeller"], PipelineSettings(**groups))
+        space_of = partial(_space_of_bare_centers, settings.model)
+        label_files(paths, centers_path, files, space_of, settings.service.outliers)
+        return
+    if centers_path:
+        settings = replace(settings, model=_in_space_of(centers_path, settings.model))
+    serve_roles(["labeller"], settings)
+
+
+def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
+    """The file's dim, metric and scales hold, where it has them."""
+    documents = read_documents(path, partial(_space_of_bare_centers, model))
+    space = load_centers(next(iter(documents.values()))).space
+    if model.dim not in (None, space.dim):
+        raise KsharpError(f"--dim is {model.dim}, but --centers has {space.dim} numbers a center.")
+    return replace(model, dim=space.dim, metric=space.metric, scales=space.scales)
 
 
 def _space_of_bare_centers(model: ModelSettings, dim: int) -> Space:

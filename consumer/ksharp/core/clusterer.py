@@ -1,6 +1,7 @@
 """The workers' and the merger's computation, in one process."""
 
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class Clusterer:
         seed: int,
         max_models: int = DEFAULT_MAX_MODELS,
         threads: int = 1,
+        first_results: Sequence[Result] = (),
     ) -> None:
         self.spec = spec
         self.params = params
@@ -53,8 +55,10 @@ class Clusterer:
         self._next_guides_at = 1  # a number of chunks
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[tuple[int, Future[_Summarized]]] = deque()
-        self._results: dict[str, Result] = {}
+        self._results = {result.model: result for result in first_results}
         self._whole: Models | None = None
+        for result in first_results:
+            self._models.start_from(result)
 
     def add(self, points: Points) -> None:
         self._whole = None
@@ -85,7 +89,7 @@ class Clusterer:
                 continue
             model.result = last
             self._results[name] = model.solve(self.params, self._rng(_SOLVE, model.count))
-        return dict(self._results)
+        return {name: result for name, result in self._results.items() if result.count}
 
     def describe(self, result: Result) -> Description:
         """What the sample tells about a result for all rows so far."""

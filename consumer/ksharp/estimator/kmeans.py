@@ -1,6 +1,7 @@
 """The services' core behind scikit-learn's interface."""
 
 from datetime import timedelta
+from os import PathLike
 from typing import Any, Self, TypeGuard
 
 import numpy as np
@@ -44,6 +45,8 @@ class StreamingKMeans(
     ----------
     n_clusters : int, default=8
         Data with fewer distinct rows gets fewer clusters.
+    init : array-like of shape (n_clusters, n_features), centers document or path, optional
+        Centers to start from. Row i gets id i, and a document keeps its ids.
     metric : {"euclidean", "cosine"}, default="euclidean"
     scales : "auto" or array-like of shape (n_features,), optional
         Each feature is divided by its scale. Centers keep the original units. "auto" learns them
@@ -75,6 +78,7 @@ class StreamingKMeans(
         self,
         n_clusters: int = 8,
         *,
+        init: ArrayLike | dict[str, Any] | PathLike[str] | None = None,
         metric: Metric = "euclidean",
         scales: ArrayLike | None = None,
         trim: float = 0.0,
@@ -91,6 +95,7 @@ class StreamingKMeans(
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.init = init
         self.metric = metric
         self.scales = scales
         self.trim = trim

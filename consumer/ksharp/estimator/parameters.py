@@ -1,34 +1,43 @@
 """The estimator's parameters are the services' settings, and are checked as those are."""
 
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 
 from ksharp.core.clusterer import Clusterer
+from ksharp.core.model.result import Result
+from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import ScaleSample
 from ksharp.core.space import Space
-from ksharp.errors import SettingError
+from ksharp.core.spec import Spec
+from ksharp.errors import KsharpError, SettingError
 from ksharp.estimator.batches import InputError
+from ksharp.files.documents import centers_document, same_dim
+from ksharp.files.given import first_results, read_first_results
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.define import checked, options
 from ksharp.settings.model import ModelSettings
+from ksharp.topics.centers import load_centers
 
 _PARAMETER_OF_FIELD = {"k": "n_clusters"}
 
 
 def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
-    algorithm = AlgorithmSettings(**_fields(AlgorithmSettings, parameters))
+    algorithm = AlgorithmSettings(**_fields(AlgorithmSettings, {**parameters, "init": None}))
     model = ModelSettings(**_fields(ModelSettings, parameters))
     try:
         spec = model.spec(dim)
         params = algorithm.params(spec.space)
+        given = _first_results(parameters["init"], spec, params.k)
     except SettingError as error:
-        raise InputError(error.spelled(str)) from None
-    return Clusterer(spec, params, _seed(parameters["random_state"]))
+        raise InputError(error.spelled(lambda name: _PARAMETER_OF_FIELD.get(name, name))) from None
+    return Clusterer(spec, params, _seed(parameters["random_state"]), first_results=given)
 
 
 def scales_of(rows: NDArray[Any]) -> tuple[float, ...]:
@@ -37,6 +46,26 @@ def scales_of(rows: NDArray[Any]) -> tuple[float, ...]:
     for start in range(0, len(rows), sample.capacity):
         sample.add(space.admit(rows[start : start + sample.capacity])[0])
     return sample.scales()
+
+
+def _first_results(init: Any, spec: Spec, k: int) -> list[Result]:
+    """From an array, a centers document or a file's path."""
+    if init is None:
+        return []
+    if isinstance(init, str) and init in ("k-means++", "random"):
+        raise InputError("init takes centers. To choose how others are drawn, use seeding.")
+    try:
+        if isinstance(init, str | PathLike):
+            return read_first_results(Path(init), spec, k, max_models=1)
+        if not isinstance(init, dict):
+            centers = check_array(init, dtype=np.float64, input_name="init")
+            space = same_dim(spec.space)(centers.shape[1])
+            init = centers_document(DEFAULT_MODEL, space, np.arange(len(centers)), centers)
+        return first_results({load_centers(init).model: init}, spec, k, max_models=1)
+    except SettingError:
+        raise
+    except (KsharpError, ValueError) as error:
+        raise InputError(f"init: {error}") from None
 
 
 def _fields(group: type, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -81,7 +81,9 @@ def _documents(path: Path, space_of: SpaceOf) -> Iterator[Document]:
         yield _from_archive(saved, space_of)
     else:
         centers = _bare_rows(path)
-        yield _document(DEFAULT_MODEL, space_of(centers.shape[1]), np.arange(len(centers)), centers)
+        yield centers_document(
+            DEFAULT_MODEL, space_of(centers.shape[1]), np.arange(len(centers)), centers
+        )
 
 
 def _json_values(text: str) -> Iterator[Any]:
@@ -107,7 +109,7 @@ def _from_table(text: str, space_of: SpaceOf) -> Iterator[Document]:
         table = np.array(own, object)
         ids, centers = table[:, header.index("id")].astype(np.int64), table[:, places].astype(float)
         sizes = [table[:, header.index(name)] for name in ("weight", "cost")] if first else []
-        yield _document(model, space_of(len(places)), ids, centers, *np.array(sizes, float))
+        yield centers_document(model, space_of(len(places)), ids, centers, *np.array(sizes, float))
 
 
 def _from_archive(saved: Any, space_of: SpaceOf) -> Document:
@@ -117,7 +119,9 @@ def _from_archive(saved: Any, space_of: SpaceOf) -> Document:
         scales = None if (saved["scales"] == 1).all() else tuple(saved["scales"].tolist())
         space = Space(space.dim, saved["metric"].item(), scales)
     sizes = [saved["weights"], saved["costs"]] if "costs" in saved else []
-    return _document(str(saved.get("model", DEFAULT_MODEL)), space, saved["ids"], centers, *sizes)
+    return centers_document(
+        str(saved.get("model", DEFAULT_MODEL)), space, saved["ids"], centers, *sizes
+    )
 
 
 def _bare_rows(path: Path) -> Float64s:
@@ -134,7 +138,7 @@ def _bare_rows(path: Path) -> Float64s:
     return np.concatenate(blocks, dtype=np.float64)
 
 
-def _document(
+def centers_document(
     model: str,
     space: Space,
     ids: Ints,

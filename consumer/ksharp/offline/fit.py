@@ -13,6 +13,7 @@ from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
+from ksharp.files.given import read_first_results
 from ksharp.offline.scales import learn_scales_first
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.settings.algorithm import AlgorithmSettings
@@ -59,9 +60,10 @@ def fit_files(
             scales, batches = learn_scales_first(paths, files, batches, source.dim)
             spec = replace(model, scales=scales).spec(source.dim)
         params = algorithm.params(spec.space)
-        clusterer = Clusterer(
-            spec, params, algorithm.seed, model.max_models, threads or available_cpus()
-        )
+        init, max_models = algorithm.init, model.max_models
+        given = read_first_results(init, spec, params.k, max_models) if init else []
+        threads = threads or available_cpus()
+        clusterer = Clusterer(spec, params, algorithm.seed, max_models, threads, given)
         for batch in with_progress(source, batches):
             clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms)
             admitted = admit(batch, spec.space, clock)

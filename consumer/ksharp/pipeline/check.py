@@ -12,6 +12,7 @@ from ksharp.kafka.permissions import check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
 from ksharp.pipeline.check_input import Finding, completed, decode_sample
+from ksharp.pipeline.half_life import as_pinned
 from ksharp.pipeline.jobs import pinned_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import MIB, peak_bytes
@@ -95,7 +96,8 @@ class Check:
         self._check_state(progress)
         if progress.settings is None:
             return f"{names.pipeline} has not run yet"
-        check_settings(progress, names, pinned_settings(with_pinned_scales(store, self._settings)))
+        settings = as_pinned(with_pinned_scales(store, self._settings), progress)
+        check_settings(progress, names, pinned_settings(settings))
         if origin := progress.origins.get(names.worker_group()):
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)

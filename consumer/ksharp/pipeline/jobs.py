@@ -2,10 +2,14 @@
 
 import uuid
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.rounding import is_large
+from ksharp.files.documents import read_documents, same_dim
+from ksharp.files.given import named, read_first_results
 from ksharp.pipeline.decoding import make_decoder
+from ksharp.pipeline.half_life import former_half_life_ms, repin_half_life
 from ksharp.pipeline.scales import with_scales
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
 from ksharp.roles.cursor import Reading
@@ -17,6 +21,7 @@ from ksharp.roles.tier import TierJob
 from ksharp.roles.worker import WorkerJob, WorkerPlan
 from ksharp.runtime.ports import Job, Store
 from ksharp.settings.pipeline import PipelineSettings
+from ksharp.topics.centers import load_centers
 from ksharp.topics.progress import Settings
 
 
@@ -65,7 +70,18 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     spec = settings.model.spec()
     algorithm, interval_s = settings.algorithm, settings.service.emit_interval_s
     params = algorithm.params(spec.space)
-    plan = MergerPlan(spec, params, algorithm.seed, interval_s, settings.model.max_models)
+    init, max_models = algorithm.init, settings.model.max_models
+    first_results = partial(read_first_results, init, spec, params.k, max_models) if init else None
+    plan = MergerPlan(
+        spec,
+        params,
+        algorithm.seed,
+        interval_s,
+        max_models,
+        history_bytes=settings.service.history_mib * 2**20,
+        first_results=first_results,
+        former_half_life_ms=former_half_life_ms(settings),
+    )
     job = MergerJob(store, names, plan)
     _claim(store, settings)
     # One id for the role, so that each merger fences the one before and ends its transaction.
@@ -81,14 +97,20 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     # A vector's weight has no bearing on its label, and neither has its time or text.
     decoder = make_decoder(replace(settings.input, weight_field=None, text_field=None), spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
-    shared = labelling_settings(pinned_settings(settings))
+    shared, given = labelling_settings(pinned_settings(settings)), []
+    if service.centers:
+        documents = read_documents(service.centers, same_dim(spec.space)).values()
+        shared, given = {}, named([*map(load_centers, documents)], spec)
     check_settings(read_progress(store, names), names, shared)
-    job = LabellerJob(reading, spec, shared, decoder, service.flush_interval_s, service.outliers)
+    job = LabellerJob(
+        reading, spec, shared, decoder, service.flush_interval_s, service.outliers, given
+    )
     return _set_up_member(job, reading)
 
 
 def _claim(store: Store, settings: PipelineSettings) -> None:
     names = settings.connection.names
+    repin_half_life(store, settings)
     progress = pin_settings(store, names, settings.model.spec().by_setting())
     check_settings(progress, names, pinned_settings(settings))
 

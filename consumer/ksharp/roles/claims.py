@@ -60,10 +60,12 @@ def check_settings(progress: Progress, names: Names, settings: Settings) -> None
     pinned = progress.settings or {}
     for flag, value in settings.items():
         if flag in pinned and not _agree(flag, pinned[flag], value):
+            changeable = flag == "half-life" and pinned[flag] and value
+            change = f" To change it, add --half-life-was {pinned[flag]}." if changeable else ""
             raise KsharpError(
                 f"Pipeline {names.pipeline} runs with {_spell(flag, pinned[flag])}, but this "
                 f"service has {_spell(flag, value)}. Their summaries cannot be merged. "
-                "Match the pipeline's setting, or start another under a new --name."
+                f"Match the pipeline's setting, or start another under a new --name.{change}"
             )
 
 

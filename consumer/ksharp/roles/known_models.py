@@ -20,14 +20,19 @@ class KnownModels:
         settings: Settings,
         progress: Progress,
         centers_so_far: Iterable[Record],
+        given: Sequence[Centers] = (),
     ) -> None:
-        """`settings` are those that the labeller must share with the workers."""
+        """`settings` are those that the labeller must share with the workers.
+
+        `given` centers are all that there will ever be, and no records go with them.
+        """
         check_settings(progress, names, settings)
         self.space = space
         self._names = names
         self._settings = settings
         self._progress = progress
-        self.centers: dict[str, Centers] = {}
+        self._fixed = bool(given)
+        self.centers = {centers.model: centers for centers in given}
         self._published = Published(removed=lambda model: self.centers.pop(model, None))
         self._adopt(self._published.catch_up(centers_so_far))
 
@@ -40,6 +45,8 @@ class KnownModels:
 
     def awaited_from(self, partition: int) -> int | None:
         """The first offset whose model, if unknown, may yet be published. None if none may."""
+        if self._fixed:
+            return None
         merged = self._progress.merged
         if merged is None or not self._has_models_of(merged):
             return 0

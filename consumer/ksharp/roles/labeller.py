@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ksharp.core.admit import Admitted
-from ksharp.core.model.scoring import WHY_PERCENTILE, Label, label_points
+from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, Label, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
@@ -157,7 +157,10 @@ class LabellerJob:
         decoder: Decoder,
         flush_interval_s: float,
         outlier_percentile: float | None = None,
+        given: Sequence[Centers] = (),
     ) -> None:
+        """With `given` centers it follows no merger."""
+        self._given = given
         self._reading = reading
         self._spec = spec
         self._settings = settings
@@ -168,14 +171,15 @@ class LabellerJob:
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self._reading.store, self._reading.names
         cursor, progress = self._reading.restore(partitions, [names.centers])
-        centers = store.read(names.centers)
-        models = KnownModels(names, self._spec.space, self._settings, progress, centers)
+        centers = () if self._given else store.read(names.centers)
+        space = self._spec.space
+        models = KnownModels(names, space, self._settings, progress, centers, self._given)
         outlet = Outlet.of(store, names.labels)
         outliers = Outliers()
         if self._outlier_percentile is not None:
             outliers = Outliers(self._outlier_percentile, Outlet.of(store, names.outliers))
         labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s, outliers)
-        side = store.tail([names.centers, names.progress])
+        side = None if self._given else store.tail([names.centers, names.progress])
         return Restored(
             labeller,
             dict(cursor.positions),

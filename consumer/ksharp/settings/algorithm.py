@@ -1,6 +1,7 @@
 """How the clustering is computed. These may change while a pipeline runs."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
 import click
@@ -16,6 +17,11 @@ _POSITIVE = click.IntRange(min=1)
 @dataclass(frozen=True, kw_only=True)
 class AlgorithmSettings:
     k: int = setting("Number of clusters.", click.IntRange(1, MAX_K), flags=("-k",))
+    init: Path | None = setting(
+        "Centers to start from, with their ids: .json, .npz, .csv or .npy. For a first run only.",
+        click.Path(dir_okay=False, path_type=Path),
+        None,
+    )
     trim: float = setting(
         "This share of the weight, the farthest, earns no center.", FloatRange(0, 0.25), 0.0
     )

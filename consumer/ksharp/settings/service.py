@@ -1,12 +1,13 @@
 """How a long-running service behaves."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import click
 
 from ksharp.errors import KsharpError
-from ksharp.limits import MAX_TIERS
+from ksharp.limits import DEFAULT_HISTORY_MIB, MAX_TIERS
 from ksharp.settings.define import Duration, FloatRange, Moment, setting
 
 _TIER = click.IntRange(1, MAX_TIERS)
@@ -22,6 +23,17 @@ class ServiceSettings:
         "Where a first run begins: earliest, latest, an age such as 2h, or a date and time.",
         Moment("earliest", "latest"),
         "earliest",
+    )
+    half_life_was_s: float | None = setting(
+        "Change the pipeline's half-life from this to --half-life.", Duration(), None
+    )
+    history_mib: int = setting(
+        "Most MiB of past results to keep.", click.IntRange(1, 4096), DEFAULT_HISTORY_MIB
+    )
+    centers: Path | None = setting(
+        "Label by these centers, not the pipeline's: .json, .npz, .csv or .npy.",
+        click.Path(exists=True, dir_okay=False, path_type=Path),
+        None,
     )
     outliers: float | None = setting(
         "The labeller also writes labels from this outlier percentile up to NAME.outliers.",

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from ksharp.topics.history import PastResult, history_key
 from ksharp.topics.state.entries import Write
 
-DEFAULT_HISTORY_MIB = 64
-
 # So many results of one model lie about a tenth of their age apart, from seconds to a year.
 _MOST_RESULTS = 200
 # Bounds the number of tiny results, each of which takes memory here and in the broker's cleaner.

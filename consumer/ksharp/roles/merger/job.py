@@ -96,7 +96,9 @@ class MergerJob:
         if stored.models and former != plan.spec:
             log.info("changing the half-life", extra={"from_ms": former.forgetting.half_life_ms})
             state.change_half_life()
-        if not (stored.models or ledger.used.by_slot):
+        if plan.first_results and (stored.models or ledger.used.by_slot):
+            log.info("--init is for a first run, so it is not applied. See `ksharp pin`")
+        elif plan.first_results:
             for result in plan.first_results():
                 state.start_from(result)
         return state

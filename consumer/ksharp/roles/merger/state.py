@@ -16,7 +16,8 @@ from ksharp.core.params import Params
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
-from ksharp.roles.merger.history import DEFAULT_HISTORY_MIB, History
+from ksharp.limits import DEFAULT_HISTORY_MIB
+from ksharp.roles.merger.history import History
 from ksharp.roles.merger.pins import make_pin, pin_parts
 from ksharp.roles.merger.publishing import publish, replacing, result_stats
 from ksharp.roles.merger.status import merger_status
@@ -49,7 +50,7 @@ class MergerPlan:
     emit_interval_s: float
     max_models: int
     history_bytes: int = DEFAULT_HISTORY_MIB * 2**20
-    first_results: Callable[[], Sequence[Result]] = list  # asked for only on a first run
+    first_results: Callable[[], Sequence[Result]] | None = None  # called on a first run only
     former_half_life_ms: int | None = None  # which the state may be changed from
 
 
