@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
 from ksharp.core.arrays import Floats
+from ksharp.core.space import Metric
 from ksharp.estimator import StreamingKMeans
 
 BATCH_ROWS = 4096
@@ -17,8 +18,15 @@ def batches(rows: Floats, passes: int = 1) -> list[Floats]:
     return [rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS)] * passes
 
 
-def ksharp(stream: Sequence[Floats], k: int) -> Floats:
-    model = StreamingKMeans(k, random_state=0)
+def shuffled_passes(rows: Floats, passes: int) -> list[Floats]:
+    """Batches of so many passes. To spare memory, three orders take turns."""
+    rng = np.random.default_rng(0)
+    orders = [batches(rows[rng.permutation(len(rows))]) for _ in range(min(passes, 3))]
+    return [batch for index in range(passes) for batch in orders[index % 3]]
+
+
+def ksharp(stream: Sequence[Floats], k: int, metric: Metric = "euclidean") -> Floats:
+    model = StreamingKMeans(k, metric=metric, random_state=0)
     for batch in stream:
         model.partial_fit(batch)
     return model.cluster_centers_
@@ -43,6 +51,18 @@ def faiss_on_a_sample(stream: Sequence[Floats], k: int) -> Floats:
 
 def faiss_on_all(stream: Sequence[Floats], k: int) -> Floats:
     return _faiss(stream, k, max_points_per_centroid=2**20)
+
+
+def spherical_faiss(stream: Sequence[Floats], k: int) -> Floats:
+    return _faiss(stream, k, max_points_per_centroid=2**20, spherical=True)
+
+
+def super_kmeans(stream: Sequence[Floats], k: int, quantizer: str = "f32") -> Floats:
+    """It takes all rows at once. Pass them as one batch, so that joining them is not timed."""
+    from superkmeans import SuperKMeans
+
+    [rows] = stream
+    return SuperKMeans(k, rows.shape[1], quantizer=quantizer, n_threads=1).train(rows)
 
 
 def bico(stream: Sequence[Floats], k: int) -> Floats:
@@ -76,6 +96,6 @@ def _feed(model: MiniBatchKMeans, stream: Sequence[Floats]) -> Floats:
 def _faiss(stream: Sequence[Floats], k: int, **options: int) -> Floats:
     import faiss
 
-    model = faiss.Kmeans(stream[0].shape[1], k, seed=0, **options)
+    model = faiss.Kmeans(stream[0].shape[1], k, niter=25, seed=0, **options)
     model.train(np.concatenate(stream))
     return model.centroids

@@ -14,15 +14,15 @@ ORDERS = ("source", "shuffled", "sorted")
 
 @dataclass(frozen=True)
 class Reference:
-    """The cost of scikit-learn's `KMeans(k, n_init=10, random_state=0)` on all rows of a set."""
+    """The cost of batch k-means on all rows of a set."""
 
     name: str
     k: int
     batch_cost: float
 
 
-def references(folder: Path) -> list[Reference]:
-    rows = json.loads((folder / "reference.json").read_text())
+def references(folder: Path, listing: str = "reference.json") -> list[Reference]:
+    rows = json.loads((folder / listing).read_text())
     return [Reference(row["set"], row["k"], row["batch_cost"]) for row in rows]
 
 

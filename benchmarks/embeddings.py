@@ -1,28 +1,28 @@
-"""Cosine on real sentence embeddings, beside faiss's spherical k-means.
+"""Real sentence embeddings, against faiss's batch k-means: cost, and the recall of an index.
 
-The sentences are the standard library's docstrings, embedded by all-MiniLM-L6-v2 (Apache 2.0,
-from sentence-transformers, in Xenova's ONNX export). The first run downloads that model.
+Without --data the sentences are the standard library's docstrings, embedded by all-MiniLM-L6-v2
+(Apache 2.0, from sentence-transformers, in Xenova's ONNX export). The first run downloads it.
 """
 
 import ast
 import re
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import contenders, datasets
 from benchmarks.measure import parser, print_table, true_cost
-from ksharp.core.arrays import Float32s, Floats
-from ksharp.core.params import choose_params
-from ksharp.core.reduce.reducers import reduce_points
-from ksharp.core.solve.solver import solve
+from ksharp.core.arrays import Float32s, Floats, Ints
+from ksharp.core.divergences import squared_euclidean
+from ksharp.core.kernels.nearest import nearest
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 CACHE = Path(__file__).parent.parent / ".cache"
 LIBRARIES = ("faiss", "huggingface_hub", "onnxruntime", "tokenizers")
-SEEDS = 3
+QUERIES = 2000
 
 
 def sentences(count: int) -> list[str]:
@@ -77,51 +77,79 @@ def _embed(texts: list[str]) -> Float32s:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def cosine_cost(vectors: Floats, centers: Floats) -> float:
-    """Between unit vectors, 1 - cosine is half the squared distance."""
-    return true_cost(vectors, centers) / 2
+def ivf_recall(vectors: Floats, centers: Floats) -> float:
+    """Recall@10 of an inverted-file index on these centers, when it scans 1% of the rows."""
+    homes = nearest(vectors, centers)[0]
+    picks = np.random.default_rng(0).choice(len(vectors), min(QUERIES, len(vectors)), replace=False)
+    neighbours = np.concatenate([_ten_nearest(vectors, rows) for rows in np.array_split(picks, 10)])
+    order = np.argsort(squared_euclidean(centers)(vectors[picks]), axis=1)
+    scanned = np.bincount(homes, minlength=len(centers))[order].cumsum(axis=1).mean(axis=0)
+    # The number of lists that a query opens before each neighbour's own.
+    waits = np.take_along_axis(order.argsort(axis=1), homes[neighbours], axis=1)
+    recalls = np.bincount(waits.ravel(), minlength=len(centers)).cumsum() / waits.size
+    return float(np.interp(len(vectors) / 100, np.append(0, scanned), np.append(0, recalls)))
 
 
-def _ksharp(vectors: Float32s, k: int, seed: int) -> tuple[float, float]:
-    """As the services do it, through a summary. `ksharp fit` would keep so few vectors whole."""
-    params, rng = choose_params(k, vectors.shape[1], metric="cosine"), np.random.default_rng(seed)
-    solution = solve(reduce_points(vectors, None, params.cells, params, rng), params, rng)
-    return cosine_cost(vectors, solution.centers), solution.cost_bound
+def _ten_nearest(vectors: Floats, rows: Ints) -> Ints:
+    """Among unit vectors, and without the row itself."""
+    similarities = vectors[rows] @ vectors.T
+    similarities[np.arange(len(rows)), rows] = -np.inf
+    return np.argpartition(-similarities, 10, axis=1)[:, :10]
 
 
-def _faiss(vectors: Float32s, k: int, seed: int, restarts: int) -> float:
-    import faiss
-
-    kmeans = faiss.Kmeans(
-        vectors.shape[1],
-        k,
-        spherical=True,
-        nredo=restarts,
-        seed=seed,
-        min_points_per_centroid=1,
-        max_points_per_centroid=len(vectors),
-    )
-    kmeans.train(vectors)
-    return cosine_cost(vectors, kmeans.centroids)
+def _streams(rows: Floats) -> list[list[Floats]]:
+    return [contenders.batches(rows), *(contenders.shuffled_passes(rows, n) for n in (1, 10))]
 
 
-def _row(vectors: Float32s, k: int) -> list[object]:
-    cost, bound = np.mean([_ksharp(vectors, k, seed) for seed in range(SEEDS)], axis=0)
-    single = np.mean([_faiss(vectors, k, seed, restarts=1) for seed in range(SEEDS)])
-    best = _faiss(vectors, k, seed=0, restarts=10)
-    return [k, f"{cost:.1f}", *(f"{r:.3f}" for r in (cost / single, cost / best, bound / cost))]
+def euclidean_rows(rows: Floats, batch_costs: dict[int, float]) -> Iterator[list[object]]:
+    streams = _streams(rows)
+    for k, batch_cost in batch_costs.items():
+        found = [contenders.ksharp(stream, k) for stream in streams]
+        found.append(contenders.mini_batch(streams[1], k))
+        yield [k, *(f"{true_cost(rows, centers) / batch_cost:.3f}" for centers in found)]
+
+
+def cosine_rows(rows: Floats, ks: Sequence[int]) -> Iterator[list[object]]:
+    """Between unit vectors, 1 - cosine is half the squared distance, so the ratios are the same."""
+    vectors = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    streams = _streams(vectors)
+    for k in ks:
+        theirs = contenders.spherical_faiss([vectors], k)
+        batch_cost = true_cost(vectors, theirs)
+        ours = [contenders.ksharp(stream, k, "cosine") for stream in streams]
+        costs = (f"{true_cost(vectors, centers) / batch_cost:.3f}" for centers in ours)
+        yield [k, *costs, *(f"{ivf_recall(vectors, centers):.3f}" for centers in (ours[1], theirs))]
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
-    if not all(map(find_spec, LIBRARIES)):
-        print("Skipped. Run: pip install faiss-cpu huggingface_hub onnxruntime 'tokenizers>=1'")
+    options = parser(__doc__).parse_args()
+    if not all(map(find_spec, ("faiss",) if options.data else LIBRARIES)):
+        print("Skipped. Run: pip install --requirement benchmarks/requirements.txt")
         return
-    vectors = embeddings(500 if arguments.quick else 6000)
+    if options.data and not options.quick:
+        name, rows = "WordNet", datasets.load(options.data, "wordnet")
+        references = datasets.references(options.data, "embeddings.json")
+        batch_costs, cosine_ks = {one.k: one.batch_cost for one in references}, [100, 1000]
+    else:
+        if options.data:
+            name, rows = "WordNet", datasets.load(options.data, "wordnet")[:5000]
+        else:
+            name, rows = "docstrings", embeddings(500 if options.quick else 6000)
+        cosine_ks = [10] if options.quick else [10, 50, 200]
+        batch_costs = {k: true_cost(rows, contenders.faiss_on_all([rows], k)) for k in cosine_ks}
+    title, orders = (
+        f"{len(rows):,} sentence embeddings ({name})",
+        ["Source order", "Shuffled", "Ten passes"],
+    )
     print_table(
-        f"Sum of 1 - cosine over {len(vectors):,} sentence embeddings, mean of {SEEDS} seeds",
-        ["k", "ksharp, one pass", "÷ faiss", "÷ faiss, best of 10", "cost_bound ÷ cost"],
-        (_row(vectors, k) for k in ((10,) if arguments.quick else (10, 50, 200))),
+        f"{title}: cost over that of faiss's batch k-means",
+        ["k", *orders, "MiniBatchKMeans, shuffled"],
+        euclidean_rows(rows, batch_costs),
+    )
+    print_table(
+        "The same under cosine, and recall@10 of an IVF index that scans 1% of the rows",
+        ["k", *orders, "Recall, shuffled", "faiss's recall"],
+        cosine_rows(rows, cosine_ks),
     )
 
 

@@ -70,12 +70,13 @@ def plot(outcomes: list[Outcome], path: Path) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--plot", type=Path, help="where to save cost against speed")
+    arguments.add_argument("--full", action="store_true", help="medians of three")
     options = arguments.parse_args()
     if options.data:
         name, rows = "patches", datasets.patches(options.data, 2000 if options.quick else 60_000)
     else:
         name, rows = "mixture", datasets.mixture(32_000 if options.quick else 960_000, 144, 300)
-    outcomes = compete(rows, repeats=1 if options.quick else 3)
+    outcomes = compete(rows, repeats=3 if options.full else 1)
     ours = outcomes[0]
     print_table(
         f"Peers: one pass of {name}, k={K}, last solve included",

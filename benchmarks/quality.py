@@ -66,9 +66,9 @@ def cost_rows(cases: Iterator[Case], seed: int) -> Iterator[list[object]]:
             model = one_pass(rows, case.k, seed)
             costs.append(true_cost(rows, model.cluster_centers_))
             bounds.append(model.cost_bound_ / costs[-1])
-        peer = [mini_batch_cost(rows, case.k, seed) / case.batch_cost for rows in orders]
+        peer = mini_batch_cost(orders[1], case.k, seed) / case.batch_cost
         columns.append([cost / case.batch_cost for cost in costs])
-        spans = f"{min(bounds):.3f}-{max(bounds):.3f}", f"{min(peer):.3g}-{max(peer):.3g}"
+        spans = f"{min(bounds):.3f}-{max(bounds):.3f}", f"{peer:.3g}"
         yield [case.name, case.k, *(f"{ratio:.3f}" for ratio in columns[-1]), *spans]
     means = (f"{statistics.geometric_mean(column):.3f}" for column in zip(*columns, strict=True))
     yield ["geometric mean", "", *means, "", ""]
@@ -90,8 +90,9 @@ def long_stream_rows(rows: Floats, k: int, summaries: int, seed: int) -> Iterato
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--full", action="store_true", help="more sets, and a longer stream")
     options = arguments.parse_args()
-    header = ["Set", "k", *datasets.ORDERS, "Bound over true cost", "MiniBatchKMeans"]
+    header = ["Set", "k", *datasets.ORDERS, "Bound over true cost", "MiniBatchKMeans, shuffled"]
     if options.data:
         cases = reference_cases(options.data, options.quick)
         print_table("Cost over batch cost: reference sets", header, cost_rows(cases, options.seed))
@@ -99,12 +100,14 @@ def main() -> None:
     else:
         print("No --data: the reference sets are skipped, and the long stream is generated.")
         stream = datasets.mixture(16_000 if options.quick else 320_000, 144, 300)
-    cases = other_cases(options.quick)
-    print_table("Cost over batch cost: other sets", header, cost_rows(cases, options.seed))
+    if options.full or not options.data:
+        cases = other_cases(options.quick)
+        print_table("Cost over batch cost: other sets", header, cost_rows(cases, options.seed))
+    summaries = 100 if options.quick else 10_000 if options.full else 1000
     print_table(
         "A long stream, k=100",
         ["Summaries", "Cost over that after 10", "Bound over cost"],
-        long_stream_rows(stream, 100, 100 if options.quick else 10_000, options.seed),
+        long_stream_rows(stream, 100, summaries, options.seed),
     )
 
 

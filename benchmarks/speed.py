@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +14,7 @@ from benchmarks import contenders, datasets
 from benchmarks.measure import parser, print_table, timed, true_cost
 from ksharp.core.arrays import Floats
 from ksharp.core.kernels import loops, numpy_loops
-from ksharp.core.kernels.loops import Assignment, Shortlists, reassign
+from ksharp.core.kernels.loops import Nearest, Shortlists, reassign
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.params import choose_params
 from ksharp.core.reduce.levels import Levels
@@ -23,15 +24,18 @@ from ksharp.core.solve.solver import solve
 
 Rows = Iterator[list[object]]
 
+_PRICED_BATCHES = 25  # costs are taken on so much of a stream
+
 
 @dataclass(frozen=True)
 class Run:
     data: Path | None
     quick: bool
+    full: bool
 
     @property
     def repeats(self) -> int:
-        return 1 if self.quick else 3
+        return 3 if self.full else 1
 
     def size(self, full: int) -> int:
         return max(1, full // 20) if self.quick else full
@@ -41,45 +45,64 @@ class Run:
             return "patches", datasets.patches(self.data, self.size(60_000))
         return "mixture", datasets.mixture(self.size(960_000), 144, 300)
 
+    def embeddings(self) -> tuple[str, Floats]:
+        if self.data:
+            return "WordNet", datasets.load(self.data, "wordnet")[: self.size(117_659)]
+        return "mixture", datasets.mixture(self.size(117_659), 384, 5000)
+
     def seconds(self, contender: contenders.Contender, rows: Floats, k: int, passes: int) -> float:
         return timed(partial(contender, contenders.batches(rows, passes), k), self.repeats)[0]
 
 
-def streams(run: Run) -> Iterator[tuple[str, Floats, int, int]]:
-    """Each stream's name, rows, k and passes."""
+def streams(run: Run) -> Iterator[tuple[str, list[Floats], int]]:
+    """Each stream's name, batches and k."""
     name, rows = run.main_stream()
-    yield name, rows, 100, 10
-    yield name, rows, 1000, 3
-    if run.data:
-        rows = datasets.shifted_images(run.data, run.size(70_000))
-        yield from (("shifted images", rows, k, 8) for k in (256, 1000))
-    rows = datasets.mixture(run.size(300_000), 768, 2000)
-    yield from (("mixture", rows, k, 8) for k in (256, 1000))
-    yield "mixture", datasets.mixture(run.size(1_000_000), 16, 300), 100, 10
+    yield name, contenders.batches(rows, 10), 100
+    yield name, contenders.batches(rows, 3), 1000
+    name, rows = run.embeddings()
+    stream = contenders.shuffled_passes(rows, 26)
+    yield from ((name, stream, k) for k in (256, 1000))
+    if run.data and run.full:
+        stream = contenders.batches(datasets.shifted_images(run.data, run.size(70_000)), 8)
+        yield from (("shifted images", stream, k) for k in (256, 1000))
+    stream = contenders.batches(datasets.mixture(run.size(300_000), 768, 2000), 8)
+    yield from (("mixture", stream, k) for k in ((256, 1000) if run.full else (256,)))
+    yield "mixture", contenders.batches(datasets.mixture(run.size(1_000_000), 16, 300), 10), 100
 
 
 def against_mini_batch(run: Run) -> Rows:
-    for name, rows, k, passes in streams(run):
-        stream = contenders.batches(rows, run.size(passes))
-        count, sample = sum(map(len, stream)), rows[:50_000]
+    for name, stream, k in streams(run):
+        count, sample = sum(map(len, stream)), np.concatenate(stream[:_PRICED_BATCHES])
         (ours_s, ours), (theirs_s, theirs) = (
             timed(partial(contender, stream, k), run.repeats)
             for contender in (contenders.ksharp, contenders.mini_batch)
         )
         cost = true_cost(sample, ours) / true_cost(sample, theirs)
         rates = f"{count / ours_s:,.0f}", f"{count / theirs_s:,.0f}", f"{theirs_s / ours_s:.2f}×"
-        yield [name, rows.shape[1], k, f"{count:,}", *rates, f"{cost:.3f}"]
+        yield [name, sample.shape[1], k, f"{count:,}", *rates, f"{cost:.3f}"]
+
+
+def against_super_kmeans(run: Run) -> Rows:
+    (name, rows), k = run.embeddings(), run.size(4096)
+    whole = np.concatenate(contenders.shuffled_passes(rows, 9))
+    ours_s, ours = timed(partial(contenders.ksharp, contenders.batches(whole), k), run.repeats)
+    cost = true_cost(rows, ours)
+    for mode, quantizer in ("defaults", "f32"), ("8-bit", "sq8"):
+        work = partial(contenders.super_kmeans, [whole], k, quantizer)
+        theirs_s, theirs = timed(work, run.repeats)
+        ratios = f"{theirs_s / ours_s:.2f}×", f"{cost / true_cost(rows, theirs):.3f}"
+        yield [name, k, f"{len(whole):,}", mode, f"{ours_s:.1f}", f"{theirs_s:.1f}", *ratios]
 
 
 def growth_and_compiled_gain(run: Run) -> Rows:
     _, rows = run.main_stream()
-    short_s, long_s = (run.seconds(contenders.ksharp, rows, 100, passes) for passes in (2, 20))
-    yield ["Time for 20 passes over time for 2", f"{long_s / short_s:.2f}×"]
+    short_s, long_s = (run.seconds(contenders.ksharp, rows, 100, passes) for passes in (1, 10))
+    yield ["Time for 10 passes over time for 1", f"{long_s / short_s:.2f}×"]
     if loops.backend is numpy_loops:
         yield ["Compiled loops over numpy's", "skipped: they are not built"]
         return
     with patch.object(loops, "backend", numpy_loops):
-        numpy_s = run.seconds(contenders.ksharp, rows, 100, 2)
+        numpy_s = run.seconds(contenders.ksharp, rows, 100, 1)
     yield ["Rate with the compiled loops over that with numpy's", f"{numpy_s / short_s:.2f}×"]
 
 
@@ -100,8 +123,7 @@ def warm_against_cold(run: Run) -> Rows:
     fold()
     summary = levels.summary()
     (cold_s, cold), (warm_s, warm) = (
-        timed(partial(solve, summary, params, rng, start), 2 * run.repeats - 1)
-        for start in (None, centers)
+        timed(partial(solve, summary, params, rng, start), 3) for start in (None, centers)
     )
     times = f"{cold_s * 1e3:.0f}", f"{warm_s * 1e3:.0f}", f"{cold_s / warm_s:.1f}×"
     yield [f"{len(summary):,}", *times, f"{warm.cost_bound / cold.cost_bound:.4f}"]
@@ -117,7 +139,7 @@ def kernel_shares(run: Run) -> Rows:
         lists = Shortlists(np.array([0, FAN_OUT]), np.arange(FAN_OUT))
 
         def search(points=points, rows=rows, centers=centers, lists=lists) -> None:
-            at = Assignment(np.zeros_like(rows), np.empty(len(rows)))
+            at = Nearest(np.zeros_like(rows), np.empty(len(rows)))
             reassign(points, rows, centers, lists, at)
 
         works = (search, FAN_OUT), (partial(nearest, points, centers), len(centers))
@@ -126,17 +148,28 @@ def kernel_shares(run: Run) -> Rows:
 
 
 def main() -> None:
-    options = parser(__doc__).parse_args()
-    run = Run(options.data, options.quick)
+    arguments = parser(__doc__)
+    arguments.add_argument("--full", action="store_true", help="more streams, and medians of three")
+    options = arguments.parse_args()
+    run = Run(options.data, options.quick, options.full)
     if not run.data:
-        print("No --data: the streams of images are skipped, or replaced by generated ones.")
+        print("No --data: generated streams stand in for the real ones.")
+    ratios = "Rate ratio", "Cost ratio"
     with threadpool_limits(1):
         print_table(
             "partial_fit and the last solve, against MiniBatchKMeans at its fastest",
-            ["Stream", "dim", "k", "Rows", "Rows/s", "Its rows/s", "Rate ratio", "Cost ratio"],
+            ["Stream", "dim", "k", "Rows", "Rows/s", "Its rows/s", *ratios],
             against_mini_batch(run),
         )
-        print_table("The first of those streams", ["What", "Ratio"], growth_and_compiled_gain(run))
+        if find_spec("superkmeans"):
+            print_table(
+                "Centers for a vector index, against SuperKMeans with all rows in memory",
+                ["Stream", "k", "Rows", "Its mode", "Seconds", "Its seconds", *ratios],
+                against_super_kmeans(run),
+            )
+        else:
+            print("SuperKMeans is skipped: it is not installed.")
+        print_table("The first stream, k=100", ["What", "Ratio"], growth_and_compiled_gain(run))
         print_table(
             "A warm solve against a cold one: k=100, 128 dimensions, levels full",
             ["Cells", "Cold, ms", "Warm, ms", "Rate ratio", "Cost ratio"],
