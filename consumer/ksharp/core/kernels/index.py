@@ -22,7 +22,9 @@ _GROUPING_STEPS = 4
 # lists is missed less often, and makes each list longer.
 _LEAST_ROUTED_CENTERS = 200
 _LISTS_PER_CENTER = 8
-_LEAST_LIST = 8
+_LEAST_LIST = 16
+# Lists take time to build. From so many centers on, they pay even for one search of the centers.
+_LEAST_ROUTED_NEIGHBOURS = 2000
 
 
 class CenterIndex:
@@ -57,7 +59,9 @@ class CenterIndex:
 
     def neighbours(self, count: int) -> Ints:
         """For each center, itself and the others nearest to it, `count` in all, in no order."""
-        found, each = self.rank(self.centers, count)[0], np.arange(len(self.centers))
+        routed = len(self.centers) >= _LEAST_ROUTED_NEIGHBOURS and count <= _LEAST_LIST
+        search = self.route if routed else self.rank
+        found, each = search(self.centers, count)[0], np.arange(len(self.centers))
         # Only equal centers can crowd a center out of its own row.
         absent = (found != each[:, None]).all(axis=1)
         found[absent, -1] = each[absent]
@@ -73,7 +77,7 @@ class CenterIndex:
         return self._lists.rank(points, count, _TOLERANCE, probes=count)[:2]
 
     def route(self, points: Floats, count: int) -> tuple[Ints, Float64s]:
-        """As `rank` for one center or two, and several times faster if there are many.
+        """As `rank` for up to 16 centers, and several times faster if there are many.
 
         In many dimensions about one point in twenty gets a center that is only nearly as near.
         A distance is good to 10%.

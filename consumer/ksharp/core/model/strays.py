@@ -3,7 +3,7 @@
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Mask, Rng
-from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.params import Params
 from ksharp.core.solve.solver import steer
 from ksharp.core.summary import Summary
@@ -54,12 +54,12 @@ def _strays(
 
 def _remoteness(summary: Summary, centers: Float64s, light_weight: float) -> Float64s:
     """Each cell's mean squared distance to a center that strays alone could not have earned."""
-    labels, squared = CenterIndex(centers).nearest(summary.means)
+    labels, squared = affordable_nearest(summary.means, centers)
     held = np.bincount(labels, summary.weights, len(centers))
     # Among very many clusters all are light, and the heavier half must serve.
     heavy = (held > light_weight) | (
         held >= np.quantile(held, 0.5, weights=held, method="inverted_cdf")
     )
     if (moved := ~heavy[labels]).any():
-        squared[moved] = CenterIndex(centers[heavy]).nearest(summary.means[moved])[1]
+        squared[moved] = affordable_nearest(summary.means[moved], centers[heavy])[1]
     return squared + summary.errors / summary.weights

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.kernels.nearest import nearest
+from ksharp.core.kernels.nearest import affordable_nearest, nearest
 from ksharp.core.sample.emerging import RECENT_SHARE, new_groups
 from ksharp.core.sample.profiles import Profile, Profiler
 from ksharp.core.sample.rows import Sample
@@ -55,7 +55,7 @@ def describe(
     profiler, profiles = None, None
     if sample.readable:
         profiler = Profiler(sample, sample.decays(spec.forgetting), spec.space.metric)
-        labels = nearest(sample.vectors, centers)[0]
+        labels = affordable_nearest(sample.vectors, centers)[0]
         ends = np.cumsum(np.bincount(labels, minlength=len(centers)))
         members = np.split(np.argsort(labels, kind="stable"), ends[:-1])
         profiles = list(map(profiler.profile, members, centers))
@@ -69,7 +69,8 @@ def _recent_shares(sample: Sample, centers: Float64s) -> tuple[Float64s, int]:
     counted = np.flatnonzero(sample.counts)
     recent = sample[counted[-(len(counted) // _ROWS_PER_RECENT + 1) :]]
     weights = np.ones(len(recent)) if recent.weights is None else recent.weights
-    shares = np.bincount(nearest(recent.vectors, centers)[0], weights, len(centers)) / weights.sum()
+    labels = affordable_nearest(recent.vectors, centers)[0]
+    shares = np.bincount(labels, weights, len(centers)) / weights.sum()
     return shares, round(weights.sum() ** 2 / (weights @ weights))
 
 

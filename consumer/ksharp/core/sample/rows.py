@@ -10,7 +10,7 @@ from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
 from ksharp.core.columns import Columnar
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.kernels.loops import as_points
-from ksharp.core.kernels.nearest import nearest
+from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.points import Points
 from ksharp.core.reduce.partition import partition
 
@@ -103,7 +103,9 @@ def thin(
     kept = counts > 0
     if sample.readable and not kept.all():
         vectors = sample.vectors
-        groups = _groups(vectors, k, rng) if centers is None else nearest(vectors, centers)[0]
+        groups = (
+            _groups(vectors, k, rng) if centers is None else affordable_nearest(vectors, centers)[0]
+        )
         kept = _topped_up(kept, groups)
     return replace(sample, counts=counts)[kept]
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints, Rng
+from ksharp.core.arrays import Float64s, Ints, Rng
 from ksharp.core.kernels.index import CenterIndex
-from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, measure, sums
+from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, sums
+from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.partition import partition
@@ -22,8 +23,8 @@ _SEARCH_VALUES = 10**8  # for a local search
 _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
 _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
-_EXACT_VALUES = 10**11  # the same, past which a cell may be priced at a center nearly as near
-_HUGE_VALUES = 3 * 10**7  # in a problem, past which only a deep trap is worth a warm search
+# Past so many values or centers a breath takes seconds, and is taken only for a large gain.
+_HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 4096
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -104,7 +105,7 @@ def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
 
 def price(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
     """The weight and cost that each of the given centers takes. Costs are rounded up."""
-    labels, distances = _nearest(summary.means, centers)
+    labels, distances = affordable_nearest(summary.means, centers)
     weights = sums(labels, summary.weights, len(centers))
     costs = sums(labels, summary.errors + summary.weights * distances, len(centers))
     # Unit vectors may have been made in float32. Means are otherwise as good as float64 is.
@@ -125,15 +126,6 @@ def _problem(summary: Summary, metric: Metric) -> Problem:
     return Problem(
         as_points(summary.means), weights, metric == "cosine", float(summary.errors.sum())
     )
-
-
-def _nearest(means: Floats, centers: Floats) -> tuple[Ints, Float64s]:
-    """Distances are exact, and so the cost bound holds, whichever center a cell is given."""
-    index = CenterIndex(centers)
-    if means.size * len(centers) <= _EXACT_VALUES:
-        return index.nearest(means)
-    labels = index.assign(means)
-    return labels, measure(as_points(means), np.arange(len(means)), index.centers, labels)
 
 
 def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
@@ -167,9 +159,13 @@ def _warm(
 
 
 def _needs_search(problem: Problem, settled: Clustering, moved: bool, rng: Rng) -> bool:
-    if problem.points.size > _HUGE_VALUES:
+    if _is_huge(problem, len(settled.centers)):
         return _is_trapped(problem, settled, _STALE_GAIN, rng)
     return moved or _is_trapped(problem, settled, _WORTHY_GAIN, rng)
+
+
+def _is_huge(problem: Problem, k: int) -> bool:
+    return problem.points.size > _HUGE_VALUES or k > _HUGE_CENTERS
 
 
 def _contest(
@@ -201,7 +197,7 @@ def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering
     tries = _allowance(
         problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
     )
-    little = _STALE_GAIN if problem.points.size > _HUGE_VALUES else _WORTHY_GAIN
+    little = _STALE_GAIN if _is_huge(problem, k) else _WORTHY_GAIN
     return _finer(problem, improve(problem, start, k, rng, tries=tries, little=little))
 
 
@@ -227,7 +223,7 @@ def _first_labels(summary: Summary, problem: Problem, params: Params, rng: Rng) 
         return partition(problem.points, problem.weights, k, rng, fill=True)
     points = problem.points if summary.sites is None else summary.sites
     picks = seed(points, problem.weights, k, params.seeding, rng, chain_length=length)
-    return _nearest(problem.points, points[picks])[0]
+    return affordable_nearest(problem.points, points[picks])[0]
 
 
 def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
