@@ -37,7 +37,7 @@ class CentersClient:
         connection = ConnectionSettings(
             bootstrap_servers=bootstrap_servers, topic=topic, name=name, kafka_option=options
         )
-        reader = CentersReader(open_store(connection), connection.names)
+        reader = CentersReader(open_store(connection), connection.names, self._forget)
         self._models: dict[str, tuple[Document, Centers]] = {}
         self._failure: Exception | None = None
         self._changed = Condition()
@@ -91,6 +91,10 @@ class CentersClient:
         with self._changed:
             self._models[centers.model] = document, centers
             self._changed.notify_all()
+
+    def _forget(self, model: str) -> None:
+        with self._changed:
+            self._models.pop(model, None)
 
     def _follow(self, reader: CentersReader) -> None:
         try:

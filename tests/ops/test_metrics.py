@@ -107,6 +107,12 @@ def test_model_labels_are_capped_but_every_model_counts_as_fresh(merger, values)
     assert values("ksharp_last_result_timestamp_seconds") == {"merger": 9}
 
 
+def test_a_removed_model_takes_its_series_along(merger, values):
+    merger.committed(Report(results=[result("gone"), result("kept")]))
+    merger.committed(Report(model_names={"kept"}))
+    assert values("ksharp_result_version", "model") == {"kept": 1}
+
+
 def test_drift_shows_only_while_a_result_has_it(merger, values):
     merger.committed(Report(results=[result("first", center_shift=0.0, fit_ratio=1.5)]))
     assert values("ksharp_result_center_shift", "model") == {"first": 0}

@@ -70,7 +70,7 @@ def test_a_doubled_summary(history):
     assert kinds(history, summaries=doubled) == {"duplicate offset", "wrong tally"}
 
 
-@pytest.mark.parametrize("noun", ["reject", "label", "event"])
+@pytest.mark.parametrize("noun", ["reject", "label", "event", "outlier"])
 def test_a_lost_or_doubled_record(history, noun):
     topic = f"{noun}s"
     records = getattr(history, topic)

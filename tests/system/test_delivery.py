@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions, ResourceType
 
+from ksharp.client import CentersClient
 from tests.support.pipeline import Pipeline, await_restored
 from tests.support.waiting import wait_until
 
@@ -69,8 +70,12 @@ def test_a_newcomer_takes_the_place_of_a_model_that_is_days_old(new_pipeline):
     days_ago_ms = round(1000 * (time.time() - 3 * 86_400))
     pipeline.send(6, key=b"stale", timestamp=days_ago_ms)
     service = pipeline.start("run")
-    pipeline.await_document(model="stale", count=6)
-    pipeline.send(9, key=b"new")
+    with CentersClient(pipeline.kafka.bootstrap, pipeline.topic) as client:
+        client.document("stale")
+        pipeline.send(9, key=b"new")
+        client.document("new")
+        with pytest.raises(TimeoutError):
+            client.document("stale", timeout_s=0)
     pipeline.await_document(model="new", count=9, excess_vectors=0)
     pipeline.send(4, key=b"one too many")
 
@@ -147,11 +152,16 @@ def test_summaries_are_kept_until_merged_and_no_longer(new_pipeline):
     pipeline = new_pipeline()
     kafka, topic = pipeline.kafka, pipeline.names.summaries
     pipeline.send(30)
-    pipeline.start("run")
+    first = pipeline.start("run")
     pipeline.await_document(count=30)
 
     wait_until(lambda: not kafka.read(topic), "the summaries to go")
 
+    first.stop()
+    second = pipeline.start("run")
+    pipeline.send(3)
+    pipeline.await_document(count=33)
+    assert "out of range" not in second.log
     [config] = kafka.admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
     assert config.result()["retention.ms"].value == "-1"
 

@@ -14,7 +14,6 @@ from confluent_kafka.admin import ConfigResource, ResourceType
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.config import transaction_config
-from ksharp.kafka.permissions import check_group_access
 from ksharp.kafka.sink import KafkaSink
 from ksharp.kafka.store import TIMEOUT_S, KafkaStore
 
@@ -29,8 +28,9 @@ _BROKERS_NEEDED = {
 }
 
 
-def check_group(store: KafkaStore, group: str) -> None:
-    _await_coordinator(store, partial(check_group_access, store, group), _GROUPS)
+def check_group(store: KafkaStore, group: str, topic: str) -> None:
+    """Through a consumer: an admin call that waits for a coordinator can abort the process."""
+    _await_coordinator(store, partial(store.committed, group, topic, [0]), _GROUPS)
 
 
 def check_transactions(store: KafkaStore, id_prefix: str) -> None:
@@ -40,12 +40,13 @@ def check_transactions(store: KafkaStore, id_prefix: str) -> None:
     sink.close()
 
 
-def _await_coordinator(store: KafkaStore, ask: Callable[[], None], topic: str) -> None:
+def _await_coordinator(store: KafkaStore, ask: Callable[[], object], topic: str) -> None:
     names = _BROKERS_NEEDED[topic]
     deadline_s = time.monotonic() + _PATIENCE_S
     while True:
         try:
-            return ask()
+            ask()
+            return
         except TransientError as error:
             # If the whole cluster is away this raises too, and the caller tries again.
             brokers, settings = _broker_settings(store)

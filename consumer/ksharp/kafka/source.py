@@ -18,6 +18,8 @@ from ksharp.runtime.records import Batch, Offsets
 
 # librdkafka's serialised group metadata starts with a format name and the generation.
 _METADATA_HEAD = struct.Struct("=7si")
+# While paused. A parked partition whose offset 0 is gone leaves an error in the queue.
+_DRAINED_EVENTS = 1000
 
 
 class KafkaSource:
@@ -36,7 +38,8 @@ class KafkaSource:
         self._join()
 
     def poll(self, max_records: int, timeout_s: float) -> Batch:
-        fetched = self._rest if self._rest.records else self._fetch(max_records, timeout_s)
+        wanted = _DRAINED_EVENTS if self._paused else max_records
+        fetched = self._rest if self._rest.records else self._fetch(wanted, timeout_s)
         if self._paused:
             return Batch()
         batch, self._rest = _split(fetched, max_records, self._batch_bytes)

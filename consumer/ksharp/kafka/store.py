@@ -23,8 +23,7 @@ from confluent_kafka.admin import (
     TopicDescription,
 )
 
-from ksharp.errors import KsharpError, TransientError
-from ksharp.errors import MissingTopicError as MissingTopicError
+from ksharp.errors import KsharpError, MissingTopicError, TransientError
 from ksharp.kafka.admin import connect
 from ksharp.kafka.config import BATCH_BYTES, MESSAGE_BYTES, Config, base_config, reader_config
 from ksharp.kafka.failures import attempt, failure, has_failed_with, new_client

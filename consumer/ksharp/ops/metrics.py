@@ -164,6 +164,9 @@ class MergerGauges:
         for field, metric in catalogue.STATE.items():
             if (level := getattr(report, field)) is not None:
                 self._set(metric, level)
+        if report.model_names is not None:
+            for model in [one for one in self._models if one not in report.model_names]:
+                self._forget(model)
         # A model keeps its place once it has one, and the heaviest get the first places.
         for result in sorted(report.results, key=lambda result: -result.weight):
             self._newest_ms = max(self._newest_ms, result.made_ms)
@@ -180,6 +183,12 @@ class MergerGauges:
         self._models.clear()
         self._clusters.clear()
         self._newest_ms = 0
+
+    def _forget(self, model: str) -> None:
+        for metric, labels in [one for one in self._shown if one[1][:1] == (model,)]:
+            self._set(metric, None, *labels)
+        self._models.remove(model)
+        del self._clusters[model]
 
     def _show_result(self, result: ResultStats) -> None:
         self._set(catalogue.RESULT_TIME, result.made_ms / 1000, result.model)

@@ -8,7 +8,7 @@ from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.coordinators import check_group, check_transactions
 from ksharp.kafka.creation import TopicSetup, create_topic
-from ksharp.kafka.permissions import check_topic_access
+from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
 from ksharp.pipeline.check_input import Finding, completed, decode_sample
@@ -82,8 +82,9 @@ class Check:
         tiers = range(1, self._settings.service.tiers + 1)
         names = self._names
         groups = [*map(names.worker_group, tiers), names.merger_group, names.labeller_group]
+        check_group(self._store, groups[0], names.vectors)
         for group in groups:
-            check_group(self._store, group)
+            check_group_access(self._store, group)
         return ", ".join(groups)
 
     def _transactions(self) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from threading import Event
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
-from ksharp.errors import KsharpError, TransientError
-from ksharp.kafka.store import KafkaStore, MissingTopicError
+from ksharp.errors import KsharpError, MissingTopicError, TransientError
+from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import exists
 from ksharp.names import Names
 from ksharp.roles.merger.job import reading_state
@@ -29,11 +29,15 @@ _LIVE_READS = 3
 
 
 class CentersReader:
-    def __init__(self, store: KafkaStore, names: Names) -> None:
+    def __init__(
+        self, store: KafkaStore, names: Names, removed: Callable[[str], object] = lambda _: None
+    ) -> None:
+        """`removed` is told the name of each model that is no longer published."""
         self._store = store.stable()
         self._topic = names.centers
         self._topic_id: str | None = None
-        self._published = Published()
+        self._removed = removed
+        self._published = Published(removed)
 
     def latest(self) -> list[Document]:
         """Each model's newest document, by name. Call it once, before `follow`."""
@@ -68,7 +72,7 @@ class CentersReader:
         if not exists(self._store, self._topic):
             return False
         if (topic_id := self._store.topic_id(self._topic)) != self._topic_id:
-            self._topic_id, self._published = topic_id, Published()
+            self._topic_id, self._published = topic_id, Published(self._removed)
         return True
 
 

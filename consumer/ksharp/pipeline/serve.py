@@ -132,7 +132,7 @@ def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserv
 def _check_coordinators(store: KafkaStore, names: Names, observer: RoleObserver) -> None:
     groups = {"merger": names.merger_group, "labeller": names.labeller_group}
     group = groups.get(observer.role, names.worker_group())
-    check_group(store, group)
+    check_group(store, group, names.vectors)
     observer.turned()
     check_transactions(store, group)
 

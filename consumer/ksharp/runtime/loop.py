@@ -118,6 +118,7 @@ class Loop:
             self._restored = restored = self._aside(
                 partial(self._job.restore, assignment.partitions)
             )
+        self._poll(0, 0.0)  # still paused, so that nothing from before is taken for news
         if self._assignment != assignment:
             self._drop_role()
             return

@@ -1,7 +1,7 @@
 """The values that pass between a log, the loop and a role."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -86,6 +86,7 @@ class Report:
     state_bytes: int | None = None
     state_cells: int | None = None
     models: int | None = None
+    model_names: Container[str] | None = None
     gap_offsets: int | None = None
     overlap_offsets: int | None = None
 

@@ -284,6 +284,7 @@ class MergerState:
             state_bytes=self._writer.size_bytes,
             state_cells=self._models.cells,
             models=self.models,
+            model_names=self._models.by_name.keys(),
             gap_offsets=omissions.gap_offsets,
             overlap_offsets=omissions.overlap_offsets,
         )
