@@ -28,6 +28,7 @@ class Problem:
     weights: Float64s
     on_sphere: bool  # centers are unit vectors
     fixed_cost: float  # the cells' own errors, which no center changes
+    rough: bool = False  # a survey may take the quick route, which misses some nearest centers
 
     @property
     def tolerance(self) -> float:
@@ -73,7 +74,9 @@ class Survey:
 
 def survey(problem: Problem, centers: Float64s) -> Survey:
     """In many dimensions a point's rival is often not among its center's nearest neighbours."""
-    found, distances = CenterIndex(centers).route(problem.points, min(2, len(centers)))
+    index = CenterIndex(centers)
+    search = index.route if problem.rough else index.rank
+    found, distances = search(problem.points, min(2, len(centers)))
     at = Nearest(found[:, 0], distances[:, 0], found[:, -1])
     labels, count = close_gaps(at.labels)
     cost = problem.fixed_cost + float(problem.weights @ at.distances)

@@ -1,6 +1,6 @@
 """From a summary to k centers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def solve(
 
     `warm` holds the last result's centers, and `guide` any that `steer` has given since.
     """
-    problem = _problem(summary, params.metric)
+    problem = _problem(summary, params)
     if guide is not None:
         best = _resume(problem, guide, params.k, rng)[0]
         if _needs_search(problem, best, True, rng):
@@ -79,7 +79,7 @@ def solve(
 
 def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Guide:
     """Clusters that are good enough for a guide, for a part of a solve's work."""
-    problem, k = _problem(summary, params.metric), params.k
+    problem, k = replace(_problem(summary, params), rough=True), params.k
     if last is None:
         best, moved = _start(summary, problem, params, rng), True
     else:
@@ -97,7 +97,7 @@ def as_guide(solution: Solution, params: Params) -> Guide:
 
 def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
     """Lloyd's descent alone from the given centers. Those left without weight are dropped."""
-    problem = _problem(summary, params.metric)
+    problem = _problem(summary, params)
     found = survey(problem, centers)
     settled = descend(problem, found.labels, problem.tolerance, found.lists)
     return _finish(summary, problem, settled.nearest_to.labels, params.metric)
@@ -121,11 +121,10 @@ def price(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
     return Solution(centers, weights, costs / 2 if metric == "cosine" else costs)
 
 
-def _problem(summary: Summary, metric: Metric) -> Problem:
-    weights = as_float64(summary.weights)
-    return Problem(
-        as_points(summary.means), weights, metric == "cosine", float(summary.errors.sum())
-    )
+def _problem(summary: Summary, params: Params) -> Problem:
+    points, weights = as_points(summary.means), as_float64(summary.weights)
+    problem = Problem(points, weights, params.metric == "cosine", float(summary.errors.sum()))
+    return replace(problem, rough=_is_huge(problem, params.k))
 
 
 def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
