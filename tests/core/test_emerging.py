@@ -32,8 +32,9 @@ def test_equal_records_are_new_only_if_they_were_not_there_before():
     assert [group.tolist() for group in new_groups(np.r_[vectors, flood])] == [[*range(2000, 2300)]]
 
 
-def test_a_known_group_that_grows_rises_and_does_not_emerge():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_known_group_that_grows_rises_and_does_not_emerge(seed):
+    rng = np.random.default_rng(seed)
     means = np.array([[0, 0], [30, 0]])
     before, after = topics(rng, means[[0] * 9 + [1]], 3000, 1), topics(rng, means, 1000, 1)
     clusterer = clustered(*setup(2, 2), points(before), points(after))

@@ -43,7 +43,12 @@ def draw_plane(study: Study, result: Result, document: Document, names: Sequence
         summary = reduce_summary(summary, _MOST_CELLS, study.params, rng)
     groups = emerging_groups(document)
     news = np.reshape([group["center"] for group in groups], (-1, space.dim)) / (space.scales or 1)
-    points = np.concatenate([summary.means, result.centers, news])
+    centers = result.centers
+    if space.metric == "cosine":
+        # A unit center lies far outside its members in the plane, so their mean is drawn instead.
+        lengths = 1 - result.costs / result.weights
+        centers, news = centers * lengths[:, None], news * np.median(lengths)
+    points = np.concatenate([summary.means, centers, news])
     if space.dim <= 2:
         flat = np.pad(space.original_units(points), ((0, 0), (0, 2 - space.dim)))
         titles = [*names, ""][:2]

@@ -1,8 +1,8 @@
 """Groups of recent records that resemble one another and little that came before.
 
-In a steady stream a row's age says nothing about where it lies. So among the nearest neighbours of
-any point that is chosen without regard to age, the number of recent rows is at most as spread as a
-binomial. A group is where that number is far too high, for some meaning of "recent".
+In a steady stream a row's age says nothing about where it lies. So take rows one after another,
+each by where it lies and by the ages of those taken before: the number of recent ones is at most as
+spread as a binomial. A group is where that number is far too high, for some meaning of "recent".
 """
 
 import math
@@ -21,18 +21,19 @@ _WAYS = np.array([[math.comb(size, count) for count in _COUNTS] for size in _NEI
 _LEAST_MEMBERS = 8
 # Recent rows are at least this share of a neighbourhood, or it is a known group that has grown.
 _LEAST_PURITY = 0.65
-# A group reaches further out where it gains this many recent rows for each older one.
-_RECENT_PER_OLD = 4
-# A group is not new if more than this share of the older rows lie within it.
+# A group reaches further out where more than this share of the rows are recent.
+_MEMBER_PURITY = 0.8
+# A group is not new if more than this share of the older rows lie in the swelling around it.
 _MOST_OLD_SHARE = 0.02
 # "Recent" is tried from this share of the rows down, in steps of this factor.
 RECENT_SHARE = 0.6
 _WINDOW_STEP = 1.2
 _LEAST_WINDOW = 24
-# The search starts from so many rows, and moves the best of them to the mean of so many
-# neighbours. More starts find a rarer group, for time.
+# The search starts from so many rows, and follows the best of them: each grows to these sizes by
+# the rows nearest to the mean of its recent ones. More of either find a rarer group, for time.
 _STARTS = 512
-_SHIFTS = ((128, 8), (128, 16))
+_FOLLOWED = 64
+_STEPS = (12, 17, 24, 34, 48, 64)
 # In this many dimensions, the main directions are damped: they are what is already known.
 _LEAST_DIM_TO_DAMP = 64
 _DAMPED_DIRECTIONS = 48
@@ -41,11 +42,10 @@ _DAMPING_FLOOR = 2.0  # in mean variances
 
 @dataclass(frozen=True)
 class _Neighbourhoods:
-    """Around each of some points, and for each the size and window that tell most."""
+    """Some sequences of rows, and for each the size and window that tell most."""
 
-    scores: Float32s  # (points, rows), which rise with the distance
-    nearest: Ints  # (points, most neighbours), nearest first
-    evidence: Float64s  # (points,)
+    rows: Ints  # (sequences, length)
+    evidence: Float64s  # (sequences,)
     sizes: Ints
     windows: Ints
 
@@ -60,10 +60,9 @@ def new_groups(vectors: Floats) -> list[Ints]:
     rows = rng.permutation(count)
     search = _Search(_coordinates(vectors[rows], rng), ages=count - 1 - rows)
     found = search.around(search.points[np.argsort(search.ages)[_starts(count)]])
-    for kept, size in _SHIFTS:
-        best = np.argsort(-found.evidence, kind="stable")[:kept]
-        found = search.around(search.points[found.nearest[best, :size]].mean(axis=1))
-    return [np.sort(rows[members]) for members in _groups(found, search.ages)]
+    best = np.argsort(-found.evidence, kind="stable")[:_FOLLOWED]
+    found = search.follow(found.rows[best, :_LEAST_MEMBERS], found.windows[best])
+    return [np.sort(rows[members]) for members in _groups(found, search)]
 
 
 def _starts(count: int) -> Ints:
@@ -107,18 +106,46 @@ class _Search:
         self._windows = (widest / _WINDOW_STEP**steps).astype(np.int64)
         self._evidence = _evidence_table(self._windows / len(points))
 
-    def around(self, centers: Float32s) -> _Neighbourhoods:
+    def scores(self, centers: Float32s) -> Float32s:
+        """(centers, rows), which rise with the distance."""
         scores = -centers @ self.points.T
         scores += self._half_norms
-        nearest = np.argpartition(scores, _NEIGHBOURS[-1], axis=1)[:, : _NEIGHBOURS[-1]]
-        order = np.argsort(np.take_along_axis(scores, nearest, 1), axis=1, kind="stable")
-        nearest = np.take_along_axis(nearest, order, 1)
-        recent = self.ages[nearest][:, None] < self._windows[:, None]
-        counts = recent.cumsum(axis=2, dtype=np.int8)[..., _NEIGHBOURS - 1]
-        evidence = self._evidence[(*np.indices(counts.shape[1:]), counts)].reshape(len(centers), -1)
-        window, size = np.divmod(evidence.argmax(axis=1), len(_NEIGHBOURS))
-        sizes, windows = _NEIGHBOURS[size], self._windows[window]
-        return _Neighbourhoods(scores, nearest, evidence.max(axis=1), sizes, windows)
+        return scores
+
+    def around(self, centers: Float32s) -> _Neighbourhoods:
+        return self._judge(_lowest(self.scores(centers), _NEIGHBOURS[-1]))
+
+    def follow(self, rows: Ints, windows: Ints) -> _Neighbourhoods:
+        """A topic is rarely a ball around one of its rows, and this finds its shape."""
+        for size in _STEPS:
+            scores = self.scores(self.recent_means(rows, windows))
+            np.put_along_axis(scores, rows, np.inf, axis=1)
+            found = self._judge(np.hstack([rows, _lowest(scores, size - rows.shape[1])]))
+            rows, windows = found.rows, found.windows
+        return found
+
+    def recent_means(self, rows: Ints, windows: Ints) -> Float32s:
+        """For each sequence the mean of its recent rows, or of all if none is recent."""
+        counted = self.ages[rows] < windows[:, None]
+        counted |= ~counted.any(axis=1, keepdims=True)
+        weights = (counted / counted.sum(axis=1, keepdims=True)).astype(np.float32)
+        means: Float32s = (weights[:, None] @ self.points[rows])[:, 0]
+        return means
+
+    def _judge(self, rows: Ints) -> _Neighbourhoods:
+        sizes = _NEIGHBOURS[: np.searchsorted(_NEIGHBOURS, rows.shape[1], "right")]
+        recent = self.ages[rows][:, None] < self._windows[:, None]
+        counts = recent.cumsum(axis=2, dtype=np.int8)[..., sizes - 1]
+        evidence = self._evidence[(*np.indices(counts.shape[1:]), counts)].reshape(len(rows), -1)
+        window, size = np.divmod(evidence.argmax(axis=1), len(sizes))
+        return _Neighbourhoods(rows, evidence.max(axis=1), sizes[size], self._windows[window])
+
+
+def _lowest(scores: Float32s, count: int) -> Ints:
+    """The places of the lowest in each row, lowest first."""
+    places = np.argpartition(scores, count, axis=1)[:, :count]
+    order = np.argsort(np.take_along_axis(scores, places, 1), axis=1, kind="stable")
+    return np.take_along_axis(places, order, 1)
 
 
 def _evidence_table(shares: Float64s) -> Float64s:
@@ -134,29 +161,32 @@ def _evidence_table(shares: Float64s) -> Float64s:
     return np.minimum(evidence, _EVIDENCE - 1, out=evidence, where=~enough)
 
 
-def _groups(found: _Neighbourhoods, ages: Ints) -> list[Mask]:
+def _groups(found: _Neighbourhoods, search: _Search) -> list[Mask]:
     """Each neighbourhood that passes the test, grown, and joined with those that it overlaps."""
-    groups: list[tuple[Mask, int]] = []  # the rows within, and the window
+    groups: list[Mask] = []
+    judged = np.zeros(len(search.ages), bool)
     for at in np.argsort(-found.evidence, kind="stable")[: (found.evidence >= _EVIDENCE).sum()]:
-        if any(rows[found.nearest[at, 0]] for rows, _ in groups):
+        taken, recent = found.rows[at, : found.sizes[at]], search.ages < found.windows[at]
+        if judged[taken].mean() > 0.5:
             continue
-        window = int(found.windows[at])
-        within = _grown(found.scores[at], int(found.sizes[at]), ages < window)
-        touched = [index for index, (rows, _) in enumerate(groups) if (rows & within).any()]
+        [scores] = search.scores(search.recent_means(taken[None], found.windows[[at]]))
+        swelling = _grown(scores, taken, recent, (recent.mean() + _LEAST_PURITY) / 2)
+        if swelling[~recent].mean() > _MOST_OLD_SHARE:
+            judged |= swelling
+            continue
+        members = _grown(scores, taken, recent, _MEMBER_PURITY) & recent
+        judged |= members
+        touched = [index for index, rows in enumerate(groups) if (rows & members).any()]
         for index in reversed(touched):
-            rows, other_window = groups.pop(index)
-            within, window = within | rows, max(window, other_window)
-        groups.insert(min(touched, default=len(groups)), (within, window))
-    return [
-        within & (ages < window)
-        for within, window in groups
-        if within[ages >= window].mean() <= _MOST_OLD_SHARE
-    ]
+            members |= groups.pop(index)
+        groups.insert(min(touched, default=len(groups)), members)
+    return groups
 
 
-def _grown(scores: Float32s, size: int, recent: Mask) -> Mask:
-    """The nearest `size` rows, and more for as long as they are nearly all recent."""
-    order = np.argsort(scores, kind="stable")
-    gains = np.cumsum(np.where(recent[order], 1, -_RECENT_PER_OLD))
+def _grown(scores: Float32s, taken: Ints, recent: Mask, purity: float) -> Mask:
+    """The rows taken, and the nearest others for as long as this share of them is recent."""
+    order, size = np.argsort(scores, kind="stable"), len(taken)
+    gains = np.cumsum(recent[order] - purity)
     within: Mask = scores <= scores[order[size - 1 + gains[size - 1 :].argmax()]]
+    within[taken] = True
     return within
