@@ -1,5 +1,6 @@
 """`ksharp report`: one model as a self-contained HTML page."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,7 +24,7 @@ from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.topics.centers import to_document
+from ksharp.topics.centers import Document, to_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +92,20 @@ def report(
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
     names = dimension_names(study.spec.space.dim, columns)
     facts |= _model_facts(study, result)
-    page = render_page(study, result, document, names, facts, agreement)
+    past = () if paths else _past_results(connection, study.model)
+    page = render_page(study, result, document, names, facts, agreement, past)
     write_file(output, page.encode(errors="replace"))
     click.echo(output)
+
+
+def _past_results(connection: ConnectionSettings, model: str) -> Iterable[Document]:
+    from ksharp.kafka.store import open_store
+    from ksharp.pipeline.history import PastResults
+
+    store, names = open_store(connection).stable(), connection.names
+    if not (store.has_topic(names.history) and store.has_topic(names.centers)):
+        return ()
+    return PastResults(store, names, model).learned(model)
 
 
 def _keep_labels(sample: LabelledSample) -> Watcher:

@@ -1,6 +1,6 @@
 """The page. Jinja escapes every value, and the page's policy allows no script or request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from ksharp.core.solve.elbow import Elbow
 from ksharp.report.agreement import Agreement
 from ksharp.report.axes import Axis, short
 from ksharp.report.plane import draw_plane
+from ksharp.report.shares import draw_shares
 from ksharp.report.study import Study
 from ksharp.report.topics import emerging_groups, group_facts, group_name, trend
 from ksharp.topics.centers import Document
@@ -42,8 +43,9 @@ def render_page(
     dimensions: Sequence[str],
     facts: dict[str, str],
     agreement: Agreement | None,
+    past: Iterable[Document] = (),
 ) -> str:
-    """`facts` say how the vectors were read."""
+    """`facts` say how the vectors were read, and `past` holds the model's kept results."""
     environment = Environment(
         loader=PackageLoader("ksharp.report", "."),
         autoescape=True,
@@ -70,6 +72,7 @@ def render_page(
         readable=has_examples(document),
         emerging=emerging_groups(document),
         plane=draw_plane(study, result, document, dimensions),
+        shares=draw_shares(past),
         curve=_curve(study.elbow(1, max(_LEAST_ELBOW_KS, 2 * result.k))),
         agreement=agreement,
         crossed=_crossed(agreement, clusters) if agreement else None,
