@@ -44,6 +44,7 @@ def _show(outcome):
         "Results published": outcome.results,
         "Events": outcome.events,
         "Outliers": outcome.outliers,
+        "Pins, unpins and drops": outcome.commands,
         "Records in aborted transactions": outcome.aborted_records,
         "Anomalies": len(outcome.anomalies),
     }

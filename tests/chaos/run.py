@@ -3,21 +3,24 @@
 import random
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
 
+from ksharp.errors import TransientError
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import read_models
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.model import ModelSettings
+from ksharp.topics.centers import Published
 from tests.chaos.faults import SESSION_S, TRANSACTION_TIMEOUT_S, Faults
 from tests.chaos.feed import Feed
 from tests.chaos.fleet import Fleet
 from tests.support.checker import Anomaly, check
 from tests.support.cluster import Extras, java_cluster
 from tests.support.history import TOPICS, History, caught_up
+from tests.support.operator import MOST_COMMANDS, Operator
 from tests.support.pipeline import UNTRIMMED
 from tests.support.waiting import wait_until
 from tests.support.workload import MODELS, Workload
@@ -38,6 +41,7 @@ _CONSUMER_GROUPS = {
 }
 _PLAIN = ModelSettings(dim=_DIM)
 _FEATURES = ModelSettings(dim=_DIM, metric="cosine", half_life_s=600, model_by="key")
+_DROPPABLE = [MODELS[0].decode()]
 _NAMES = ConnectionSettings(topic="vectors").names
 
 
@@ -59,6 +63,7 @@ class Outcome:
     results: int
     events: int
     outliers: int
+    commands: int
     aborted_records: int  # written by a transaction that a fault then broke
     anomalies: list
 
@@ -70,7 +75,7 @@ def run_chaos(folder, faults, seed, setup, say=print):
         with closing(Fleet(_arguments(cluster, setup), folder, setup.tiers)) as fleet:
             dealer = Faults(cluster, fleet, random.Random(seed))
             with Feed(cluster, _NAMES.vectors, _PARTITIONS, Workload(seed, _DIM)) as feed:
-                _storm(dealer, faults, random.Random(seed), say)
+                _storm(cluster, dealer, faults, random.Random(seed), say)
             _tend_until(dealer, lambda: dealer.calm and cluster.whole(), "the cluster to mend")
             _tend_until(dealer, lambda: _caught_up(cluster, setup.tiers), "every group to catch up")
             fleet.stop()
@@ -81,7 +86,7 @@ def run_chaos(folder, faults, seed, setup, say=print):
                 Anomaly("wrong input", f"sent {feed.sent}, Kafka has {len(history.vectors)}")
             )
         aborted = _aborted_records(cluster, history)
-    outputs = map(len, (history.documents, history.events, history.outliers))
+    outputs = map(len, (history.documents, history.events, history.outliers, history.commands))
     return Outcome(dealer.struck, feed.sent, *outputs, aborted, anomalies)
 
 
@@ -93,6 +98,7 @@ def _create_topics(cluster, tiers):
     cluster.create_topic(_NAMES.progress, config=eager)
     never = {"cleanup.policy": "compact", "min.compaction.lag.ms": 10**9}
     cluster.create_topic(_NAMES.centers, config=never)
+    cluster.create_topic(_NAMES.history, config=never)
     cluster.create_topic(_NAMES.summaries, config=UNTRIMMED)
     for tier in range(2, tiers + 1):
         # Few partitions, so that each worker of the tier is steadily at work.
@@ -119,9 +125,14 @@ def _arguments(cluster, setup):
     return arguments
 
 
-def _storm(dealer, faults, rng, say):
+def _storm(cluster, dealer, faults, rng, say):
+    store = open_store(ConnectionSettings(bootstrap_servers=cluster.bootstrap)).stable()
+    operator = Operator(rng, _NAMES, store.record_limit_bytes(_NAMES.summaries), _DROPPABLE)
     started_s = time.monotonic()
     for number in range(1, faults + 1):
+        if rng.random() < MOST_COMMANDS / faults:
+            with suppress(TransientError):  # the checker goes by what has reached the topic
+                store.write(operator.next([*Published().catch_up(store.read(_NAMES.centers))]))
         told = _tend_until(dealer, dealer.strike, "a service to get back to work")
         say(f"{time.monotonic() - started_s:6.1f} s  fault {number}: {told}")
         next_s = time.monotonic() + rng.uniform(0, 1)

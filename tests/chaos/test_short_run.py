@@ -8,4 +8,5 @@ from tests.chaos.run import Setup, run_chaos
 def test_one_deck_of_faults_loses_and_doubles_nothing(tmp_path):
     outcome = run_chaos(tmp_path, faults=len(DECK), seed=1, setup=Setup(features=True))
     assert outcome.anomalies == []
+    assert outcome.commands
     assert set(outcome.faults) == {" ".join(card) for card in DECK}

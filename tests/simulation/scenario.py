@@ -24,6 +24,7 @@ class Scenario:
     ks: tuple = (3,)  # each service picks one as it starts, as in a rolling change
     loses: str | None = None  # a topic that is now and then deleted and made again
     outliers: float | None = None
+    operated: bool = False  # models are pinned, unpinned and dropped
 
     @staticmethod
     def draw(rng):
@@ -41,6 +42,7 @@ class Scenario:
             loses=rng.choice([None, None, None, "centers", "progress"]),
             # A small record has no room for a document's percentiles.
             outliers=None if limit_bytes == _SMALL_BYTES else 60,
+            operated=rng.random() < 0.4,
         )
 
     @property

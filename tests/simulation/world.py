@@ -6,17 +6,20 @@ from unittest.mock import patch
 from ksharp.core.model import percentiles
 from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
+from ksharp.topics.centers import DocumentJoiner
 from tests.simulation.faults import Faults
 from tests.simulation.process import Process
 from tests.simulation.scenario import CONNECTION, DIM, Scenario
 from tests.simulation.scheduler import ScheduledLog
 from tests.support.checker import Anomaly, check
 from tests.support.history import History, caught_up
+from tests.support.operator import Operator
 from tests.support.workload import Workload
 
 NAMES = CONNECTION.names
 _STORM_S = 14.0
 _RECOVERY_S = 60.0
+_LAST_COMMAND_S = 11.0  # records follow it, so that the run ends with a model
 _FEW_RECORDS = 8  # for percentiles, as a seed has far fewer records than they really take
 
 
@@ -27,6 +30,7 @@ class World:
         self.log = ScheduledLog(self.rng)
         self.faults = Faults(self.rng, faults)
         self._workload = Workload(seed, DIM)
+        self._operator = Operator(self.rng, NAMES, self.scenario.limit_bytes)
         self.log.create_pipeline(NAMES, self.scenario.partitions, self.scenario.tiers)
         for topic in (NAMES.summaries, NAMES.state, NAMES.centers):
             self.log.create_topic(topic, limit_bytes=self.scenario.limit_bytes)
@@ -70,11 +74,20 @@ class World:
                 self._reset(self.rng.choice(sorted(self.log.groups)))
             if self.rng.random() < 0.05 and self.scenario.loses:
                 self._lose(getattr(NAMES, self.scenario.loses))
+            if self.scenario.operated and self.rng.random() < 0.4:
+                self._command()
             self.log.suspend(self.rng.uniform(0, 0.5))
         self.faults.disarm()
         # The merger commits lost offsets again only with its next summary.
         for partition in 2 * list(self.log.ends(NAMES.vectors)):
             self._produce(partition)
+
+    def _command(self):
+        joiner = DocumentJoiner()
+        joined = [joiner.add(one.key(), one.value()) for one in self.log.history(NAMES.centers)]
+        if self.log.now_s < _LAST_COMMAND_S:
+            for output in self._operator.next(list(filter(None, joined))):
+                self.log.append(output)
 
     def _lose(self, topic):
         """Not before a label is committed: aborted ones alone would rightly stop a labeller."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ksharp.topics.history import read_history
 from ksharp.topics.rejects import read_reject
 
 # Cells may travel as float32, which has seven digits.
@@ -25,6 +26,7 @@ def check(history):
     checks = (
         *(_ranges, _tallies, _rejects),
         *(_versions, _ids, _counts, _means, _events),
+        *(_commands, _pins, _past),
         *(_labels_once, _labels_right, _outliers),
     )
     return list(chain.from_iterable(one(history) for one in checks))
@@ -123,6 +125,41 @@ def _events(history):
     yield from _once("event", wanted + (groups & found), found)
 
 
+def _commands(history):
+    """Each is answered once, and carried out unless it cannot be."""
+    sent = Counter(command.id for command in history.commands)
+    yield from _once("answer", sent, Counter(answer.id for answer in history.answers))
+    for wrong in history.places.wrong_answers:
+        yield Anomaly("wrong answer", str(wrong))
+
+
+def _pins(history):
+    """Each pin is served, and only a command ends it."""
+    answers = {answer.id: answer for answer in history.answers if not answer.refusal}
+    done = [command for command in history.commands if command.id in answers]
+    wanted = {(one.model, answers[one.id].version) for one in done if one.action.startswith("pin")}
+    found = {(one["model"], one["version"]) for one in history.served if "pinned_ms" in one}
+    yield from _equal("wrong pin", "pins served", wanted, found)
+    in_use, ended = {}, Counter()
+    for document in history.served:
+        model, was_pinned = document["model"], in_use.pop(document["model"], None)
+        if "pinned_ms" in document:
+            in_use[model] = document["version"]
+        elif was_pinned:
+            ended[model] += 1
+    if lapsed := ended - Counter(one.model for one in done if one.action in ("unpin", "drop")):
+        yield Anomaly("wrong pin", f"pins that ended unasked: {dict(lapsed)}")
+    in_use = {model: version for model, version in in_use.items() if model in history.latest}
+    yield from _equal("wrong pin", "pins at the end", history.places.pins, in_use)
+
+
+def _past(history):
+    """The history ends with each model's newest result, and has nothing of a removed model."""
+    kept = {result.model: result.version for result in read_history(history.history)}
+    newest = {model: document["version"] for model, document in history.latest.items()}
+    yield from _equal("wrong history", "the newest versions kept", newest, kept)
+
+
 def _means(history):
     for model, document in history.latest.items():
         if model in history.places.cut_short:
@@ -178,7 +215,7 @@ def _labels_right(history):
             [cluster["id"] for cluster in document["clusters"]],
             _centers(document),
         )
-        for document in history.documents
+        for document in history.served
     }
     for record in history.labels:
         label = json.loads(record.value())

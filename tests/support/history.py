@@ -8,11 +8,13 @@ import numpy as np
 
 from ksharp.core.spec import Spec
 from ksharp.topics.centers import DocumentJoiner, part_key
+from ksharp.topics.commands import Command, CommandJoiner, is_command
+from ksharp.topics.state.ledger import read_ledger
 from ksharp.topics.summaries import decode_summary
 from tests.support.places import Places
 from tests.support.workload import expected_of
 
-TOPICS = ("vectors", "summaries", "rejects", "centers", "labels", "events", "outliers")
+TOPICS = ("vectors", "summaries", "rejects", "centers", "labels", "events", "outliers", "history")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,15 @@ class History:
     labels: list
     events: list
     outliers: list
+    history: list  # like `centers`, with all that was ever written
+    answers: list  # the merger's, to commands
     state: dict  # the merger's last Summary of each model
 
     @staticmethod
     def read(names, model, outlier_percentile, records_of, state):
         """`model` holds the ModelSettings, and `records_of` reads a whole topic."""
         records = {topic: records_of(getattr(names, topic)) for topic in TOPICS}
+        records["answers"] = read_ledger(records_of(names.state)).answers
         return History(model.spec(), model.max_models, outlier_percentile, state=state, **records)
 
     @cached_property
@@ -42,15 +47,38 @@ class History:
         return {(r.partition(), r.offset()): (r, expected_of(r, space)) for r in self.vectors}
 
     @cached_property
+    def entries(self):
+        """The summaries and the commands, in the merger's order."""
+        joiner = CommandJoiner()
+        entries = (
+            joiner.add(one.value()) if is_command(one) else decode_summary(one.value(), self.spec)
+            for one in self.summaries
+        )
+        return list(filter(None, entries))
+
+    @cached_property
     def messages(self):
-        return [decode_summary(record.value(), self.spec) for record in self.summaries]
+        return [entry for entry in self.entries if not isinstance(entry, Command)]
+
+    @cached_property
+    def commands(self):
+        return [entry for entry in self.entries if isinstance(entry, Command)]
+
+    @cached_property
+    def served(self):
+        """The documents of the centers topic, pinned ones too, in their order."""
+        return _joined(self.centers)
 
     @cached_property
     def documents(self):
-        """In the order published."""
-        joiner = DocumentJoiner()
-        joined = (joiner.add(record.key(), record.value()) for record in self.centers)
-        return [document for document in joined if document]
+        """The models' own results, as they were made. Under a pin only the history has them."""
+        own = [one for one in self.served if "pinned_ms" not in one]
+        known = {(one["model"], one["version"]) for one in own}
+        past = [one for one in _joined(self.history) if "pinned_ms" not in one]
+        unserved = [one for one in past if (one["model"], one["version"]) not in known]
+        if not unserved:
+            return own
+        return sorted(own + unserved, key=lambda one: (one["made_ms"], one["version"]))
 
     @cached_property
     def latest(self):
@@ -62,8 +90,12 @@ class History:
     @cached_property
     def places(self):
         places = Places(self.spec.forgetting, self.max_models)
-        for message in self.messages:
-            places.fold(message)
+        answers = {answer.id: answer for answer in self.answers}
+        for entry in self.entries:
+            if not isinstance(entry, Command):
+                places.fold(entry)
+            elif entry.id in answers:
+                places.obey(entry, answers[entry.id])
         return places
 
     @cached_property
@@ -77,6 +109,11 @@ class History:
 
     def model_of(self, record):
         return record.key().decode() if self.spec.model_by else "default"
+
+
+def _joined(records):
+    joiner = DocumentJoiner()
+    return list(filter(None, (joiner.add(record.key(), record.value()) for record in records)))
 
 
 def caught_up(names, tiers, committed, ends):

@@ -156,6 +156,7 @@ class MergerState:
         if model is None:
             raise KsharpError("there is no such model. `ksharp centers` shows their names")
         self.remove(name)
+        self._ledger.published = Tally()  # its document may have been the one with the totals
         return model.result.version if model.result else 0
 
     def pin(self, name: str, document: bytes, wall_ms: int, *, from_file: bool) -> int:
