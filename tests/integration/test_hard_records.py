@@ -1,11 +1,17 @@
 """Records that once stopped a stream, or were counted as something that they are not."""
 
 import time
+from contextlib import closing
+from itertools import chain
 
 import numpy as np
 import pytest
 
+from ksharp.kafka.config import member_config
+from ksharp.kafka.source import KafkaSource
 from ksharp.topics.vectors import pack_vectors
+from tests.support.clients import fresh_name
+from tests.support.waiting import wait_until
 
 ONE_BATCH = {"message.max.bytes": 10**9, "batch.size": 10**9, "linger.ms": 5000}
 
@@ -39,6 +45,30 @@ def test_a_record_past_the_limit_is_rejected_under_each_codec(new_pipeline):
 
     pipeline.await_document(count=12, rejected=4)
     assert [reject["reason"] for reject in pipeline.rejects()] == ["too_large"] * 4
+
+
+def test_a_batch_stays_within_its_bytes_when_records_grow(kafka):
+    topic = kafka.create_topic()
+    sizes = [10] * 500 + [10_000] * 50 + [200_000] + [10] * 5
+    kafka.produce(topic, map(bytes, sizes))
+    config = member_config(kafka.config(), fresh_name(), "classic")
+    batches = []
+
+    def assigned():
+        source.poll(1, 0.1)
+        return source.assignment.partitions
+
+    def read_all():
+        batches.append([len(record.value()) for record in source.poll(8192, 0.1).records])
+        return sum(map(len, batches)) >= len(sizes)
+
+    with closing(KafkaSource(config, topic, batch_bytes=50_000)) as source:
+        wait_until(assigned, "the partition")
+        source.resume({0: 0})
+        wait_until(read_all, "all records", interval_s=0)
+
+    assert [*chain(*batches)] == sizes
+    assert [batch for batch in batches if sum(batch) > 50_000] == [[200_000]]
 
 
 @pytest.mark.parametrize("forgetting", ["--half-life", "--window"])

@@ -50,7 +50,9 @@ def test_it_follows_new_centers_and_restarts_at_the_newest():
     assert [label["version"] for label in pipeline.labels()] == [1, 2, 3]
 
 
-def test_every_record_gets_a_label_in_order():
+@pytest.mark.parametrize("batch_vectors", [1, 100])
+def test_every_record_gets_a_label_in_order(monkeypatch, batch_vectors):
+    monkeypatch.setattr("ksharp.roles.labeller.BATCH_VECTORS", batch_vectors)
     pipeline = MemoryPipeline()
     pipeline.send([msgpack.packb([[0.0, 0.0], [float("inf"), 0.0], [1.0, 1.0]]), None, b"\xc1"])
 

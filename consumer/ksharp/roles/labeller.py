@@ -1,6 +1,8 @@
 """The labeller: each vector's nearest center, by the newest centers that it has seen."""
 
+import heapq
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ksharp.core.admit import Admitted
@@ -84,32 +86,41 @@ class Labeller:
         return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
 
     def _add_labels(self, records: Sequence[Record], admitted: Admitted) -> None:
-        rows, percentile = admitted.rows.tolist(), self._outliers.percentile
-        found = label_points(admitted.points, rows, self._models.centers, percentile)
-        fields = admitted.points.fields
-        kept_fields = [None] * len(found) if fields is None else fields.tolist()
-        entries = list(zip(admitted.indices.tolist(), found, kept_fields, strict=True))
-        self._add_outliers(records, entries)
-        if unlabelled := list(_unlabelled(admitted)):
-            entries = sorted(unlabelled + entries, key=lambda entry: (entry[0], entry[1].row or 0))
-        outputs = _outputs(self._outlet, records, entries)
-        self._pending.outputs += outputs
-        keys_and_fields = [*(output.key for output in outputs), *kept_fields]
-        self._pending.size_bytes += sum(map(len, filter(None, keys_and_fields)))
-        self._pending.size_bytes += len(outputs) * _LABEL_OVERHEAD_BYTES
-        self._count(admitted, entries)
+        entries: Iterator[_Entry] = chain.from_iterable(self._labelled(admitted))
+        if unlabelled := sorted(_unlabelled(admitted), key=_place):
+            entries = iter(heapq.merge(unlabelled, entries, key=_place))
+        pending, without = self._pending, []
+        # In steps, since one record can hold many batches, and a Label outweighs its JSON.
+        while step := list(islice(entries, BATCH_VECTORS)):
+            self._add_outliers(records, step)
+            outputs = _outputs(self._outlet, records, step)
+            pending.outputs += outputs
+            keys_and_fields = [*(output.key for output in outputs), *(kept for _, _, kept in step)]
+            pending.size_bytes += sum(map(len, filter(None, keys_and_fields)))
+            pending.size_bytes += len(outputs) * _LABEL_OVERHEAD_BYTES
+            failed = [index for index, label, _ in step if label.reason]
+            pending.vectors += len(step) - len(failed)
+            without += failed
+        self._count(admitted, without)
 
-    def _count(self, admitted: Admitted, entries: Sequence[_Entry]) -> None:
+    def _labelled(self, admitted: Admitted) -> Iterator[Iterator[_Entry]]:
+        centers, percentile = self._models.centers, self._outliers.percentile
+        for start in range(0, len(admitted.points), BATCH_VECTORS):
+            step = slice(start, start + BATCH_VECTORS)
+            points = admitted.points[step]
+            found = label_points(points, admitted.rows[step].tolist(), centers, percentile)
+            kept_fields = [None] * len(found) if points.fields is None else points.fields.tolist()
+            yield zip(admitted.indices[step].tolist(), found, kept_fields, strict=True)
+
+    def _count(self, admitted: Admitted, without: list[int]) -> None:
         """A record's outcome is its worst: skipped or rejected, then without a model."""
         pending = self._pending
-        without = [index for index, label, _ in entries if label.reason]
         outcomes = dict.fromkeys(without, "unlabelled")
         outcomes |= {reject.index: "rejected" for reject in admitted.rejects}
         outcomes |= dict.fromkeys(admitted.skipped, "skipped")
         pending.records.update(outcomes.values())
         if labelled := len(set(admitted.indices.tolist()).difference(outcomes)):
             pending.records["labelled"] += labelled
-        pending.vectors += len(entries) - len(without)
         pending.rejects.update(reject.reason for reject in admitted.rejects)
 
     def _add_outliers(self, records: Sequence[Record], entries: Sequence[_Entry]) -> None:
@@ -128,6 +139,10 @@ def _outputs(outlet: Outlet, records: Sequence[Record], entries: Sequence[_Entry
         label_output(topic, partitions, limit_bytes, records[index], label, kept)
         for index, label, kept in entries
     ]
+
+
+def _place(entry: _Entry) -> tuple[int, int]:
+    return entry[0], entry[1].row or 0
 
 
 def _unlabelled(admitted: Admitted) -> Iterator[_Entry]:
