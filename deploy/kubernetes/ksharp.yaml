@@ -132,8 +132,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 446Mi}
-            limits: {cpu: "1", memory: 446Mi}
+            requests: {cpu: "1", memory: 501Mi}
+            limits: {cpu: "1", memory: 501Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -222,8 +222,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 617Mi}
-            limits: {cpu: "1", memory: 617Mi}
+            requests: {cpu: "1", memory: 690Mi}
+            limits: {cpu: "1", memory: 690Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

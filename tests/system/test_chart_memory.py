@@ -9,7 +9,7 @@ from ksharp.cli.services import worker
 from ksharp.pipeline.memory import MIB, peak_bytes
 from tests.system.chart import container_of, environment_of
 
-SIZES = [(1, 2), (100, 128), (256, 1536), (65_536, 65_536)]
+SIZES = [(1, 2), (100, 128), (256, 1536), (5000, 768), (65_536, 65_536)]
 SETTINGS = [
     {},
     {"reducer": "kmeans#"},
@@ -18,7 +18,8 @@ SETTINGS = [
     {"chunk-size": 3_000_000, "cell-budget": 2_000_000},
     {"model-by": "key", "reducer": "kmeans#"},
     {"model-by": "key", "max-models": 200, "window": "1h"},
-    {"model-by": "key", "window": "1.001s"},
+    {"model-by": "key", "window": "1.001s", "field": "v", "keep": ["id"]},
+    {"field": "v", "text-field": "text", "keep": ["id", "url"]},
     {"model-by": "key", "window": "1.5d", "pane": "720m"},
 ]
 ROLES = {"worker": "worker", "worker-2": "worker", "merger": "merger", "labeller": "labeller"}
@@ -47,9 +48,7 @@ def test_each_role_gets_its_peak(chart, settings_of, size, settings):
     for name, role in ROLES.items():
         deployment = objects["Deployment"][f"ksharp-{name}"]
         read = settings_of(deployment)
-        spec = read.model.spec()
-        params = read.algorithm.params(spec.space)
-        peak = peak_bytes(role, spec, params, read.model.max_models, read.service.tier)
+        peak = peak_bytes(role, read, read.service.tier)
         resources = container_of(deployment)["resources"]
         assert resources["limits"]["memory"] == f"{math.ceil(peak / MIB)}Mi", name
         assert resources["requests"] == resources["limits"]

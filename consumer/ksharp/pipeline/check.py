@@ -117,12 +117,10 @@ class Check:
         settings = self._settings
         if not settings.algorithm.k:
             return Finding("note", "memory", "give -k to see how much each service needs")
-        spec = settings.model.spec()
-        params = settings.algorithm.params(spec.space)
-        peak = partial(peak_bytes, spec=spec, params=params, max_models=settings.model.max_models)
-        peaks = {role: peak(role) for role in ("worker", "merger", "labeller")}
+        params = settings.algorithm.params(settings.model.spec().space)
+        peaks = {role: peak_bytes(role, settings) for role in ("worker", "merger", "labeller")}
         if settings.service.tiers > 1:
-            peaks["later tiers"] = peak("worker", tier=2)
+            peaks["later tiers"] = peak_bytes("worker", settings, tier=2)
         sizes = ", ".join(f"{role} {math.ceil(size / MIB):,} MiB" for role, size in peaks.items())
         chunks = f"chunks of {params.chunk_size:,} vectors, {params.cells:,} cells each"
         return Finding("ok", "memory", f"at most: {sizes} ({chunks})")

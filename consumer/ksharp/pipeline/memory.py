@@ -1,31 +1,91 @@
-"""An upper bound on a service's resident memory, from its settings alone."""
+"""An upper bound on a service's resident memory, from its settings alone.
+
+The chart has a copy, in _memory.tpl, and docs/reference/memory.md gives the terms.
+"""
 
 from ksharp.core.params import Params
+from ksharp.core.sample.reservoir import least_rows, model_rows, most_rows
 from ksharp.core.spec import Spec
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES
+from ksharp.limits import MAX_RECORD_BYTES
+from ksharp.roles.held_chunks import MOST_HELD_VALUES
+from ksharp.roles.tier import FAN_IN
+from ksharp.settings.pipeline import PipelineSettings
 
 MIB = 2**20
-# Python and its libraries, the Kafka client's queues, one batch, and rejects or labels in waiting.
+# Python and its libraries, the Kafka client's queues, one batch, outputs in waiting, the list of
+# past results, and the search for new groups.
 BASE_BYTES = 320 * MIB
 _NUMBER_BYTES = 8
+_HELD_BYTES = 2 * MOST_HELD_VALUES * _NUMBER_BYTES  # reduced chunks that wait, and their copy
 _BOOKKEEPING_NUMBERS = 16  # beside each vector or cell: weight, time, label, distance and the like
+# Python's objects, as measured and rounded up.
+_KEPT_BYTES = 1100  # a record's longest text, or its kept fields
+_KEYWORD_BYTES = 12 * 2**10  # a sampled text while its words are counted
+_PIECE_BYTES = 2 * 2**10
+_LABEL_BYTES = 512
+_PANE_BYTES = 8 * 2**10
+_MODEL_BYTES = 32 * 2**10
 
 
-def peak_bytes(role: str, spec: Spec, params: Params, max_models: int, tier: int = 1) -> int:
+def peak_bytes(role: str, settings: PipelineSettings, tier: int = 1) -> int:
     """`role` is worker, merger or labeller."""
-    # The papers' reducers keep a sampled point beside each mean, and copy a chunk to work on it.
-    copies = 1 if params.reducer == "adaptive" else 2
-    if role == "merger":
-        rows = copies * (4 * most_cells(spec, params, max_models) + 8 * params.cells)
-    elif role == "labeller":
-        rows = 16 * params.k * (max_models if spec.model_by else 1)
-    elif tier > 1:
-        rows = copies * (48 * params.cells + params.cell_budget)
-    else:
+    sizes = _Sizes(settings)
+    worker = sizes.tier if tier > 1 else sizes.worker
+    own = {"worker": worker, "merger": sizes.merger, "labeller": sizes.labeller}[role]
+    return BASE_BYTES + own()
+
+
+class _Sizes:
+    """What each role holds beyond the base, in bytes."""
+
+    def __init__(self, settings: PipelineSettings) -> None:
+        self._spec = spec = settings.model.spec()
+        self._params = params = settings.algorithm.params(spec.space)
+        self._models = settings.model.max_models if spec.model_by else 1
+        self._row = (params.dim + _BOOKKEEPING_NUMBERS) * _NUMBER_BYTES
+        # The papers' reducers keep a sampled point beside each mean, and work on a chunk's copy.
+        self._cell = self._row * (1 if params.reducer == "adaptive" else 2)
+        self._text = _KEPT_BYTES * bool(settings.input.text_field)
+        self._fields = _KEPT_BYTES * bool(settings.input.keep)
+        # Workers know no limit on models, so each vector may become a piece of its own.
+        self._piece = _PIECE_BYTES * bool(spec.model_by)
+
+    def worker(self) -> int:
+        params, spec = self._params, self._spec
         # Among many models or panes, nearly every vector may remain a cell.
-        split = bool(spec.model_by or spec.forgetting.window_ms)
-        rows = copies * ((4 if split else 2) * params.chunk_size + 4 * params.cells)
-    return BASE_BYTES + rows * (params.dim + _BOOKKEEPING_NUMBERS) * _NUMBER_BYTES
+        chunks = 4 if spec.model_by or spec.forgetting.window_ms else 2
+        guide, summary = 2 * params.cells, max(2 * params.cells, params.opening_cells)
+        cells = chunks * params.chunk_size + guide + summary
+        per_vector = self._piece + self._text + self._fields
+        return _HELD_BYTES + cells * self._cell + params.chunk_size * per_vector
+
+    def tier(self) -> int:
+        held = FAN_IN * self._params.cells  # cells, and at most as many sampled rows
+        cells = 3 * held + self._params.cell_budget
+        return cells * self._cell + held * (self._piece + self._row + self._text + self._fields)
+
+    def merger(self) -> int:
+        params, spec, models = self._params, self._spec, self._models
+        readable = bool(self._text or self._fields)
+        one_sample = most_rows(model_rows(params), params.k, readable=readable)
+        floors = models * most_rows(least_rows(params), params.k, readable=readable)
+        sampled = max(one_sample, floors, params.cell_budget if spec.model_by else 0)
+        return (
+            (4 * most_cells(spec, params, models) + 8 * params.cells) * self._cell
+            # Each sample and its stored form, and two working copies of one.
+            + 2 * (sampled + one_sample) * (self._row + self._text + self._fields)
+            + one_sample * _KEYWORD_BYTES * bool(self._text)
+            + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
+        )
+
+    def labeller(self) -> int:
+        params = self._params
+        # A document as text and as Python's floats, the centers, and their index.
+        model = _MODEL_BYTES + params.k * (16 * self._row + 8 * (self._text + self._fields))
+        # All the labels of one record go in one transaction.
+        labels = min(MAX_RECORD_ROWS, MAX_RECORD_BYTES // params.dim)
+        return self._models * model + labels * (_LABEL_BYTES + self._fields)
 
 
 def batch_bytes(dim: int) -> int:
@@ -38,7 +98,7 @@ def batch_bytes(dim: int) -> int:
 def most_cells(spec: Spec, params: Params, max_models: int) -> int:
     """The most cells held at rest: the budget, or every pane's floor if that comes to more.
 
-    A pane below `recipe.least_cells` could no longer tell k clusters apart.
+    A pane below `params.least_cells` could no longer tell k clusters apart.
     """
     panes = (max_models if spec.model_by else 1) * spec.forgetting.panes
     return max(params.cell_budget, panes * params.least_cells)

@@ -1,8 +1,8 @@
 {{/* Copies of ksharp's own formulas. tests/system/test_chart_memory.py keeps them equal. */}}
 
-{{/* core.recipe.plan. Takes the settings. */}}
-{{- define "ksharp.recipe" -}}
-{{- $adaptive := max 2048 (mul 8 .k) -}}
+{{/* core.params.choose_params. Takes the settings. */}}
+{{- define "ksharp.params" -}}
+{{- $adaptive := max 2048 (mul .k (min 8 (max 2 (div 16777216 (mul .k .dim))))) -}}
 {{- /* ceil(3 log2 k) is the bit length of k³ - 1. */ -}}
 {{- $draws := sub (max 8 (mul .k .k .k)) 1 | printf "%b" | len -}}
 {{- $byReducer := dict "adaptive" $adaptive "kmeans#" (mul .k $draws) "kmeans++" .k -}}
@@ -10,10 +10,15 @@
 {{- $cells := .cells | default (get $byReducer $reducer) -}}
 {{- $unit := max $cells $adaptive -}}
 {{- $roomy := max (mul 4 $unit) (min (mul 12 $unit) (div 12582912 .dim)) -}}
+{{- $leastChunk := max (mul 2 $unit) (min (mul 8 $unit) (div 50331648 .dim)) -}}
+{{- $chunkSize := get . "chunk-size" | default (max $leastChunk (min 131072 (div 25165824 .dim))) -}}
+{{- $cellBudget := get . "cell-budget" | default (div (mul $roomy (max 3 .levels)) 3) -}}
+{{- $opening := max (div $cellBudget 2) (min $chunkSize (mul 80 .k) (mul 4 $cellBudget)) -}}
 cells: {{ int64 $cells }}
 leastCells: {{ ternary (min $cells (mul 8 .k)) $cells (eq $reducer "adaptive") | int64 }}
-chunkSize: {{ get . "chunk-size" | default (max (mul 8 $unit) (min 131072 (div 25165824 .dim))) | int64 }}
-cellBudget: {{ get . "cell-budget" | default (div (mul $roomy (max 3 .levels)) 3) | int64 }}
+chunkSize: {{ int64 $chunkSize }}
+cellBudget: {{ int64 $cellBudget }}
+openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adaptive")) | int64 }}
 {{- end -}}
 
 {{- define "ksharp.milliseconds" -}}
@@ -35,17 +40,43 @@ cellBudget: {{ get . "cell-budget" | default (div (mul $roomy (max 3 .levels)) 3
 {{/* memory.peak_bytes, rounded up to MiB. Takes a role and the settings. */}}
 {{- define "ksharp.memory" -}}
 {{- $s := .settings -}}
-{{- $recipe := include "ksharp.recipe" $s | fromYaml -}}
-{{- $models := ternary (get $s "max-models" | default 1000) 1 (hasKey $s "model-by") -}}
+{{- $p := include "ksharp.params" $s | fromYaml -}}
+{{- $byModel := hasKey $s "model-by" -}}
+{{- $models := ternary (get $s "max-models" | default 1000) 1 $byModel -}}
 {{- $panes := include "ksharp.panes" $s -}}
-{{- $mostCells := max $recipe.cellBudget (mul $models $panes $recipe.leastCells) -}}
-{{- $copies := ternary 1 2 (eq ($s.reducer | default "adaptive") "adaptive") -}}
-{{- $chunks := ternary 4 2 (or (hasKey $s "model-by") (hasKey $s "window")) -}}
-{{- $rows := dict
-  "merger" (mul $copies (add (mul 4 $mostCells) (mul 8 $recipe.cells)))
-  "labeller" (mul 16 $s.k $models)
-  "tier" (mul $copies (add (mul 48 $recipe.cells) $recipe.cellBudget))
-  "worker" (mul $copies (add (mul $chunks $recipe.chunkSize) (mul 4 $recipe.cells)))
--}}
-{{- add 320 (div (add (mul (get $rows .role) (add $s.dim 16) 8) 1048575) 1048576) }}Mi
+{{- $row := mul (add $s.dim 16) 8 -}}
+{{- $cell := mul $row (ternary 1 2 (eq ($s.reducer | default "adaptive") "adaptive")) -}}
+{{- $text := ternary 0 1100 (empty (get $s "text-field")) -}}
+{{- $fields := ternary 0 1100 (empty $s.keep) -}}
+{{- $kept := add $text $fields -}}
+{{- $piece := ternary 2048 0 $byModel -}}
+{{- $bytes := 0 -}}
+{{- if eq .role "worker" -}}
+  {{- $chunks := ternary 4 2 (or $byModel (hasKey $s "window")) -}}
+  {{- $cells := add (mul $chunks $p.chunkSize) (mul 2 $p.cells) (max (mul 2 $p.cells) $p.openingCells) -}}
+  {{- $bytes = add 67108864 (mul $cells $cell) (mul $p.chunkSize (add $piece $kept)) -}}
+{{- else if eq .role "tier" -}}
+  {{- $held := mul 16 $p.cells -}}
+  {{- $bytes = add (mul (add (mul 3 $held) $p.cellBudget) $cell) (mul $held (add $piece $row $kept)) -}}
+{{- else if eq .role "merger" -}}
+  {{- $atRest := max $p.cellBudget (mul $models $panes $p.leastCells) -}}
+  {{- /* core.sample.reservoir */ -}}
+  {{- $modelRows := max 16 (min (max 4096 (div 1048576 $s.dim) (mul 4 $s.k)) (div $p.cellBudget 2)) -}}
+  {{- $leastRows := min $modelRows (max 16 (mul 4 $s.k)) -}}
+  {{- $examples := ternary 0 (mul 8 $s.k) (empty $kept) -}}
+  {{- $oneSample := div (mul 3 (add $modelRows $examples)) 2 -}}
+  {{- $floors := mul $models (div (mul 3 (add $leastRows $examples)) 2) -}}
+  {{- $sampled := max $oneSample $floors (ternary $p.cellBudget 0 $byModel) -}}
+  {{- $bytes = add
+    (mul (add (mul 4 $atRest) (mul 8 $p.cells)) $cell)
+    (mul 2 (add $sampled $oneSample) (add $row $kept))
+    (mul $oneSample (ternary 0 12288 (empty $text)))
+    (mul $models (add 32768 (mul $panes 8192)))
+  -}}
+{{- else -}}
+  {{- $model := add 32768 (mul $s.k (add (mul 16 $row) (mul 8 $kept))) -}}
+  {{- $labels := min 262144 (div 16777216 $s.dim) -}}
+  {{- $bytes = add (mul $models $model) (mul $labels (add 512 $fields)) -}}
+{{- end -}}
+{{- add 320 (div (add $bytes 1048575) 1048576) }}Mi
 {{- end -}}

@@ -39,7 +39,7 @@ spec:
 {{- end }}
 
 {{- /* An open chunk is lag, so a lower threshold would scale out a worker that keeps up. */}}
-{{- $threshold := .Values.keda.lagThreshold | default (mul 2 (include "ksharp.recipe" $settings | fromYaml).chunkSize) }}
+{{- $threshold := .Values.keda.lagThreshold | default (mul 2 (include "ksharp.params" $settings | fromYaml).chunkSize) }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
 {{- with $service.group }}
 {{- $trigger := dict "bootstrapServers" $.Values.bootstrapServers "topic" $.Values.topic "consumerGroup" . "lagThreshold" (int64 $threshold | toString) "offsetResetPolicy" (ternary "latest" "earliest" (eq (toString $settings.start) "latest")) }}
