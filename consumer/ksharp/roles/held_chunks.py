@@ -10,6 +10,7 @@ from ksharp.core.spec import Spec
 # More chunks in a summary let a merger follow more workers, and are more to redo after a crash.
 MOST_CHUNKS = 8
 MOST_HELD_VALUES = 2**22  # 32 MiB of cells
+_PIECE_VALUES = 256  # what a piece's objects and sample weigh, however few its cells
 # A summary takes one more chunk for so many that came before, so a young model gets each at once.
 _EARLIER_CHUNKS = 8
 
@@ -38,7 +39,7 @@ class HeldChunks:
         self._guides = {**self._guides, **guides}
         self.chunks += 1
         cells = sum(len(piece.summary) for piece in self._pieces)
-        self.full = cells * self._params.dim >= MOST_HELD_VALUES
+        self.full = cells * self._params.dim + len(self._pieces) * _PIECE_VALUES >= MOST_HELD_VALUES
 
     def take(self, rng: Rng) -> tuple[list[Piece], Samples]:
         pieces, samples = self._pieces, self._samples
