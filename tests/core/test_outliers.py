@@ -92,7 +92,7 @@ def test_a_percentile_flags_its_share_of_new_scores(rng, draw, size):
 
 
 def test_too_small_a_sample_gives_no_percentile(rng):
-    assert calibrate(rng.random(999), np.ones(999)) is None
+    assert calibrate(rng.random(799), np.ones(799)) is None
     assert calibrate(rng.random(5000), 0.99 ** np.arange(5000)) is None
 
 
@@ -105,3 +105,16 @@ def test_equal_scores_are_not_flagged():
     sample = np.tile([1.0, 2.0], 1000)
     ranks = calibrate(sample, np.ones(2000)).rank(np.array([1, 2 + 1e-9, 2.1]))
     assert ranks == pytest.approx([0, 60, 100], abs=15)
+
+
+def test_nor_does_a_flood_of_any_size(rng):
+    before, flood, after = (TAILS["light"](rng, size) for size in (3000, 2000, 1000))
+    calibration = calibrate(np.concatenate([before, 2 * flood, after]), np.ones(6000))
+    assert np.median(calibration.rank(2 * flood)) > 99.9
+    assert np.mean(calibration.rank(before) >= 99) == pytest.approx(0.01, abs=0.005)
+
+
+def test_a_flood_scores_high_until_it_is_half_of_the_model(rng):
+    usual, flood = rng.normal(size=(1200, 4)), rng.normal(12, 0.1, (800, 4))
+    centers = fitted(np.vstack([usual, flood]), 10)
+    assert scores(centers, flood).min() > np.quantile(scores(centers, usual), 0.99)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ksharp.core.scales import learn_scales
+from ksharp.core.scales import ScaleSample, learn_scales
 
 
 @pytest.fixture
@@ -26,3 +26,12 @@ def test_a_rare_flag_has_a_scale_though_most_rows_agree():
 
 def test_a_constant_column_is_measured_in_its_own_size():
     assert learn_scales(np.array([[0, -250, 0.1 + 0.2], [0, -250, 0.3]])) == (1, 250, 0.3)
+
+
+def test_the_sample_is_fair_to_a_long_stream_however_it_is_batched():
+    rows = np.linspace(-1, 1, 100_000)[:, None]
+    whole, batched = ScaleSample(1), ScaleSample(1)
+    whole.add(rows)
+    for batch in np.array_split(rows, 37):
+        batched.add(batch)
+    assert whole.scales() == batched.scales() == pytest.approx((3**-0.5,), rel=0.02)

@@ -100,7 +100,9 @@ class Clusterer:
         return assessed(result, None, self._with_rest().by_name[result.model].sample(), self.spec)
 
     def summary(self, model: str = DEFAULT_MODEL) -> Summary:
-        return self._with_rest().by_name[model].summary()
+        """The cells that a result for all rows so far would stand for."""
+        whole = self._with_rest().by_name[model]
+        return whole.without_strays(self.params, None, self._rng(_SOLVE, whole.count))[0]
 
     def __getstate__(self) -> dict[str, Any]:
         self._collect(leave_running=0)

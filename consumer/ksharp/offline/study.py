@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import numpy as np
 
 from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
@@ -42,9 +43,13 @@ def study_pipeline(
     names = connection.names
     spec, models, results = read_models(open_store(connection).stable(), names)
     model = _pick({name: result.count for name, result in results.items()}, wanted)
-    params = replace(algorithm, k=algorithm.k or results[model].k).params(spec.space)
-    study = Study(names.pipeline, model, spec, params, algorithm.seed, models[model].summary())
-    return study, results[model], models[model]
+    result = results[model]
+    trim = algorithm.trim or result.trimmed_weight / (result.weight + result.trimmed_weight)
+    params = replace(algorithm, k=algorithm.k or result.k, trim=trim).params(spec.space)
+    rng = np.random.default_rng(algorithm.seed)
+    summary, _ = models[model].without_strays(params, result.centers, rng)
+    study = Study(names.pipeline, model, spec, params, algorithm.seed, summary)
+    return study, result, models[model]
 
 
 def _pick(counts: dict[str, int], wanted: str | None) -> str:

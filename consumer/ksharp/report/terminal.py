@@ -154,6 +154,7 @@ def _headline(document: Document) -> Text:
         f"dim {document['dim']}",
         *(["cosine"] if document["metric"] == "cosine" else []),
         f"cost at most {document['cost_bound']:.6g}",
+        *([f"{number(trimmed)} trimmed"] if (trimmed := document.get("trimmed_weight")) else []),
         *(
             f"{document[outcome]:,} {outcome}"
             for outcome in ("rejected", "skipped", "missed")

@@ -84,7 +84,8 @@ class Model:
         guide = self.guide or (as_guide(self.result.solution, params) if self.result else None)
         if guide and self.new_weight < _STALE_SHARE * sum(one.weight for one in self.blocks()):
             return guide
-        self.guide = steer(self.summary(), params, rng, guide.centers if guide else None)
+        centers = guide.centers if guide else None
+        self.guide = steer(self.without_strays(params, centers, rng)[0], params, rng, centers)
         self.new_weight = 0.0
         return self.guide
 
@@ -93,9 +94,10 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
         return Summary.concatenate(list(self.blocks())).scaled(decay)
 
-    def without_strays(self, params: Params, rng: Rng) -> tuple[Summary, float]:
+    def without_strays(
+        self, params: Params, centers: Float64s | None, rng: Rng
+    ) -> tuple[Summary, float]:
         """The cells that a result stands for, and the weight that is trimmed."""
-        centers = self.result.centers if self.result else None
         faded_weight = self.forgetting.faded_share * self._vector_weight
         return without_strays(self.summary(), params, faded_weight, centers, rng)
 
@@ -149,7 +151,7 @@ class Model:
     def solve(self, params: Params, rng: Rng, wall_ms: int = 0) -> Result:
         """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
         last = self.result
-        summary, trimmed_weight = self.without_strays(params, rng)
+        summary, trimmed_weight = self.without_strays(params, last.centers if last else None, rng)
         guide = self.guide.centers if self.guide else None
         if last and self.given is not None and is_early(last, params.k):
             matched = descend_from(self.given, summary, params.metric)

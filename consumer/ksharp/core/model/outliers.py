@@ -17,12 +17,11 @@ from ksharp.core.kernels.index import CenterIndex
 # The shares of the weight that make a neighbourhood. The narrowest sees a vector that strays from
 # a tight cluster, and the widest sees a flood that has filled the others.
 _REACHES = (0.01, 0.1, 0.5)
+# Their says in the score. More for the narrowest lets a small, tight group of outliers pass.
+_SAYS = (0.1, 1.0, 1.0)
 # Beyond so many usual deviations, a column counts in proportion and no longer squared (Huber's
 # loss). Less lets many odd columns outrank one with a long tail; more does the opposite.
 _KNEE_DEVIATIONS = 3.0
-# A reach is measured in what this share of the weight stays within. The median would often be a
-# cluster of equal vectors, which has no size.
-_USUAL_SHARE = 0.75
 # So many centers, drawn by weight, stand for a larger model. More is finer, and slower to prepare.
 _LANDMARKS = 512
 # The members of an ordinary cluster score no more than this.
@@ -48,15 +47,16 @@ class Scorer:
         floors = self._spread_loss(np.maximum(scatters, _LEAST_SHARE_OF_WIDEST * widest))
         own = self._spread_loss(variances)
 
-        # Each reach has an equal say. A sum of squared distances to three means is one squared
-        # distance to a point between them, and a constant.
+        # A sum of squared distances to three means is one squared distance to a point between
+        # them, and a constant.
         reaches = list(zip(means, floors, strict=True))
-        says = np.array([1 / self._usual(self._loss(centers - m) + f + own) for m, f in reaches])
+        usuals = [self._usual(self._loss(centers - m) + f + own) for m, f in reaches]
+        says = np.divide(_SAYS, usuals)
         says /= says.sum()
         self._anchors: Float64s = np.tensordot(says, means, 1)
         self._floors: Float64s = says @ [self._loss(m - self._anchors) + f for m, f in reaches]
         self._members = self._loss(centers - self._anchors) + self._floors + own
-        self._typical = self._usual(self._members, 0.5)
+        self._typical = self._usual(self._members)
 
     def scores(self, vectors: Floats, nearest: Ints) -> Float64s:
         """Near 1 for a typical member. `nearest` holds the index of each vector's center."""
@@ -90,8 +90,9 @@ class Scorer:
         dim = self._centers.shape[1]
         return self._loss(np.sqrt(variances / dim)[..., None]) * int(dim)
 
-    def _usual(self, values: Float64s, share: float = _USUAL_SHARE) -> float:
-        return float(np.quantile(values, share, weights=self._shares, method="inverted_cdf"))
+    def _usual(self, values: Float64s) -> float:
+        """The median by weight, which a flood cannot move until it is half of the model."""
+        return float(np.quantile(values, 0.5, weights=self._shares, method="inverted_cdf"))
 
 
 def _neighbourhoods(

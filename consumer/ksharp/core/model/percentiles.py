@@ -8,7 +8,7 @@ from ksharp.core.arrays import Float64s, Mask
 
 _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.99, 99.999])
 # A smaller sample says too little about its top hundredth.
-LEAST_RECORDS = 1000
+LEAST_RECORDS = 800
 # A percentile with fewer records above it is extrapolated. More is steadier, and assumes more.
 _LEAST_RECORDS_ABOVE = 6
 # Scores this many times above all the rest are left out, if they are few enough. Otherwise an

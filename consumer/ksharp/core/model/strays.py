@@ -22,7 +22,7 @@ def without_strays(
     """The cells to solve for, and the weight that was trimmed from them.
 
     Far cells lighter than `faded_weight` are forgotten. Of the rest, the farthest are trimmed, up
-    to a share of the weight. `centers` are the last result's, if there is one.
+    to a share of the weight. `centers` are any that were solved for earlier.
     """
     if not params.trim and summary.weights.min() >= faded_weight:
         return summary, 0.0

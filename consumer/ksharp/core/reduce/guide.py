@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ksharp.core.arrays import Float64s, Floats, Mask, Rng
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, sums
@@ -42,8 +44,10 @@ class Guide:
         """The clusters whose part of a chunk may be one cell, as it holds nothing new.
 
         A young model needs them all cut. An outlier, a new group or a surge raises a cluster's
-        error, which has it cut at any age.
+        error, which has it cut at any age. Trimming takes whole cells, so under it all are cut.
         """
+        if params.trim:
+            return np.zeros(len(self.errors), bool)
         young_rows = max(_YOUNG_CHUNKS * params.chunk_size, _YOUNG_ROWS_PER_CLUSTER * params.k)
         chunk_share = float(weights.sum()) / self.weight
         cut_share = max(_LEAST_CUT_SHARE, chunk_share * young_rows / len(weights))
