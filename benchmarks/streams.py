@@ -136,7 +136,7 @@ class Meter:
 
     def labeller_rate(self) -> float:
         """Vectors per CPU-second from its first commit on."""
-        labeller = self.start("labeller", *self._stream.flags)
+        labeller = self.start("label", *self._stream.flags)
         labeller.wait_until(lambda: len(_owned(labeller)) == PARTITIONS, "its partitions")
         marks = []
         for _, vectors in self._commits([labeller], self._names.labeller_group):

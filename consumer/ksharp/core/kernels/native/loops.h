@@ -27,12 +27,16 @@ INLINE float NAMED(total)(Lanes lanes) {
     return (sum[0] + sum[2]) + (sum[1] + sum[3]);
 }
 
+INLINE float NAMED(least_of_quad)(Quad quad) {
+    quad = LESSER_QUAD(quad, ((Quad){quad[2], quad[3], quad[0], quad[1]}));
+    return LESSER_QUAD(quad, ((Quad){quad[1], quad[0], quad[3], quad[2]}))[0];
+}
+
 INLINE float NAMED(least)(Lanes lanes) {
     Quad quads[LANES / 4];
     memcpy(quads, &lanes, sizeof quads);
     for (int i = 1; i < LANES / 4; i++) quads[0] = LESSER_QUAD(quads[0], quads[i]);
-    Quad pairs = LESSER_QUAD(quads[0], ((Quad){quads[0][2], quads[0][3], quads[0][0], quads[0][1]}));
-    return pairs[0] < pairs[1] ? pairs[0] : pairs[1];
+    return NAMED(least_of_quad)(quads[0]);
 }
 
 /* The squared distance to a center, or to zero for NULL. It takes several sums, in a fixed order:

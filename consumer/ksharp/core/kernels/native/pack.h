@@ -17,8 +17,9 @@ INLINE void NAMED(shift)(const Frame *frame, const char *values, int wide, int64
 /* The offsets' squared length, and the least step at which they fit bytes of at most `most`. */
 INLINE Terms NAMED(size_up)(const float *offsets, int64_t padded, float most) {
     enum { REGISTERS = ROW_UNIT / LANES };
-    float norm = 0, half_norm = 0;
-    Lanes lowest[REGISTERS] = {0}; /* of the sizes, negated */
+    /* The greatest sizes and half runs are kept negated, since LESSER needs no branch. */
+    Quad norms = {0}, lowest_halves = {0};
+    Lanes lowest[REGISTERS] = {0};
     for (int64_t first = 0; first < padded; first += 4 * RUN_WORDS) {
         int64_t end = first + 4 * RUN_WORDS < padded ? first + 4 * RUN_WORDS : padded;
         Lanes squares[REGISTERS] = {0};
@@ -30,14 +31,14 @@ INLINE Terms NAMED(size_up)(const float *offsets, int64_t padded, float most) {
             }
         for (int v = 1; v < REGISTERS; v++) squares[0] += squares[v];
         Quad sums = NAMED(fold)(squares[0]);
-        float front = sums[0] + sums[1], back = sums[2] + sums[3];
-        norm += front + back;
-        half_norm = larger(half_norm, larger(front, back));
+        Quad halves = sums + (Quad){sums[1], sums[0], sums[3], sums[2]};
+        norms += halves;
+        lowest_halves = LESSER_QUAD(lowest_halves, -halves);
     }
     for (int v = 1; v < REGISTERS; v++) lowest[0] = LESSER(lowest[0], lowest[v]);
-    float step = larger(NAMED(least)(lowest[0]) * (-1 / most),
-                        sqrtf(half_norm) * (1.0f / MOST_HALF_LENGTH));
-    return (Terms){norm, larger(step, LEAST_STEP), sqrtf(norm), 0};
+    float norm = norms[0] + norms[2], half_length = sqrtf(-NAMED(least_of_quad)(lowest_halves));
+    Quad steps = {NAMED(least)(lowest[0]) / most, half_length / -MOST_HALF_LENGTH, -LEAST_STEP, 0};
+    return (Terms){norm, -NAMED(least_of_quad)(steps), sqrtf(norm), 0};
 }
 
 /* Write the offsets as multiples of the step, and return the length of what rounding took off. */

@@ -77,8 +77,6 @@ typedef struct {
     float *dots;
 } Rank;
 
-static inline float larger(float one, float other) { return one > other ? one : other; }
-
 static inline int64_t lesser(int64_t one, int64_t other) { return one < other ? one : other; }
 
 static inline int is_narrow(const Packed *packed) { return packed->words < packed->centers.dim; }
