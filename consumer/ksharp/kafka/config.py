@@ -98,11 +98,8 @@ def writer_config(base: Config) -> Config:
     }
 
 
-def transaction_config(
-    base: Config, transactional_id: str, timeout_ms: int = 60_000, *, compressed: bool = False
-) -> Config:
+def transaction_config(base: Config, transactional_id: str, timeout_ms: int = 60_000) -> Config:
     return {
-        **({"compression.type": "zstd"} if compressed else {}),
         "transaction.timeout.ms": timeout_ms,
         "retry.backoff.ms": 20,
         **writer_config(base),

@@ -1,7 +1,8 @@
 """Each role's job, with the group and topic that it works in."""
 
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ksharp.core.forgetting import Forgetting
@@ -24,6 +25,9 @@ from ksharp.settings.pipeline import PipelineSettings
 from ksharp.topics.centers import load_centers
 from ksharp.topics.progress import Settings
 
+# In small batches, sending labels takes longer than making them.
+_LABEL_BATCH_BYTES = 500_000
+
 
 @dataclass(frozen=True)
 class JobSetup:
@@ -33,7 +37,7 @@ class JobSetup:
     transactional_id: str
     # A killed service's open transaction holds back all readers for this long.
     transaction_timeout_ms: int = 20_000
-    compressed: bool = False
+    producer_defaults: Mapping[str, object] = field(default_factory=dict)
 
 
 def pinned_settings(settings: PipelineSettings) -> Settings:
@@ -86,8 +90,10 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     _claim(store, settings)
     # One id for the role, so that each merger fences the one before and ends its transaction.
     # It can therefore afford the time that writing a large state takes.
-    group, large = names.merger_group, is_large(params.k, params.dim)
-    return JobSetup(job, group, names.summaries, group, 60_000, compressed=large)
+    group = names.merger_group
+    # Small results go uncompressed, which a client without zstd can read too.
+    defaults = {"compression.type": "zstd"} if is_large(params.k, params.dim) else {}
+    return JobSetup(job, group, names.summaries, group, 60_000, defaults)
 
 
 def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
@@ -105,7 +111,9 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     job = LabellerJob(
         reading, spec, shared, decoder, service.flush_interval_s, service.outliers, given
     )
-    return _set_up_member(job, reading)
+    topics = [names.labels, names.progress, *([names.outliers] * (service.outliers is not None))]
+    batch_bytes = min(_LABEL_BATCH_BYTES, *map(store.record_limit_bytes, topics))
+    return replace(_set_up_member(job, reading), producer_defaults={"batch.size": batch_bytes})
 
 
 def _claim(store: Store, settings: PipelineSettings) -> None:

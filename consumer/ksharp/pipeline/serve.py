@@ -97,12 +97,8 @@ def _loop(
         setup.topic,
         batch_bytes(settings.model.spec().space.dim) if reads_vectors else math.inf,
     )
-    config = transaction_config(
-        store.config,
-        setup.transactional_id,
-        setup.transaction_timeout_ms,
-        compressed=setup.compressed,
-    )
+    base = {**setup.producer_defaults, **store.config}
+    config = transaction_config(base, setup.transactional_id, setup.transaction_timeout_ms)
     sink = KafkaSink(config, setup.topic)
     return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)
 
