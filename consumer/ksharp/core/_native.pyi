@@ -1,3 +1,4 @@
+from ksharp.core.arrays import Floats, Mask
 from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool
@@ -5,5 +6,16 @@ from ksharp.core.kernels.numpy_loops import rank as rank
 from ksharp.core.kernels.numpy_loops import search as search
 from ksharp.core.kernels.numpy_loops import unit as unit
 
+def unpack(
+    values: list[bytes],
+    outer: bytes,
+    mask: bytes,
+    head_bytes: int,
+    row_head: bytes,
+    tag: bytes,
+    shape: tuple[int, int, int],
+    vectors: Floats,
+    matches: Mask,
+) -> None: ...
 def has_bytes() -> bool: ...
 def use_build(name: str | None) -> str: ...

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints, Mask
+from ksharp.core.kernels import loops, numpy_loops
 from ksharp.decode.ports import Layout
 from ksharp.decode.rejects import MAX_RECORD_ROWS
 from ksharp.decode.spellings import BFLOAT16
@@ -40,8 +41,15 @@ def _by_length(values: Sequence[bytes]) -> list[Ints]:
 
 
 def _read(values: Sequence[bytes], layout: Layout) -> tuple[NDArray[Any], Mask]:
+    """Each value's numbers, and whether the rest of it is as the layout says."""
     vectors = np.empty((len(values), layout.rows, layout.dim), layout.dtype.newbyteorder("="))
     matches = np.empty(len(values), np.bool_)
+    if layout.tag and loops.backend is not numpy_loops:
+        outer = layout.head + layout.tail
+        frame = outer, layout.mask or b"\xff" * len(outer), len(layout.head), layout.row_head
+        shape = layout.rows, layout.dim, layout.dtype.itemsize
+        loops.backend.unpack(list(values), *frame, layout.tag, shape, vectors, matches)
+        return vectors, matches
     step = max(1, _STEP_BYTES // layout.size_bytes)
     for start in range(0, len(values), step):
         joined = b"".join(values[start : start + step])

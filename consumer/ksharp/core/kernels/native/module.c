@@ -1,10 +1,12 @@
 /* ksharp.core._native: checks its arrays, then runs the fastest loops that the CPU has. */
 
+#define PY_SSIZE_T_CLEAN
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
 #include "builds.h"
 #include "arrays.h"
+#include "unpack.h"
 
 static Build build;
 
@@ -188,6 +190,7 @@ static PyMethodDef methods[] = {
     {"unit", unit, METH_VARARGS, "See numpy_loops.unit."},
     {"pack", pack, METH_VARARGS, "See numpy_loops.pack."},
     {"rank", rank, METH_VARARGS, "See numpy_loops.rank."},
+    {"unpack", unpack, METH_VARARGS, "See decode.packed._read."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
     {"use_build", use_build, METH_VARARGS,
      "Use the named loops if this CPU can, or the fastest for None. Returns the name in use."},
