@@ -11,8 +11,9 @@ from ksharp.cli.options import Command, files_argument, model_option, threads_op
 from ksharp.core.admit import Admitted
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.result import Result
+from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError, needs_extra
-from ksharp.files.saving import check_destination, dimension_names, write_file
+from ksharp.files.saving import check_destination, write_file
 from ksharp.limits import MAX_K
 from ksharp.offline.fit import Watcher, fit_files
 from ksharp.offline.study import study_files, study_pipeline
@@ -88,7 +89,7 @@ def report(
         if study.params.k != result.k:
             raise KsharpError(f"-k is {study.params.k}, but the pipeline's is {result.k}. Drop -k.")
         document = to_document(result, study.spec, 0, None, live.describe(result, study.spec))
-        columns, agreement = (), None
+        columns, agreement = result.columns, None
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
     names = dimension_names(study.spec.space.dim, columns)
     facts |= _model_facts(study, result)

@@ -11,8 +11,8 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError
-from ksharp.files.columns import positions
 from ksharp.files.streams import display_name, printable
 from ksharp.topics.centers import Document
 from ksharp.topics.descriptions import example_line, has_examples
@@ -53,12 +53,6 @@ def write_file(path: Path, content: bytes) -> None:
 
 def as_json_lines(documents: Sequence[Document]) -> str:
     return "".join(f"{json.dumps(document)}\n" for document in documents)
-
-
-def dimension_names(dim: int, columns: Sequence[str]) -> list[str]:
-    """The columns' own names, where each dimension had one."""
-    names = columns if len(columns) == dim else positions(dim)
-    return [f"x{name}" if name.isdecimal() else name for name in names]
 
 
 def spreadsheet_text(text: str) -> str:

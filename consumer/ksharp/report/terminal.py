@@ -13,9 +13,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from ksharp.core.space import dimension_names
 from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
-from ksharp.files.saving import dimension_names
 from ksharp.files.streams import printable
 from ksharp.report.topics import emerging_groups, group_facts, trend
 from ksharp.topics.centers import Document
