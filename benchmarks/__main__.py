@@ -7,7 +7,7 @@ from benchmarks.measure import parser
 
 NAMES = [
     *("speed", "peers", "worker", "merger", "memory"),
-    *("quality", "pipeline", "drift", "emerging", "embeddings", "papers", "chains"),
+    *("quality", "pipeline", "drift", "emerging", "anomalies", "embeddings", "papers", "chains"),
 ]
 
 parser(__doc__).parse_args()
