@@ -6,7 +6,7 @@ import sys
 from benchmarks.measure import parser
 
 NAMES = [
-    *("speed", "peers", "worker", "merger", "memory"),
+    *("speed", "peers", "worker", "labeller", "merger", "stored", "memory"),
     *("quality", "pipeline", "drift", "emerging", "anomalies", "embeddings", "papers", "chains"),
 ]
 

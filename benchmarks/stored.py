@@ -77,7 +77,7 @@ def _trickle(pipeline: Pipeline, rows: Floats) -> dict[str, float]:
 
 
 def main() -> None:
-    emits = 4 if parser(__doc__).parse_args().quick else 20
+    emits = 4 if parser(__doc__).parse_args().quick else 24
     rows = mixture(FIRST_ROWS + emits * EMIT_S, DIM, 3 * K)
     with broker() as kafka, own_pipeline(kafka, k=K, dim=DIM, partitions=1) as pipeline:
         sizes = _trickle(pipeline, rows)

@@ -10,9 +10,11 @@ from ksharp.core.admit import Admitted
 from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Offsets, Record
 
-# A decoded batch of this many numbers stays in the processor's cache.
 BATCH_VALUES = 2**20
-_MAX_RECORDS = 8192
+# A batch's records are passed over several times, so about this many numbers' worth keeps them in
+# the processor's cache. With fewer records than the least, each turn of the loop costs more.
+_CACHED_VALUES = 2**18
+_LEAST_RECORDS, _MOST_RECORDS = 1024, 8192
 # Timestamps read from a batch only to date its sample. Reading all would slow the worker.
 _STAMPS = 64
 _RECORDS = 1000
@@ -24,11 +26,12 @@ class BatchSizer:
 
     def __init__(self, dim: int, vectors: int) -> None:
         self._vectors = max(1, min(vectors, BATCH_VALUES // dim))
+        self._most_records = max(_LEAST_RECORDS, min(_MOST_RECORDS, _CACHED_VALUES // dim))
         self.records = 1
 
     def saw(self, admitted: Admitted) -> None:
         rows_a_record = int(admitted.rows.max(initial=0)) + 1
-        self.records = max(1, min(_MAX_RECORDS, self._vectors // rows_a_record))
+        self.records = max(1, min(self._most_records, self._vectors // rows_a_record))
 
 
 def dated(admitted: Admitted, records: Sequence[Record], now_ms: int) -> Admitted:
