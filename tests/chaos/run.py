@@ -30,7 +30,7 @@ _PARTITIONS = 6
 _TIER_PARTITIONS = 4
 _PATIENCE_S = 180
 _OUTLIER_PERCENTILE = 90
-_CELLS_PER_MODEL = 2400  # the least that leaves room for a sample with percentiles
+_CELLS_PER_MODEL = 4000  # which leaves room for a sample large enough for percentiles
 _HEARTBEAT_MS = 300
 # Under the consumer protocol the broker sets what the client does under the classic one.
 _CONSUMER_GROUPS = {
@@ -111,7 +111,7 @@ def _arguments(cluster, setup):
     arguments = [
         *("--bootstrap-servers", cluster.bootstrap, "--topic", _NAMES.vectors),
         *("-k", 3, "--dim", model.dim, "--metric", model.metric),
-        *("--chunk-size", 200, "--cells", 24, "--cell-budget", models * _CELLS_PER_MODEL),
+        *("--chunk-size", 200, "--cells", 100, "--cell-budget", models * _CELLS_PER_MODEL),
         *("--outliers", _OUTLIER_PERCENTILE),
         *("--flush-interval", "200ms", "--emit-interval", "300ms", "--connect-timeout", "60s"),
         *("--tiers", setup.tiers, "--group-protocol", setup.group_protocol),
