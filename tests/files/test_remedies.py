@@ -13,7 +13,7 @@ from ksharp.cli.main import main
 from tests.support.spellings import in_base64, packed
 
 ROWS = (np.random.default_rng(0).normal(size=(30, 4)) * 8).round() / 4 + 0.125
-_FLAG = re.compile(r"--header|--reject-bad-rows|--[a-z-]+ (?:[^\s,]+(?:,[^\s,]+)*|,)")
+_FLAG = re.compile(r"--header|--reject-bad-rows|--[a-z-]+ (?:[^\s,;]+(?:,[^\s,;]+)*|,)")
 
 
 def table(header, row, delimiter=","):
@@ -47,6 +47,7 @@ FILES = {
     "cp1252": table("é,b,c,d", "{v}").encode("cp1252"),
     "UTF-16": table("a,b,c,d", "{v}").encode("utf-16"),
     "two lists": records(lambda row: {"v": row, "extent": [0.5, 1.5]}),
+    "a box beside numbers": table("a,b,c,d,bbox", '{v},"[1,2,{i},4]"'),
     "a broken line": records(lambda row: row) + "\n[1,",
     "a word like base64": records(lambda row: {"x": row, "tag": "AACAPwAAIMA="}),
     "Node's Buffer": records(lambda row: {"type": "Buffer", "data": list(packed("<f4", row))}),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
@@ -44,8 +44,8 @@ class Rows:
     rejects: list[Reject] = field(default_factory=list)  # what yielded no vector
     skipped: list[int] = field(default_factory=list)  # tombstones and deletes
     keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
-    # A topic's kept fields as they were found, by name and then by record, rejected ones too.
-    kept: dict[str, list[Any]] = field(default_factory=dict)
+    # Kept fields as they were found, by name and then by record, rejected ones too.
+    kept: Mapping[str, list[Any] | dict[int, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":
@@ -193,7 +193,7 @@ def _time_ms(value: Any, unit: str) -> float | None:
         return number * MILLISECONDS[unit]
     with suppress(ValueError, OverflowError):
         if isinstance(value, str):
-            value = datetime.fromisoformat(value.strip().replace(" UTC", "Z"))
+            value = datetime.fromisoformat(value.strip().replace(" UTC", "Z").replace("/", "-"))
         elif hasattr(value, "to_unix_nano"):  # msgpack's timestamp
             value = value.to_datetime()
         elif type(value) is date:

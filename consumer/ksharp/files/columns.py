@@ -67,10 +67,11 @@ def _whole_vectors(
 ) -> tuple[int, Candidate] | None:
     """The column that holds a vector in each field, if there is one."""
     first = sample[:1]
+    numeric = {index for index in columns if as_number(first.column(index).tolist()[0]) is not None}
     found = {
         index: one
         for index in columns
-        if as_number(first.column(index).tolist()[0]) is None
+        if index not in numeric
         and (one := as_candidate(table.names[index], sample.column(index).tolist(), settings.dtype))
     }
     if not found:
@@ -79,11 +80,12 @@ def _whole_vectors(
     if meant is None or (settings.columns and len(columns) > 1):
         likeliest = sorted(found, key=lambda index: (found[index].doubtful, -found[index].dim))
         offers = [f"--columns {argument(table, index)}" for index in likeliest[:_NAMES_SHOWN]]
-        others = "If none does, name the columns of numbers with --columns."
+        if numeric:
+            place = 0 if found[likeliest[0]].doubtful else len(offers)
+            offers.insert(place, f"{excluding(table, likeliest, settings)} for the other columns")
         raise KsharpError(
             f"{table.file}: cannot tell whether the vector is in "
-            f"{listing([one.name for one in found.values()])}. Name the column that holds it, "
-            f"alone: {' or '.join(offers)}. {others if len(found) < len(columns) else ''}".strip()
+            f"{listing([one.name for one in found.values()])}. Give {'; or '.join(offers)}."
         )
     index = next(index for index, one in found.items() if one is meant)
     if meant.dtype or not meant.dim:

@@ -13,6 +13,7 @@ from ksharp.core.arrays import Mask
 from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.rejects import Reject
 from ksharp.decode.columns import by_row
+from ksharp.decode.paths import EVERY
 from ksharp.decode.spellings import DTYPES
 from ksharp.decode.where import matches
 from ksharp.errors import KsharpError
@@ -81,19 +82,26 @@ class Reader:
         batch = self._from_vectors(part) if self._choice.whole else self._from_fields(part)
         self._count_skipped(len(batch.skipped))
         values = {use: part.column(index) for use, index in self._choice.beside.items()}
-        places, keys = part.places, values.pop("key", np.empty(0)).tolist()
+        by_place = {
+            use: dict(zip(part.places.tolist(), column.tolist(), strict=True))
+            for use, column in values.items()
+            if use == "key" or use.startswith(KEPT)
+        }
+        keys = {place: as_text(key) for place, key in by_place.pop("key", {}).items()}
+        values.pop("key", None)
         for use, column in values.items():
             # A record of several vectors may hold an array with a value for each.
-            spreads = column.dtype == object and not use.startswith(KEPT)
+            spreads = column.dtype == object and (use not in by_place or EVERY in use.split("."))
             column = by_row(column.tolist(), batch) if spreads else column[batch.indices]
             values[use] = self._converted(use, column)
-        return Rows(
-            batch.vectors,
-            places[batch.indices],
-            batch.rows,
-            values,
-            [reject.at(int(places[reject.index]), reject.rows) for reject in batch.rejects],
-            keys=dict(zip(places.tolist(), map(as_text, keys), strict=False)),
+        return replace(
+            batch,
+            indices=part.places[batch.indices],
+            values=values,
+            rejects=[one.at(int(part.places[one.index]), one.rows) for one in batch.rejects],
+            skipped=part.places[batch.skipped].tolist(),
+            keys=keys,
+            kept={use.removeprefix(KEPT): found for use, found in by_place.items()},
         )
 
     def _from_vectors(self, part: TableRows) -> Rows:

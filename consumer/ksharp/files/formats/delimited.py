@@ -100,9 +100,8 @@ def _delimiter(head: list[Line], settings: FileSettings) -> str:
         fields = chain.from_iterable(line.split(mark) for line in lines)
         return sum(len(field) for field in fields if _NUMBERS.fullmatch(field))
 
-    if not marks or (marks == [" "] and not numeric_characters(" ")):
-        return ";" if settings.decimal == "," else ","
-    return "\t" if "\t" in marks else max(marks, key=numeric_characters)
+    is_one_column = not marks or (marks == [" "] and not numeric_characters(" "))
+    return "\t" if is_one_column or "\t" in marks else max(marks, key=numeric_characters)
 
 
 @dataclass(frozen=True)

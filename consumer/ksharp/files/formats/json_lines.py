@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -50,7 +51,10 @@ class _Records(TableRows):
         return [_parsed(syntax, record.value()) for record in self.data]
 
     def column(self, index: int) -> NDArray[Any]:
-        probe = self.paths[index].probe
+        probe, steps = self.paths[index].probe, self.paths[index].steps
+        if len(steps) == 1:
+            with suppress(KeyError, TypeError):  # Most often, every row is an object that has it.
+                return objects([one[steps[0]] for one in self.documents])
         return objects([one if type(one) is Reject else probe(one) for one in self.documents])
 
     def vectors(self, index: int, dim: int, dtype: np.dtype[Any] | None) -> Rows:
