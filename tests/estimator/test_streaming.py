@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
@@ -127,7 +128,35 @@ def test_fit_starts_afresh_and_its_labels_go_when_the_centers_move():
     np.testing.assert_array_equal(model.labels_, distances.argmin(axis=1))
     assert model.inertia_ == pytest.approx((distances.min(axis=1) ** 2).sum())
     assert model.n_samples_seen_ == 400
-    assert not hasattr(model.partial_fit(rows), "labels_")
+    assert not hasattr(model.partial_fit(rows), "inertia_")
+    assert not hasattr(model.merge(streamed([rows])), "labels_")
+
+
+def test_labels_are_those_of_the_last_batch_even_if_its_array_is_used_again():
+    model, batch = streamed([blobs(400)]), blobs(50)
+    model.partial_fit(batch, sample_weight=np.arange(50))
+    expected = model.predict(batch)
+    batch[:] = 0
+    np.testing.assert_array_equal(model.labels_, expected)
+    assert len(model.partial_fit(blobs(7)).labels_) == 7
+    assert not hasattr(model.set_params(compute_labels=False).partial_fit(batch), "labels_")
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array])
+def test_a_sparse_matrix_gives_what_its_dense_form_does(kind, monkeypatch):
+    monkeypatch.setattr("ksharp.estimator.batches._DENSE_VALUES", 200)
+    rows, weights = np.maximum(blobs(400), 0), np.arange(400) % 3
+    dense, model = (
+        StreamingKMeans(4, scales="auto", random_state=0).fit(X, sample_weight=weights)
+        for X in (rows, kind(rows))
+    )
+    np.testing.assert_allclose(model.cluster_centers_, dense.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, dense.labels_)
+    np.testing.assert_allclose(model.transform(kind(rows)), dense.transform(rows))
+    rows[399, 0] = np.nan
+    with pytest.raises(ValueError, match="Row 399 of X holds NaN"):
+        model.partial_fit(kind(rows))
+    assert model.n_samples_seen_ == dense.n_samples_seen_
 
 
 def test_cosine_ignores_length_and_gives_unit_centers():
@@ -174,3 +203,12 @@ def test_ids_last_as_long_as_their_clusters_stay_in_the_window():
     assert kept == first[:3]
     assert new not in first
     assert (model.cluster_weights_.sum(), model.n_samples_seen_) == (600, 3600)
+
+
+def test_a_label_keeps_its_meaning_when_another_cluster_retires():
+    model = StreamingKMeans(4, window="1h", **SMALL).partial_fit(blobs(800), timestamps=START_S)
+    before, moved = model.predict(CENTERS), CENTERS.copy()
+    moved[before == 0] *= -9
+    model.partial_fit(blobs(800, moved), timestamps=START_S + 7200)
+    assert model.cluster_ids_.tolist() == [4, 1, 2, 3]
+    np.testing.assert_array_equal(model.predict(moved), before)

@@ -1,20 +1,29 @@
 """The estimator's door. A batch is taken whole, or refused whole."""
 
 import time
+from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 
 from ksharp.core.admit import EventClock, Rows, admit, as_numbers
 from ksharp.core.arrays import Float64s, Floats, Mask
 from ksharp.core.points import Points
-from ksharp.core.rejects import RejectReason
+from ksharp.core.rejects import RejectReason, describe
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
+from ksharp.decode.candidates import as_candidate
+from ksharp.decode.paths import Path
+from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
-from ksharp.limits import MAX_MAGNITUDE
+from ksharp.limits import MAX_DIM, MAX_MAGNITUDE
 
+Matrix = Any  # (n, dim): a numpy array, or a sparse matrix in CSR form
+
+_DENSE_VALUES = 2**20  # of a sparse matrix, made dense at once
 _WORDS: dict[RejectReason, str] = {
     "not_finite": "X holds NaN or infinity",
     "out_of_range": f"X holds a value beyond ±{MAX_MAGNITUDE:g}",
@@ -28,31 +37,74 @@ class InputError(KsharpError, ValueError):
     """A wrong parameter or batch. scikit-learn's tools expect a ValueError."""
 
 
+def unspelled(X: Any) -> Any:
+    """Vectors that are written as text, base64 and the like, read as a topic's. Others stay."""
+    is_column = getattr(X, "ndim", None) == 1 and X.dtype.kind in "OU"
+    items = X.tolist() if is_column else X
+    if type(items) not in (list, tuple) or not items:
+        return X
+    first = items[0][0] if type(items[0]) is list and items[0] else items[0]
+    found = type(first) in (str, dict, list) and as_candidate("vector", items[:200], None)
+    if not found and type(first) is not str:
+        return items
+    if not found or found.dtype or not 0 < found.dim <= MAX_DIM:
+        raise InputError(f"X expects vectors, found {describe(items[0])}. Pass their numbers.")
+    reader = VectorReader(found.dim, Path(None), (), None)
+    batch = reader.read_all(range(len(items)), items.__getitem__)
+    for bad in batch.rejects:
+        raise InputError(f"Row {bad.index} of X: {bad.detail}. Mend or drop it.")
+    if len(batch.vectors) > len(items):
+        raise InputError("X holds several vectors in a row. Give each a row of its own.")
+    return batch.vectors
+
+
 def admit_batch(
-    rows: NDArray[Any],
+    rows: Matrix,
     sample_weight: ArrayLike | None,
     timestamps: ArrayLike | None,
     spec: Spec,
-) -> Points:
-    """Rows (n, dim) as points of the model's space, but for those of no weight."""
+) -> Iterator[Points]:
+    """Rows as points of the model's space, but for those of no weight. All are checked first."""
     if spec.forgetting and timestamps is None:
         raise InputError("half_life and window need each row's event time. Pass timestamps=.")
-    values, weightless = _weights(sample_weight, len(rows))
+    values, weightless = _weights(sample_weight, rows.shape[0])
     if spec.forgetting and timestamps is not None:
-        values["time"] = _one_a_row("timestamps", np.asarray(timestamps), len(rows))
+        values["time"] = _one_a_row("timestamps", np.asarray(timestamps), rows.shape[0])
     clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms, "s")
-    points = _whole(Rows.of(rows, **values), spec.space, clock)
-    return points[~weightless] if weightless.any() else points
+
+    def admitted(part: slice, dense: NDArray[Any]) -> Points:
+        batch = Rows.of(dense, **{name: column[part] for name, column in values.items()})
+        points = _whole(batch, spec.space, clock, part.start)
+        return points[~weightless[part]] if weightless[part].any() else points
+
+    if issparse(rows):
+        for part, dense in dense_slices(rows):
+            admitted(part, dense)
+    return starmap(admitted, dense_slices(rows))
 
 
-def admit_rows(rows: NDArray[Any], space: Space) -> Floats:
-    return _whole(Rows.of(rows), space, EventClock()).vectors
+def admit_rows(rows: Matrix, space: Space) -> Iterator[Floats]:
+    for part, dense in dense_slices(rows):
+        yield _whole(Rows.of(dense), space, EventClock(), part.start).vectors
+
+
+def dense_slices(rows: Matrix) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """A dense matrix whole, and a sparse one a few rows at a time."""
+    count, dim = rows.shape
+    if not issparse(rows):
+        yield slice(0, count), rows
+        return
+    step = max(1, _DENSE_VALUES // dim)
+    for start in range(0, count, step):
+        yield slice(start, start + step), rows[start : start + step].toarray()
 
 
 def admit_weights(sample_weight: ArrayLike | None, count: int) -> Float64s | None:
+    if sample_weight is None:
+        return None
     values, weightless = _weights(sample_weight, count)
     weights = _whole(Rows.of(np.zeros((count, 1)), **values), Space(1), EventClock()).weights
-    return None if weights is None else np.where(weightless, 0, weights)
+    return np.where(weightless, 0, np.asarray(weights))
 
 
 def _weights(sample_weight: ArrayLike | None, count: int) -> tuple[dict[str, Any], Mask]:
@@ -64,12 +116,13 @@ def _weights(sample_weight: ArrayLike | None, count: int) -> tuple[dict[str, Any
     return {"weight": np.where(weights == 0, 1, weights)}, weights == 0
 
 
-def _whole(batch: Rows, space: Space, clock: EventClock) -> Points:
+def _whole(batch: Rows, space: Space, clock: EventClock, first_row: int = 0) -> Points:
     admitted = admit(batch, space, clock)
     if bad := admitted.rejects:
         raise InputError(
-            f"Row {bad[0].index} of {_WORDS[bad[0].reason].format(bad[0].detail)}. Mend or drop "
-            f"the bad rows, {len(bad)} of {len(batch.vectors)}, and pass the batch again."
+            f"Row {first_row + bad[0].index} of {_WORDS[bad[0].reason].format(bad[0].detail)}. "
+            f"Mend or drop the bad rows, {len(bad)} of {len(batch.vectors)}, "
+            "and pass the batch again."
         )
     return admitted.points
 

@@ -1,11 +1,13 @@
 """The services' core behind scikit-learn's interface."""
 
+from collections.abc import Iterator
 from datetime import timedelta
+from functools import cached_property
 from os import PathLike
 from typing import Any, Self, TypeGuard
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -23,12 +25,21 @@ from ksharp.core.params import Reducer, Seeding
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO, LEAST_ROWS
 from ksharp.core.space import Metric
-from ksharp.estimator.batches import InputError, admit_batch, admit_rows, admit_weights
+from ksharp.estimator.batches import (
+    InputError,
+    Matrix,
+    admit_batch,
+    admit_rows,
+    admit_weights,
+    unspelled,
+)
 from ksharp.estimator.parameters import make_clusterer, scales_of
+from ksharp.estimator.positions import Positions, place
 
 Duration = str | float | timedelta
 
 _FEATURES = {"n_features_in_", "feature_names_in_"}
+_OF_LAST_ROWS = {"labels_", "inertia_", "_last_batch"}
 
 
 class StreamingKMeans(
@@ -63,16 +74,19 @@ class StreamingKMeans(
     chunk_size, cells, cell_budget, levels : int, optional
         Rows in a chunk, cells in its summary, cells kept in all, and levels to keep them in.
         By default they follow from `n_clusters` and the number of features.
+    compute_labels : bool, default=True
+        Whether `partial_fit` keeps a copy of its batch, for `labels_`.
     random_state : int or RandomState, optional
 
     Attributes
     ----------
     n_samples_seen_ : int
         Rows taken in, forgotten ones too. A row of no weight is left out.
-    labels_ : ndarray of shape (n_samples,)
     inertia_ : float
-        The weighted cost of the rows, with no forgetting. Only `fit` sets these two.
+        The weighted cost of the rows, with no forgetting. Only `fit` sets it.
     """
+
+    _placed: Positions | None
 
     def __init__(
         self,
@@ -92,6 +106,7 @@ class StreamingKMeans(
         cells: int | None = None,
         cell_budget: int | None = None,
         levels: int | None = None,
+        compute_labels: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -109,6 +124,7 @@ class StreamingKMeans(
         self.cells = cells
         self.cell_budget = cell_budget
         self.levels = levels
+        self.compute_labels = compute_labels
         self.random_state = random_state
 
     def fit(
@@ -119,7 +135,7 @@ class StreamingKMeans(
         timestamps: ArrayLike | None = None,
     ) -> Self:
         """Start afresh on X, and label it."""
-        self._drop("n_samples_seen_", "labels_", "inertia_")
+        self._drop("n_samples_seen_", *_OF_LAST_ROWS)
         rows = self._rows(X, least=1)
         self._add(rows, sample_weight, timestamps)
         if not self.__sklearn_is_fitted__():
@@ -136,12 +152,15 @@ class StreamingKMeans(
     ) -> Self:
         """Take in a batch of any size. Timestamps are datetimes, or seconds since 1970."""
         rows = self._rows(X, least=0)
-        if self._learns_scales() and 0 < len(rows) < LEAST_ROWS:
+        if self._learns_scales() and 0 < rows.shape[0] < LEAST_ROWS:
             raise InputError(
                 f'scales="auto" needs a first batch of {LEAST_ROWS} rows or more, found '
-                f"{len(rows)}. Gather more first, or give the scales as numbers."
+                f"{rows.shape[0]}. Gather more first, or give the scales as numbers."
             )
         self._add(rows, sample_weight, timestamps)
+        self._drop("labels_", "_last_batch")
+        if self.compute_labels:
+            self._last_batch = rows.copy()  # The caller may fill its array again.
         return self
 
     def merge(self, other: "StreamingKMeans") -> Self:
@@ -166,13 +185,14 @@ class StreamingKMeans(
 
     def predict(self, X: ArrayLike) -> Ints:
         """Each row's nearest center, as an index into `cluster_centers_` and `cluster_ids_`."""
-        centers = self._result.centers
-        return nearest(self._vectors(self._rows(X, least=1)), centers)[0]
+        check_is_fitted(self)
+        return self._assign(self._rows(X, least=1), None)[0]
 
     def transform(self, X: ArrayLike) -> Float64s:
         """The distance from each row to each center: Euclidean after scaling, or 1 - cosine."""
-        centers = self._result.centers
-        squared = squared_euclidean(self._vectors(self._rows(X, least=1)))(centers).T
+        centers = self._positions.centers
+        parts = self._vectors(self._rows(X, least=1))
+        squared = np.concatenate([squared_euclidean(part)(centers).T for part in parts])
         return squared / 2 if self._cosine else np.sqrt(squared)
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
@@ -183,7 +203,17 @@ class StreamingKMeans(
     def score_samples(self, X: ArrayLike) -> Float64s:
         """Minus each row's outlier score: near -1 for a typical row, and lower for an outlier."""
         centers = Centers.of(self._result, self._clusterer.spec.space)
-        return -centers.assign(self._vectors(self._rows(X, least=1)))[2]
+        parts = self._vectors(self._rows(X, least=1))
+        return -np.concatenate([centers.assign(part)[2] for part in parts])
+
+    @cached_property
+    def labels_(self) -> Ints:
+        """What `predict` gives for the rows of the last `fit` or `partial_fit`."""
+        if "_last_batch" not in vars(self):
+            raise AttributeError("labels_ needs `fit`, or `partial_fit` under compute_labels=True.")
+        check_is_fitted(self)
+        rows = vars(self).pop("_last_batch")
+        return self._assign(rows, None)[0] if rows.shape[0] else np.empty(0, np.int64)
 
     @property
     def scales_(self) -> Float64s:
@@ -198,24 +228,24 @@ class StreamingKMeans(
 
     @property
     def cluster_centers_(self) -> Float64s:
-        """(clusters, n_features), in the original units and in the order of their ids."""
-        centers = self._result.centers
-        return self._clusterer.spec.space.original_units(centers.copy())
+        """(clusters, n_features), in the original units. A cluster keeps its row."""
+        centers = self._positions.centers
+        return self._clusterer.spec.space.original_units(centers)
 
     @property
     def cluster_ids_(self) -> Ints:
         """A cluster keeps its id from one reading to the next. A new one gets an unused id."""
-        return self._result.ids.copy()
+        return self._positions.ids
 
     @property
     def cluster_weights_(self) -> Float64s:
         """Each cluster's weight, after forgetting."""
-        return self._result.weights.copy()
+        return self._result.weights[self._positions.order]
 
     @property
     def cluster_costs_(self) -> Float64s:
         """Each cluster's share of `cost_bound_`."""
-        return self._result.costs.copy()
+        return self._result.costs[self._positions.order]
 
     @property
     def cost_bound_(self) -> float:
@@ -233,13 +263,25 @@ class StreamingKMeans(
         centers = np.reshape([group.sighting.center for group in groups], (-1, space.dim))
         return space.original_units(centers)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return "n_samples_seen_" in vars(self)
 
     @property
     def _result(self) -> Result:
+        return self._positions.result
+
+    @property
+    def _positions(self) -> Positions:
         check_is_fitted(self)
-        return self._clusterer.results()[DEFAULT_MODEL]
+        result = self._clusterer.results()[DEFAULT_MODEL]
+        if self._placed is None or self._placed.result is not result:
+            self._placed = place(result, self._placed)
+        return self._placed
 
     @property
     def _n_features_out(self) -> int:
@@ -249,18 +291,18 @@ class StreamingKMeans(
     def _cosine(self) -> bool:
         return self._clusterer.spec.space.metric == "cosine"
 
-    def _rows(self, X: ArrayLike, least: int) -> NDArray[Any]:
+    def _rows(self, X: ArrayLike, least: int) -> Matrix:
         """Only the shape and type. `Space.admit` makes the one pass over the values."""
         if self._is_plain(X, least):
             return X
-        rows: NDArray[Any] = validate_data(
+        return validate_data(
             self,
-            X,
+            unspelled(X),
+            accept_sparse="csr",
             reset=not self.__sklearn_is_fitted__(),
             ensure_all_finite=False,
             ensure_min_samples=least,
         )
-        return rows
 
     def _is_plain(self, X: ArrayLike, least: int) -> TypeGuard[Floats]:
         """Whether X can skip scikit-learn's checks, which take longer than a small batch does."""
@@ -273,7 +315,7 @@ class StreamingKMeans(
             and not hasattr(self, "feature_names_in_")
         )
 
-    def _vectors(self, rows: NDArray[Any]) -> Floats:
+    def _vectors(self, rows: Matrix) -> Iterator[Floats]:
         return admit_rows(rows, self._clusterer.spec.space)
 
     def _learns_scales(self) -> bool:
@@ -282,24 +324,27 @@ class StreamingKMeans(
 
     def _begin(self, dim: int, scales: ArrayLike | None) -> None:
         self._clusterer = make_clusterer(self.get_params() | {"scales": scales}, dim)
+        self._placed = None
 
     def _add(
-        self, rows: NDArray[Any], sample_weight: ArrayLike | None, timestamps: ArrayLike | None
+        self, rows: Matrix, sample_weight: ArrayLike | None, timestamps: ArrayLike | None
     ) -> None:
         if not self.__sklearn_is_fitted__():
             self._begin(rows.shape[1], scales_of(rows) if self._learns_scales() else self.scales)
-        points = admit_batch(rows, sample_weight, timestamps, self._clusterer.spec)
-        if len(points):
-            self._clusterer.add(points)
-            self._count(len(points))
+        for points in admit_batch(rows, sample_weight, timestamps, self._clusterer.spec):
+            if len(points):
+                self._clusterer.add(points)
+                self._count(len(points))
 
     def _count(self, rows: int) -> None:
         self.n_samples_seen_: int = vars(self).get("n_samples_seen_", 0) + rows
-        self._drop("labels_", "inertia_")
+        self._drop(*_OF_LAST_ROWS)
 
-    def _assign(self, rows: NDArray[Any], sample_weight: ArrayLike | None) -> tuple[Ints, float]:
-        weights = admit_weights(sample_weight, len(rows))
-        labels, squared = nearest(self._vectors(rows), self._result.centers)
+    def _assign(self, rows: Matrix, sample_weight: ArrayLike | None) -> tuple[Ints, float]:
+        weights = admit_weights(sample_weight, rows.shape[0])
+        centers = self._positions.centers
+        found = [nearest(part, centers) for part in self._vectors(rows)]
+        labels, squared = map(np.concatenate, zip(*found, strict=True))
         cost = float(squared.sum() if weights is None else weights @ squared)
         return labels, cost / 2 if self._cosine else cost
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import check_array, check_random_state
 
 from ksharp.core.clusterer import Clusterer
@@ -17,7 +16,7 @@ from ksharp.core.scales import ScaleSample
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, SettingError
-from ksharp.estimator.batches import InputError
+from ksharp.estimator.batches import InputError, Matrix, dense_slices
 from ksharp.files.documents import centers_document, same_dim
 from ksharp.files.given import first_results, read_first_results
 from ksharp.settings.algorithm import AlgorithmSettings
@@ -40,11 +39,12 @@ def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
     return Clusterer(spec, params, _seed(parameters["random_state"]), first_results=given)
 
 
-def scales_of(rows: NDArray[Any]) -> tuple[float, ...]:
+def scales_of(rows: Matrix) -> tuple[float, ...]:
     """Those that `ksharp fit --scales auto` learns from the same rows."""
     sample, space = ScaleSample(rows.shape[1]), Space(rows.shape[1])
-    for start in range(0, len(rows), sample.capacity):
-        sample.add(space.admit(rows[start : start + sample.capacity])[0])
+    for start in range(0, rows.shape[0], sample.capacity):
+        for _, dense in dense_slices(rows[start : start + sample.capacity]):
+            sample.add(space.admit(dense)[0])
     return sample.scales()
 
 
