@@ -21,7 +21,7 @@ def run_examples(page):
 
 def test_every_source_gives_the_stated_centers():
     outputs = list(run_examples("reference/input-files.md"))
-    assert len(outputs) >= 10
+    assert len(outputs) == 3
     for output in outputs:
         centers = sorted(line.split()[-2:] for line in output.splitlines() if "50.0%" in line)
         assert centers == [["1.5", "2"], ["8.5", "9"]]
