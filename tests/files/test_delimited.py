@@ -3,6 +3,7 @@ import re
 import pytest
 
 from ksharp.errors import KsharpError
+from tests.support.spellings import in_base64
 
 ROWS = [[1200.5, -2.25, 3], [4, 5.5, 6], [-7, 8, 0.125]]
 BODY = "1200.5,-2.25,3\n4,5.5,6\n-7,8,0.125\n"
@@ -53,6 +54,9 @@ SAME = {
     "bars in a text": ("t,a,b,c\n" + beside(["x|y", "x|y", "y|z"]), {"exclude": ("t",)}),
     "a pair of stray quotes": (beside(['"so', "it", '27"']), {"exclude": ("1",)}),
     "stray quotes and tabs": (beside(['"a', '"', '"c'], "\t"), {"exclude": ("1",)}),
+    "stray quotes in one line": (beside(["a\tb", '"a\t27"', "a\tb"], "\t"), {"exclude": ("1-2",)}),
+    "lines of text like rows": ("i;t;v\n" + re.sub(r".+", r'1;"x\ny";[\g<0>]', BODY), {}),
+    "base64 with no header": ("\n".join(in_base64("<f4", row) for row in ROWS), {}),
     "a quote for a word": (beside(["the", '"', ","], " "), {"exclude": ("1",)}),
     "text of two lines last": (CLEAN.replace("\n", ',"x\ny, z"\n'), {"exclude": ("4",)}),
     "lists after a tab": ("t\tv\n" + re.sub(r".+", r"x y\t[\g<0>]", BODY), {}),

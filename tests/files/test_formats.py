@@ -171,6 +171,7 @@ REFUSED = {
     "t.fbin": (struct.pack("<2i", 300, 3) + ROWS.tobytes(), "binary, in a format that is not read"),
     "by_column.json": (b'{"a": {"0": 1, "1": 2}, "b": {"0": 3, "1": 4}}', "orient='records'"),
     "by_index.json": (b'{"0": {"a": 1, "b": 2}, "1": {"a": 3, "b": 4}}', "orient='records'"),
+    "split.json": (b'{"columns": ["t", "v"], "index": [0], "data": [["a", [1]]]}', "orient='rec"),
     "wrapped.json": (b'{"data": [{"a": 1, "b": 2}, {"a": 3, "b": 4}]}', "jq -c"),
     "cut.json": (b'[{"a": 1}, {"a": 2}', "row 3: expected whole JSON"),
     "twice.npy": (FILES["t.npy"] * 2, "goes on past its 300 rows"),

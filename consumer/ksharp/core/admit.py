@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
@@ -45,7 +45,7 @@ class Rows:
     skipped: list[int] = field(default_factory=list)  # tombstones and deletes
     keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
     # Kept fields as they were found, by name and then by record, rejected ones too.
-    kept: Mapping[str, list[Any] | dict[int, Any]] = field(default_factory=dict)
+    kept: dict[str, list[Any] | dict[int, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":

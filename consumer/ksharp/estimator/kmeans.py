@@ -212,7 +212,7 @@ class StreamingKMeans(
         if "_last_batch" not in vars(self):
             raise AttributeError("labels_ needs `fit`, or `partial_fit` under compute_labels=True.")
         check_is_fitted(self)
-        rows = vars(self).pop("_last_batch")
+        rows = self.__dict__.pop("_last_batch")
         return self._assign(rows, None)[0] if rows.shape[0] else np.empty(0, np.int64)
 
     @property

@@ -34,6 +34,8 @@ _MAGIC: dict[bytes, FileFormat] = {
     b"ARROW1\0": "arrow",
     b"\xff\xff\xff\xff": "arrow",
 }
+# Not Postgres's {1,2}, nor numpy's [1. 2.].
+_JSON_START = re.compile(rb'\s*(\{\s*("|$)|\[(?!\s*[-+.\de]+ +[-\d]))')
 _SUFFIXES: dict[str, FileFormat] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
@@ -69,7 +71,7 @@ class Stream:
         for magic, found in _MAGIC.items():
             if self.start.startswith(magic):
                 return found
-        is_json = self.start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
+        is_json = _JSON_START.match(self.start.removeprefix(codecs.BOM_UTF8))
         return _SUFFIXES.get(self._suffix, "jsonl" if is_json else "csv")
 
     def is_due(self, line: int) -> bool:

@@ -113,7 +113,7 @@ class _Splitter:
         """Those that hold anything. A quote runs on over lines, unless those are rows."""
         if self.delimiter == " ":
             lines = ((number, " ".join(text.split()) + "\n") for number, text in lines)
-        line = next(lines, None)
+        line, width = next(lines, None), 0
         while line:
             (number, text), following = line, None
             fields = self._split(text)
@@ -121,12 +121,15 @@ class _Splitter:
                 following = next(lines, None)
                 while following and following[1].isspace():
                     following = next(lines, None)
-                if following and not self._is_stray(text, following[1]):
+                if following and not self._is_stray(text, following[1], width):
                     fields = self._run_on(number, chain([line, following], lines))
                     text, following = self.delimiter.join(fields), None
                 else:
                     fields = text.rstrip("\n").split(self.delimiter)
+            elif len(fields) < width == text.count(self.delimiter) + 1 and self.delimiter == "\t":
+                fields = text.rstrip("\n").split("\t")  # Two stray quotes hid a tab.
             if any(map(str.strip, fields)):
+                width = len(fields)
                 yield number, text, fields
             line = following or next(lines, None)
 
@@ -137,10 +140,13 @@ class _Splitter:
         line = text.rstrip("\n") + "\n"
         return next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
 
-    def _is_stray(self, text: str, following: str) -> bool:
+    def _is_stray(self, text: str, following: str, width: int) -> bool:
         """Whether a line with an open quote, and the next, are both whole rows without it."""
-        return not LIST_START.match(self._split(text)[-1]) and any(
-            _are_rows([text.split(self.delimiter), fields])
+        plain = text.split(self.delimiter)
+        if len(plain) < width or LIST_START.match(self._split(text)[-1]):
+            return False
+        return any(
+            _are_rows([plain, fields])
             for fields in (self._split(following), following.split(self.delimiter))
         )
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ksharp.core.admit import as_number
 from ksharp.core.arrays import Float64s
+from ksharp.decode.candidates import as_candidate
 from ksharp.errors import KsharpError
 from ksharp.files.fields import LIST_START
 from ksharp.files.table import NoRows
@@ -53,7 +54,7 @@ def find_heading(
     if has_header is None and first == ["", *map(str, range(len(first) - 1))]:
         has_header = True  # pandas' default
     if has_header is None:
-        has_header = _is_words(first)
+        has_header = _is_words(first) and not _is_encoded(first, below)
         if (_may_be_row_of_gaps if has_header else _may_be_numbered_header)(first, below):
             raise KsharpError(
                 f"{file}, line {line}: {', '.join(first[:4])[:60]!r} may name the columns, or be "
@@ -69,8 +70,8 @@ def find_heading(
     if any(first[width:]) or any(any(fields[len(first) : width]) for fields in below):
         raise KsharpError(
             f"{file}, line {line}: the header has {len(first)} fields, and the rows below have "
-            f"{width}. Mend it, or pass over it with --skip-rows {line}. If the commas are "
-            "decimal marks, give --decimal ,"
+            f"{width}. Mend it, or pass over it with --skip-rows {line} --no-header. "
+            "If the commas are decimal marks, give --decimal ,"
         )
     return Heading(titles, True, (first + [""] * width)[:width])
 
@@ -95,6 +96,15 @@ def _count_titles(table: list[list[str]]) -> int:
 def _is_words(fields: list[str]) -> bool:
     has_number = any(NUMBER.fullmatch(one) or LIST_START.match(one) for one in fields)
     return not has_number and not all(map(_MISSING.fullmatch, fields))
+
+
+def _is_encoded(fields: list[str], body: list[list[str]]) -> bool:
+    """Whether a field is a vector like the one below it, as base64 can be."""
+    for one, under in zip(fields, body[0] if body else (), strict=False):
+        vector = as_candidate("vector", [under], None)
+        if vector and vector[:2] == (as_candidate("vector", [one], None) or ())[:2]:
+            return True
+    return False
 
 
 def _may_be_row_of_gaps(fields: list[str], body: list[list[str]]) -> bool:

@@ -107,6 +107,11 @@ def _columns(documents: list[Any]) -> dict[str, Path]:
 def _is_by_column(document: Any) -> bool:
     """As pandas writes a frame by default, with its index for keys; or a list for each column."""
     columns = list(document.values()) if type(document) is dict else []
+    if columns and {"columns", "data"} <= document.keys():  # as split, which may hold a matrix
+        rows = document["data"]
+        return not (
+            is_matrix(rows) and type(rows[0]) is list and not {str, list} & {*map(type, rows[0])}
+        )
     if columns and all(type(one) is dict and one.keys() == columns[0].keys() for one in columns):
         return len(columns) > 1 or all(map(str.isdecimal, columns[0]))
     lengths = {len(one) if type(one) is list and not is_matrix(one) else 0 for one in columns}
