@@ -75,13 +75,31 @@ def test_assign_costs_hardly_more_than_nearest(kind):
     points, index = rows[200:].astype(np.float32), CenterIndex(rows[:200])
     exact = cdist(points, index.centers, "sqeuclidean")
 
-    found = index.assign_two(points)
+    found, distances = index.rank(points, 2)
 
     each, best = np.arange(1000), np.sort(exact, axis=1)
-    assert (found.labels != found.rivals).all()
-    assert (exact[each, found.labels] / best[:, 0]).mean() < 1.0002
-    assert (exact[each, found.rivals] / best[:, 1]).mean() < 1.0005
-    assert np.allclose(found.distances, exact[each, found.labels], rtol=0.02, atol=0)
+    labels, rivals = found.T
+    assert (labels != rivals).all()
+    assert (exact[each, labels] / best[:, 0]).mean() < 1.0002
+    assert (exact[each, rivals] / best[:, 1]).mean() < 1.0005
+    assert np.allclose(distances[:, 0], exact[each, labels], rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["topics", "heavy tails", "a plane", "equal"])
+def test_a_route_finds_distinct_centers_that_are_nearly_the_nearest(kind):
+    rng = np.random.default_rng(2)
+    rows = cloud(rng, 1000, 2) if kind == "a plane" else topics(rng, 1000, 60)
+    if kind == "heavy tails":
+        rows *= np.exp(3 * rng.normal(size=(1000, 1)))
+    points, centers = rows[400:], rows[:400] * (kind != "equal")
+    exact = cdist(points, centers, "sqeuclidean")
+
+    found, distances = CenterIndex(centers).route(points, 16)
+
+    assert all(len(set(row)) == 16 for row in found.tolist())
+    taken = exact[np.arange(600), found[:, 0]]
+    assert (taken / exact.min(axis=1)).mean() < 1.02
+    assert np.allclose(distances[:, 0], taken, rtol=0.1, atol=0)
 
 
 def test_bytes_are_used_only_where_they_tell_the_centers_apart():

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
-from ksharp.core.kernels.loops import Nearest, as_float64, close_gaps, join_points
+from ksharp.core.kernels.loops import as_float64, close_gaps, join_points
 from ksharp.core.kernels.packed import Lists, PackedCenters
 
 # An estimate stands for a distance if it is this good at worst. Less means more measuring.
@@ -50,12 +50,6 @@ class CenterIndex:
         """The labels of `assign`, and squared distances as `rank` gives them."""
         labels, distances = self.rank(points, 1)
         return labels[:, 0], distances[:, 0]
-
-    def assign_two(self, points: Floats) -> Nearest:
-        """As `rank` gives them, the nearest and its rival. A lone center is its own rival."""
-        labels, distances = self.rank(points, min(2, len(self.centers)))
-        first, last = (labels[:, at].copy() for at in (0, -1))
-        return Nearest(first, distances[:, 0].copy(), last, distances[:, -1].copy())
 
     def neighbours(self, count: int) -> Ints:
         """For each center, itself and the others nearest to it, `count` in all, in no order."""

@@ -86,9 +86,9 @@ def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> 
         best, moved = _resume(problem, last, k, rng)
     if _needs_search(problem, best, moved, rng):
         best = improve(problem, best, k, rng, tries=1, little=_STALE_GAIN)
-    at = best.nearest_to
-    errors = sums(at.labels, summary.errors + summary.weights * at.distances, len(best.centers))
-    return Guide(CenterIndex(best.centers), summary.weight, errors)
+    at, count = best.nearest_to, len(best.centers)
+    errors = sums(at.labels, summary.errors + summary.weights * at.distances, count)
+    return Guide(CenterIndex(best.centers), sums(at.labels, summary.weights, count), errors)
 
 
 def as_guide(solution: Solution, params: Params) -> Guide:
