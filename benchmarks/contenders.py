@@ -26,7 +26,7 @@ def shuffled_passes(rows: Floats, passes: int) -> list[Floats]:
 
 
 def ksharp(stream: Sequence[Floats], k: int, metric: Metric = "euclidean") -> Floats:
-    model = StreamingKMeans(k, metric=metric, random_state=0)
+    model = StreamingKMeans(k, metric=metric, compute_labels=False, random_state=0)
     for batch in stream:
         model.partial_fit(batch)
     return model.cluster_centers_

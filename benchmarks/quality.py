@@ -27,7 +27,7 @@ class Case:
 
 
 def one_pass(rows: Floats, k: int, seed: int) -> StreamingKMeans:
-    model = StreamingKMeans(k, random_state=seed)
+    model = StreamingKMeans(k, compute_labels=False, random_state=seed)
     for batch in batches(rows):
         model.partial_fit(batch)
     return model

@@ -46,7 +46,8 @@ class Guide:
         """The clusters whose part of a chunk may be one cell, as it holds nothing new.
 
         A young model needs them all cut. An outlier, a new group or a surge shows in a cluster's
-        error or weight, which has it cut at any age. Trimming takes whole cells, so under it all are cut.
+        error or weight, which has it cut at any age. Trimming takes whole cells, so under it all
+        are cut.
         """
         if params.trim:
             return np.zeros(len(self.errors), bool)

@@ -1,5 +1,6 @@
 """From a summary to k centers."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,8 +24,9 @@ _SEARCH_VALUES = 10**8  # for a local search
 _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
 _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
-# Past so many values or centers a breath takes seconds, and is taken only for a large gain.
-_HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 4096
+# Past so many values or centers a breath takes seconds, so a search gets only a few.
+_HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 2048
+_HUGE_BREATHS = 2
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -85,7 +87,8 @@ def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> 
     else:
         best, moved = _resume(problem, last, k, rng)
     if _needs_search(problem, best, moved, rng):
-        best = improve(problem, best, k, rng, tries=1, little=_STALE_GAIN)
+        little = math.inf if _is_huge(problem, k) else _STALE_GAIN
+        best = improve(problem, best, k, rng, tries=1, little=little)
     at, count = best.nearest_to, len(best.centers)
     errors = sums(at.labels, summary.errors + summary.weights * at.distances, count)
     return Guide(CenterIndex(best.centers), sums(at.labels, summary.weights, count), errors)
@@ -196,7 +199,7 @@ def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering
     tries = _allowance(
         problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
     )
-    little = _STALE_GAIN if _is_huge(problem, k) else _WORTHY_GAIN
+    tries, little = (_HUGE_BREATHS, math.inf) if _is_huge(problem, k) else (tries, _WORTHY_GAIN)
     return _finer(problem, improve(problem, start, k, rng, tries=tries, little=little))
 
 
