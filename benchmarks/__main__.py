@@ -7,7 +7,17 @@ from benchmarks.measure import parser
 
 NAMES = [
     *("speed", "peers", "worker", "labeller", "merger", "stored", "memory"),
-    *("quality", "pipeline", "drift", "emerging", "anomalies", "embeddings", "papers", "chains"),
+    *(
+        "quality",
+        "pipeline",
+        "drift",
+        "ids",
+        "emerging",
+        "anomalies",
+        "embeddings",
+        "papers",
+        "chains",
+    ),
 ]
 
 parser(__doc__).parse_args()

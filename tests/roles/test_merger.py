@@ -106,7 +106,8 @@ def test_closing_publishes_what_is_folded(rig):
     assert rig.newest()["count"] == 600
 
 
-@pytest.mark.parametrize(("k", "born", "retired"), [(5, 2, 0), (2, 0, 1)])
+# At k=2 two equal blobs share a cluster. Neither is most of it, so it gets a new id.
+@pytest.mark.parametrize(("k", "born", "retired"), [(5, 2, 0), (2, 1, 2)])
 def test_a_change_of_k_needs_neither_replay_nor_input(rig, k, born, retired):
     rig.merge(three_blobs(rig))
     rig.log.delete_records(rig.names.summaries, 0, below=1)
