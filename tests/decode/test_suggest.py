@@ -57,6 +57,7 @@ def test_the_suggestion_decodes_the_sample(value, flags):
     [
         ({"a": VECTOR, "b": [0.5] * 9}, "--field a --dim 3; or --field b --dim 9"),
         ({"title_emb": VECTOR, "body_emb": VECTOR}, "--field title_emb --dim 3; or --field body"),
+        ({"price": "A+g="}, "decimal.format=NUMERIC"),
         ({"tokenIds": [1, 2], "x": 1.5}, "--field tokenIds --dim 2; or --fields x --dim 1"),
         ({"embedding": in_base64("i1", range(-128, 128, 8))}, "32 numbers as --dtype int8"),
     ],

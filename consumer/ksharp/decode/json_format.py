@@ -43,9 +43,9 @@ class JsonSyntax:
     def literal(self, text: str) -> bytes:
         return json.dumps(text, ensure_ascii=False).encode()
 
-    def spans(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
+    def extents(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
         search = re.compile(re.escape(self.literal(key)) + rb"\s*:\s*(\[)(\s*\[)?").search
-        spans: list[tuple[int, int] | None] = []
+        extents: list[tuple[int, int] | None] = []
         for value in values:
             end = 0
             if opening := search(value):
@@ -54,8 +54,8 @@ class JsonSyntax:
                     end = value.find(b"]", start) + 1
                 elif closing := _MATRIX_END.search(value, start):
                     end = closing.end()
-            spans.append((start, end) if end else None)
-        return spans
+            extents.append((start, end) if end else None)
+        return extents
 
     def stencil(self, value: bytes, start: int, end: int) -> None:
         """JSON's numbers have no fixed width."""

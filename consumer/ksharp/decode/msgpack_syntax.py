@@ -111,14 +111,14 @@ class MsgpackSyntax:
         packed: bytes = msgpack.packb(text)
         return packed
 
-    def spans(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
+    def extents(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
         name = self.literal(key)
-        spans: list[tuple[int, int] | None] = []
+        extents: list[tuple[int, int] | None] = []
         for value in values:
             start = value.find(name) + len(name)
             size_bytes = self._row_bytes.get(value[start : start + self._opening_bytes])
-            spans.append((start, start + size_bytes) if size_bytes else self._rows(value, start))
-        return spans
+            extents.append((start, start + size_bytes) if size_bytes else self._rows(value, start))
+        return extents
 
     def stencil(self, value: bytes, start: int, end: int) -> Layout | None:
         head, opening, tail = value[:start], value[start : start + self._opening_bytes], value[end:]

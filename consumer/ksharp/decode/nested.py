@@ -68,13 +68,13 @@ def _stencil(alike: Sequence[bytes], path: Path, syntax: Syntax) -> Layout | Non
 def _confirmed(
     values: Sequence[bytes], path: Path, syntax: Syntax
 ) -> Iterator[tuple[int, int, int, Any]]:
-    """Wherever the search was right: the value's place, the span, and the rest, parsed."""
+    """Wherever the search was right: the value's place, the extent, and the rest, parsed."""
     mark = syntax.literal(_MARK)
     parse, find = syntax.parse, path.find
-    for place, span in enumerate(syntax.spans(values, path.steps[-1])):
-        if span is None:
+    for place, extent in enumerate(syntax.extents(values, path.steps[-1])):
+        if extent is None:
             continue
-        value, (start, end) = values[place], span
+        value, (start, end) = values[place], extent
         try:
             document = parse(b"".join((value[:start], mark, value[end:])))
             found = find(document)

@@ -53,11 +53,11 @@ class Syntax(Protocol):
 
     def parse(self, value: bytes) -> Any: ...
     def literal(self, text: str) -> bytes: ...
-    def spans(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
+    def extents(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
         """Where each value seems to hold an array under this key. A guess may be wrong."""
 
     def stencil(self, value: bytes, start: int, end: int) -> Layout | None:
-        """A layout that only matches records which hold a vector at this value's confirmed span."""
+        """A layout that only matches records with a vector at this confirmed extent."""
 
 
 class Format(Protocol):

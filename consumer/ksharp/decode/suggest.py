@@ -16,6 +16,7 @@ from ksharp.decode.json_format import JsonSyntax
 from ksharp.decode.msgpack_syntax import parse_msgpack
 from ksharp.decode.paths import path_text
 from ksharp.decode.registry_format import read_frame
+from ksharp.decode.vectors import decimal_hint
 from ksharp.limits import MAX_DIM, MAX_RECORD_BYTES
 from ksharp.runtime.records import Record
 
@@ -102,10 +103,11 @@ def _locate(columns: dict[str, list[Any]], dtype: str | None) -> Suggestion:
         offers = [_suggestion(one).flags for one in found[:_MOST_OFFERED]]
         offers += [Suggestion(fields=fields, dim=len(fields)).flags] if fields else []
         return Suggestion(note=f"No field is plainly the vector. Choose: {'; or '.join(offers)}")
+    hint = decimal_hint(values[0] for values in columns.values())
     if not 0 < len(fields) <= MAX_DIM:
-        return Suggestion(note="The sampled records hold no vector and no numeric field.")
-    note = "These are all the numeric fields. Leave out ids and times, and lower --dim to match."
-    return Suggestion(fields=fields, dim=len(fields), note=note)
+        return Suggestion(note=f"The sampled records hold no vector and no numeric field{hint}.")
+    note = "These are all the numeric fields. Leave out ids and times, and lower --dim to match"
+    return Suggestion(fields=fields, dim=len(fields), note=f"{note}{hint}.")
 
 
 def _binary_note(sample: list[tuple[bytes, Record]]) -> str:

@@ -159,9 +159,7 @@ class VectorReader:
             raise value
         where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
         detail = f"expected a number {where}, found {describe(value)}"
-        if type(value) is str and _CONNECT_DECIMAL.fullmatch(value):
-            detail += "; if it is Kafka Connect's decimal, set decimal.format=NUMERIC there"
-        raise Reject("not_numeric", detail)
+        raise Reject("not_numeric", detail + decimal_hint([value]))
 
     def _from_array(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape[1:-1] not in ((), (1,)) or not array.size:
@@ -194,6 +192,13 @@ class VectorReader:
                 f"found {len(data) / width:.10g} ({len(data)} bytes)",
             )
         return self._from_array(from_bytes(data, self._dtype).reshape(-1, self._dim))
+
+
+def decimal_hint(values: Iterable[Any]) -> str:
+    """A clause to add, if one of these may be a number that Kafka Connect encoded."""
+    if any(type(value) is str and _CONNECT_DECIMAL.fullmatch(value) for value in values):
+        return "; for Kafka Connect's decimals, set decimal.format=NUMERIC there"
+    return ""
 
 
 def _is_unchanged(value: Any) -> bool:

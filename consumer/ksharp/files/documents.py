@@ -125,17 +125,17 @@ def _from_archive(saved: Any, space_of: SpaceOf) -> Document:
 
 
 def _bare_rows(path: Path) -> Float64s:
-    blocks = []
+    parts = []
     with open_vectors([path], FileSettings()) as source:
         for batch in source.batches():
             for reject in batch.rejects:
                 raise ValueError(f"{source.unit} {reject.index}: {reject.detail}")
-            blocks.append(batch.vectors)
-            if sum(map(len, blocks)) > MAX_K:
+            parts.append(batch.vectors)
+            if sum(map(len, parts)) > MAX_K:
                 raise ValueError(f"expected at most {MAX_K} rows, found more")
-    if not blocks:
+    if not parts:
         raise ValueError("it holds no rows")
-    return np.concatenate(blocks, dtype=np.float64)
+    return np.concatenate(parts, dtype=np.float64)
 
 
 def centers_document(
