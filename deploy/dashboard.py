@@ -40,6 +40,8 @@ _ROWS = {
         _stat("Active mergers", "short", "sum(ksharp_merger_active{P})"),
         _stat("Share of roles ready", "percentunit", "avg(ksharp_ready{P})"),
         _stat("Models", "short", "max(ksharp_models{P})"),
+        _stat("Pinned models", "short", "max(ksharp_pinned_models{P})"),
+        _stat("Emerging groups", "short", "sum(ksharp_result_emerging_groups{P})"),
     ],
     "Stream": [
         Panel("Vectors", "cps", {"{{role}}": _rate("ksharp_vectors_total", "role")}),
@@ -111,7 +113,11 @@ _ROWS = {
         ),
     ],
     "Size": [
-        Panel("Merger's state", "bytes", {"state": "max(ksharp_state_bytes{P})"}),
+        Panel(
+            "Merger's state and history",
+            "bytes",
+            {"state": "max(ksharp_state_bytes{P})", "history": "max(ksharp_history_bytes{P})"},
+        ),
         Panel(
             "Offsets that fail the audit",
             "short",

@@ -1,11 +1,16 @@
 """Changing the half-life of a running pipeline."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from ksharp.core.forgetting import Forgetting
 from ksharp.errors import KsharpError
+from ksharp.roles.merger import state
 from ksharp.topics.vectors import pack_vectors
 from tests.roles.test_given_centers import await_count, by_id
+from tests.support.live_models import HALF_LIFE, HOUR_MS, MergerRig, points, setup
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline
 
@@ -57,3 +62,23 @@ def test_afterwards_the_old_half_life_is_refused(pipeline):
     pipeline.loop("worker", **SHORTER)
     with pytest.raises(KsharpError, match="runs with --half-life 60000ms"):
         pipeline.loop("worker")
+
+
+def test_all_models_are_converted_once_though_a_kill_parts_their_results(monkeypatch):
+    rig = MergerRig(*setup(1, 1, HALF_LIFE, model_by="key"), former_half_life_ms=HOUR_MS)
+    rig.merge(points([1, 2, 3], 3.5, models=list("abc")))
+    monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 1)
+    rig.spec = replace(rig.spec, forgetting=Forgetting(half_life_ms=7 * HOUR_MS))
+    rig.restart()
+
+    def die(report):
+        raise SystemExit
+
+    rig.observer.committed = die
+    with pytest.raises(SystemExit):
+        rig.idle()
+    assert len(rig.documents()) == 4
+    rig.restart()
+    rig.idle()
+    changed = [(one["half_life_ms"], one["weight"]) for one in rig.documents()[3:]]
+    assert changed == [(7 * HOUR_MS, pytest.approx(1))] * 3

@@ -63,8 +63,8 @@ def _remains(store: KafkaStore, names: Names) -> Iterator[tuple[str, str]]:
     compacted = names.state, names.centers, names.history, names.progress
     for topic in filter(store.has_topic, compacted):
         roll_ms = _setting(store, topic, "segment.ms")
-        due = f", once their segment is {span(roll_ms / 1000)} old" if roll_ms else ""
-        yield topic, f"old values, until Kafka compacts them{due}"
+        due = f" ({span(roll_ms / 1000)} or more)" if roll_ms else ""
+        yield topic, f"old values, until compacted{due}"
 
 
 def _retention(store: KafkaStore, topic: str) -> str | None:

@@ -67,6 +67,8 @@ LAST_RESULT = Metric(
 STATE = {
     "state_bytes": Metric("ksharp_state_bytes", "gauge", "Size of the merger's stored state."),
     "state_cells": Metric("ksharp_state_cells", "gauge", "Cells in the merger's state."),
+    "pinned_models": Metric("ksharp_pinned_models", "gauge", "Models that `ksharp pin` holds."),
+    "history_bytes": Metric("ksharp_history_bytes", "gauge", "Size of the past results kept."),
     "models": Metric("ksharp_models", "gauge", "Models in the merger's state."),
     "gap_offsets": Metric(
         "ksharp_gap_offsets", "gauge", "Input offsets that no merged summary accounts for."

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from ksharp.errors import KsharpError
-from ksharp.kafka.groups import group_members
+from ksharp.kafka.groups import Members, group_members
 from ksharp.kafka.store import KafkaStore
 from ksharp.names import Names
 from ksharp.report.status import RECENT_S, Rejects, RoleStatus, Status
@@ -41,7 +41,7 @@ def read_status(store: KafkaStore, names: Names) -> Status:
     roles = [
         RoleStatus(
             role,
-            *members.result()[group],
+            *members.result().get(group, Members(0, 0)),
             *_backlog(store, topic, commits.offsets(group), now_ms),
             commits.rate(group, now_ms),
             commits.last_ms(group),
@@ -49,8 +49,10 @@ def read_status(store: KafkaStore, names: Names) -> Status:
         for role, group, topic in stages
     ]
     progress = commits.progress
-    if not (roles[-1].alive or names.labeller_group in progress.origins):
+    if names.labeller_group not in members.result():
         roles.pop()  # labellers are optional
+    # A tier that was removed leaves its topic behind.
+    roles = [one for one in roles if one.alive or one.lag != 0 or not one.role.startswith("tier")]
     models = progress.merged.models if progress.merged else 0
     return Status(names.pipeline, now_ms, roles, models, progress.status, rejects.result())
 

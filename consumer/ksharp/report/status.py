@@ -102,7 +102,8 @@ class Status:
     def _role_fault(self, role: RoleStatus) -> str | None:
         name = role.role.capitalize()
         if not role.alive:
-            return f"{name}: none is running. Start one, or read its log."
+            retire = f", or delete the group {self.pipeline}.labellers" * (role.role == "labellers")
+            return f"{name}: none is running. Read the last one's log and start one{retire}."
         # Old stamps alone prove nothing: a producer may be replaying the past just now.
         if role.old_lag and role.committed_ms and self._age_s(role.committed_ms) > RECENT_S:
             return f"{name}: no commit {self._since(role.committed_ms)}. Read the log."

@@ -162,4 +162,5 @@ def _headline(document: Document) -> Text:
         ),
     ]
     model = f"{printable(document['model'])} v{document['version']}"
+    model += " (pinned)" if "pinned_ms" in document else ""
     return Text.assemble((model, "bold"), ": ", ", ".join(facts))

@@ -163,7 +163,7 @@ def _load_part(value: bytes) -> _Part | None:
         document = orjson.loads(value)
         parts = document.pop("parts", 1) if isinstance(document, dict) else None
         if isinstance(parts, int):
-            return _Part(load_centers(document), parts, bool(document.get("pinned")))
+            return _Part(load_centers(document), parts, "pinned_ms" in document)
     except (orjson.JSONDecodeError, KsharpError):
         pass
     return None

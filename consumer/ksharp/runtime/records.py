@@ -86,6 +86,8 @@ class Report:
     state_bytes: int | None = None
     state_cells: int | None = None
     models: int | None = None
+    pinned_models: int | None = None
+    history_bytes: int | None = None
     model_names: Container[str] | None = None
     gap_offsets: int | None = None
     overlap_offsets: int | None = None

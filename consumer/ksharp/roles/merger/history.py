@@ -36,6 +36,11 @@ class History:
             else:
                 self._erase(result)
 
+    @property
+    def size_bytes(self) -> int:
+        """As the budget counts them."""
+        return self._charges_bytes.total()
+
     def add(
         self, model: str, version: int, made_ms: int, parts: Sequence[bytes], *, only_copy: bool
     ) -> None:
@@ -55,7 +60,7 @@ class History:
 
     def take(self) -> list[Write]:
         """The records since the last call. The models that take most room give way first."""
-        excess_bytes = self._charges_bytes.total() - self._budget_bytes
+        excess_bytes = self.size_bytes - self._budget_bytes
         if excess_bytes > 0:
             largest = [(-size_bytes, model) for model, size_bytes in self._charges_bytes.items()]
             heapq.heapify(largest)

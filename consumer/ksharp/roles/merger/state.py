@@ -285,6 +285,8 @@ class MergerState:
             state_bytes=self._writer.size_bytes,
             state_cells=self._models.cells,
             models=self.models,
+            pinned_models=len(self._pins),
+            history_bytes=self._history.size_bytes if self._history else None,
             model_names=self._models.by_name.keys(),
             gap_offsets=omissions.gap_offsets,
             overlap_offsets=omissions.overlap_offsets,

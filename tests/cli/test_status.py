@@ -1,0 +1,74 @@
+"""What `ksharp status` makes of what it has read."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ksharp.report.status import Rejects, RoleStatus, Status
+from ksharp.topics.status import GroupStatus, MergerStatus, PinStatus, ResultStatus
+from ksharp.topics.tally import Tally
+from tests.support.live_models import MergerRig, points, setup
+
+NOW_MS = 10**12
+HOUR_AGO_MS = NOW_MS - 3_600_000
+RESULT = ResultStatus("default", 7, NOW_MS - 5000, 10**6, 10, 0.01, 1.0)
+MERGER = MergerStatus(0, 10**6, Tally(), RESULT, None, 0, [], [], [])
+WORKERS = RoleStatus("workers", alive=2, idle=0, lag=500, old_lag=0, rate=100, committed_ms=NOW_MS)
+
+
+def status(workers=None, merger=None, **changes):
+    roles, own = [replace(WORKERS, **workers or {})], replace(MERGER, **merger or {})
+    return replace(Status("pipe", NOW_MS, roles, 1, own, Rejects({}, more=False)), **changes)
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        status(),
+        status({"lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}),  # an idle stream wakes up
+        status({"old_lag": 500}),  # a replay of old records
+        status(rejects=Rejects({"malformed": 3}, more=False)),
+        status(merger={"newest": replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}),
+        status(merger={"pinned": 1, "pins": [PinStatus("default", 3, HOUR_AGO_MS)]}),
+    ],
+)
+def test_an_ordinary_day_needs_no_attention(sound):
+    assert sound.attention() == []
+    assert sound.as_text().endswith("Nothing needs attention.")
+
+
+@pytest.mark.parametrize(
+    ("unsound", "words"),
+    [
+        (status({"alive": 0}), "Workers: none is running"),
+        (status({"old_lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}), "no commit for 60 min"),
+        (status({"lag": 10**6, "old_lag": 1}), "3 h behind"),
+        (status(rejects=Rejects({"malformed": 400}, more=True)), "ksharp rejects"),
+        (status(merger={"omissions": Tally(missed=1200)}), "1,200 records deleted"),
+        (status(merger={"worst_fit": replace(RESULT, model="b", fit_ratio=9)}), "'b' 9 times"),
+        (status(merger={"newest": None}), "No result"),
+    ],
+)
+def test_each_fault_ends_the_screen(unsound, words):
+    [fault] = unsound.as_json()["attention"]
+    assert words in fault
+    assert unsound.as_text().endswith(fault)
+
+
+def test_users_text_cannot_steer_the_terminal():
+    group = GroupStatus("a\x1b[2J", 12, 0, "line\nNothing needs attention.")
+    text = status(merger={"emerging": [group]}, models=2).as_text()
+    assert "\x1b" not in text
+    assert text.splitlines().count("Nothing needs attention.") == 1
+
+
+def test_the_merger_reports_an_emerging_group_through_a_restart():
+    rig = MergerRig(*setup(2, 2))
+    rig.merge(points(rig.rng.normal(size=(4000, 2))))
+    recent = np.concatenate([rig.rng.normal(size=(300, 2)), rig.rng.normal(8, 0.1, (30, 2))])
+    [published] = rig.merge(points(rig.rng.permutation(recent)))["emerging"]
+    rig.restart()
+    rig.command("unpin")
+    [group] = rig.status().emerging
+    assert (group.count, group.caption[:5]) == (published["count"], "near ")
