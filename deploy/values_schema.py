@@ -36,7 +36,7 @@ def values_schema(alerts: list[str]) -> Schema:
     known = _service_options()
     free = {name: option for name, option in known.items() if name not in _SET_BY_THE_CHART}
     files = [name for name, option in free.items() if isinstance(option.type, click.Path)]
-    settings = {name: _value(option.type) for name, option in free.items()}
+    settings = {name: _setting(option) for name, option in free.items()}
     values = _object(
         ["bootstrapServers", "topic", "k", "dim"],
         bootstrapServers=_NAME,
@@ -113,6 +113,11 @@ def _integrations(alerts: list[str]) -> dict[str, Any]:
             enabled=_SWITCH, egressPorts=_list(_count(1)), **{"from": _list({"type": "object"})}
         ),
     }
+
+
+def _setting(option: click.Option) -> Schema:
+    value = _value(option.type)
+    return {"anyOf": [value, _list(value)]} if option.multiple else value
 
 
 def _value(kind: Any) -> Schema:

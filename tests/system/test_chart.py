@@ -68,6 +68,8 @@ def test_a_service_reads_settings_as_they_were_written(chart, monkeypatch):
         "scales": [1e-7, 2.5, 3_000_000],
         "fields": ["cpu load", "$(KSHARP_DIM)", "a$$b", 'q"uote: #'],
         "half-life": "6h",
+        "where": ["model=large one", "header:kind=a"],
+        "keep": ["id", "a.b"],
         "kafka-option": ["client.rack=a", "debug=cgrp,eos"],
     }
     objects = chart.render({"settings": settings, "tiers": [{"replicas": 1}] * 2})

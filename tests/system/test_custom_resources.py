@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from ksharp.core.params import choose_params
-from ksharp.kafka.topics import _COMPACTED
+from ksharp.kafka.creation import _choices
 from ksharp.names import Names
 from ksharp.pipeline.layout import topics_of
 from ksharp.settings.service import ServiceSettings
@@ -113,13 +114,14 @@ def test_the_pod_monitor_finds_every_pod(objects):
         assert "prometheus.io/scrape" not in metadata["annotations"]
 
 
-def test_strimzi_makes_the_topics_that_the_services_would(objects):
-    names, service = Names("ksharp-vectors", "vectors"), ServiceSettings(tiers=2)
+def test_strimzi_makes_the_topics_that_the_services_would(chart):
+    objects = chart.render(BUILT_IN | STRIMZI | {"settings": {"outliers": 99.9}})
+    names, service = Names("ksharp-vectors", "vectors"), ServiceSettings(tiers=2, outliers=99.9)
     roles = ("worker", "merger", "labeller")
     expected = {spec.name: spec for role in roles for spec in topics_of(role, names, service, 12)}
     made = {topic["spec"]["topicName"]: topic["spec"] for topic in objects["KafkaTopic"].values()}
     assert made.keys() == expected.keys()
     for name, spec in expected.items():
-        config = _COMPACTED if spec.compacted else {"cleanup.policy": "delete"}
-        assert made[name]["config"] == {"min.insync.replicas": "2", **config}
+        best = _choices(replace(spec, retention_ms=-1) if spec.trimmed else spec, replicas=3)[0]
+        assert made[name]["config"] == {key: str(value) for key, value in best.items()}
         assert made[name]["partitions"] == (spec.partitions or 1)

@@ -5,8 +5,9 @@
 {{- end }}
 
 {{- if $strimzi.topics.enabled }}
-{{- $partitions := dict "summaries" 1 "rejects" 1 "progress" 1 "state" 1 "centers" 1 }}
+{{- $partitions := dict "summaries" 1 "rejects" 1 "progress" 1 "state" 1 "centers" 1 "history" 1 "events" 1 }}
 {{- if .Values.labeller.replicas }}{{ $_ := set $partitions "labels" $strimzi.topics.partitions }}{{ end }}
+{{- if and .Values.labeller.replicas .Values.settings.outliers }}{{ $_ := set $partitions "outliers" $strimzi.topics.partitions }}{{ end }}
 {{- range $index, $_ := .Values.tiers }}
 {{- $_ := set $partitions (printf "tier-%d" (add $index 2)) $strimzi.topics.partitions }}
 {{- end }}
@@ -29,13 +30,17 @@ spec:
   replicas: {{ int $strimzi.topics.replicas }}
   config:
     min.insync.replicas: {{ sub $strimzi.topics.replicas 1 | max 1 | quote }}
-    {{- if has $suffix (list "progress" "state" "centers") }}
+    {{- if has $suffix (list "progress" "state" "centers" "history") }}
     cleanup.policy: compact
     segment.bytes: "16777216"
     segment.ms: "600000"
     min.cleanable.dirty.ratio: "0.3"
     {{- else }}
     cleanup.policy: delete
+    {{- if and $strimzi.user.enabled (or (eq $suffix "summaries") (hasPrefix "tier-" $suffix)) }}
+    # Its reader deletes what is merged, so no outage is long enough to lose a summary.
+    retention.ms: "-1"
+    {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}
@@ -60,6 +65,10 @@ spec:
         operations: [Read]
       - resource: {type: topic, name: {{ $prefix }}, patternType: prefix}
         operations: [Read, Write, DescribeConfigs{{ if not $strimzi.topics.enabled }}, Create{{ end }}]
+      - resource: {type: topic, name: {{ printf "%s.summaries" $pipeline | quote }}, patternType: literal}
+        operations: [Delete]
+      - resource: {type: topic, name: {{ printf "%s.tier-" $pipeline | quote }}, patternType: prefix}
+        operations: [Delete]
       - resource: {type: group, name: {{ $prefix }}, patternType: prefix}
         operations: [Read]
       - resource: {type: transactionalId, name: {{ $prefix }}, patternType: prefix}
