@@ -31,6 +31,20 @@ def documented_acls():
     return [(*where, one) for *where, operations in rows for one in operations.split(", ")]
 
 
+def command_acls():
+    """For each command in the manual's second table, its ACLs."""
+    table = (DOCS / "reference/security.md").read_text().partition("### Commands")[2]
+    acls = {}
+    for commands, needs in re.findall(r"^\| (`.+?) \| (.+ on .+) \|$", table, re.MULTILINE):
+        row = [
+            (resource.title(), name, "prefixed" if name.endswith(".") else "literal", operation)
+            for operations, resource, name in re.findall(r"(\w[\w, ]*) on (\w+) `(.+?)`", needs)
+            for operation in operations.split(", ")
+        ]
+        acls |= dict.fromkeys(re.findall(r"`(.+?)`", commands), row)
+    return acls
+
+
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     with secured_broker(tmp_path_factory.mktemp("secured")) as broker:
@@ -171,23 +185,33 @@ def test_an_optional_topic_is_used_or_its_lack_is_said_once(secured, caplog, pre
     assert caplog.text.count("going without past results") == (not had)
 
 
-def test_producing_and_reading_centers_need_only_their_own_acls(secured, pipeline, tmp_path):
-    grant(
-        secured,
-        pipeline,
-        [("Topic", "TOPIC", "literal", op) for op in ("Write", "DescribeConfigs")],
-    )
-    np.save(tmp_path / "rows.npy", pipeline.vectors(12))
-    produced = pipeline.command("produce", tmp_path / "rows.npy")
-    assert produced.returncode == 0, produced.stderr
-
+def test_each_command_works_with_only_its_own_acls(secured, pipeline, tmp_path):
     user, pipeline.where = pipeline.where, ["--bootstrap-servers", secured.kafka.bootstrap]
     pipeline.start("run", "--topic", pipeline.topic)
-    pipeline.await_document(count=42)
-    grant(secured, pipeline, [("Topic", "NAME.centers", "literal", "Read")])
-    centers = run_ksharp("centers", *user, "--json")
-    assert centers.returncode == 0, centers.stderr
-    assert json.loads(centers.stdout)["count"] == 42
+    pipeline.await_document(count=30)
+    acls = command_acls()
+
+    def run(command, *flags, status=0):
+        secured.revoke_all()
+        grant(secured, pipeline, acls.pop(command))
+        done = run_ksharp(*command.split(), *flags, *user)
+        assert (done.returncode, done.stderr.count("Error")) == (status, 0), done
+        return done.stdout
+
+    np.save(tmp_path / "rows.npy", pipeline.vectors(12))
+    secured.kafka.produce(pipeline.topic, [b"\xc1"])
+    run("produce", tmp_path / "rows.npy")
+    pipeline.await_document(count=42, rejected=1)
+    assert json.loads(run("centers", "--json"))["count"] == 42
+    assert json.loads(run("centers --version", 1, "--json"))["version"] == 1
+    assert "Pinned model 'default' to version 1" in run("pin", "--version", 1)
+    status = json.loads(run("status", "--json", status=1))
+    assert (status["roles"]["workers"]["alive"], status["roles"]["workers"]["lag"]) == (1, 0)
+    assert (status["pinned"], status["recent_rejects"]) == (1, {"malformed": 1})
+    assert ["rejected" in fault for fault in status["attention"]] == [True]
+    assert "Unpinned" in run("unpin")
+    assert "rejected records, for its retention of" in run("drop", "--model=default", "--yes")
+    assert not acls
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "OAUTHBEARER"])

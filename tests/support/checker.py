@@ -114,6 +114,8 @@ def _events(history):
     """Each birth and retirement is told once. So is a group, if its document shows it."""
     wanted, groups = Counter(), Counter()
     for document in history.documents:
+        if "emerging" not in document:  # of 0.1.0, which told nothing
+            continue
         where = document["model"], document["version"]
         for kind in "born", "retired":
             wanted.update((kind, *where, cluster) for cluster in document[kind])

@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
     AclOperation,
     AclPermissionType,
     ResourcePatternType,
+    ResourceType,
 )
 
 from tests.support.certificates import Authority
@@ -45,6 +46,16 @@ class Secured:
         wait_until(
             lambda: self.kafka.admin.describe_acls(AclBindingFilter(*fields)).result(60),
             "the broker to learn of an ACL",
+            interval_s=0.01,
+        )
+
+    def revoke_all(self):
+        fields = (ResourceType.ANY, None, ResourcePatternType.ANY, f"User:{USER}", None)
+        everything = AclBindingFilter(*fields, AclOperation.ANY, AclPermissionType.ANY)
+        self.kafka.admin.delete_acls([everything])[everything].result(60)
+        wait_until(
+            lambda: not self.kafka.admin.describe_acls(everything).result(60),
+            "the broker to forget the ACLs",
             interval_s=0.01,
         )
 

@@ -1,15 +1,18 @@
 """The chart on a real API server under restricted admission. There is no node, so no pod runs."""
 
 import json
+import os
+import re
 import secrets
 import subprocess
 
 import pytest
 
-from deploy.paths import MANIFESTS
+from deploy.paths import CHART, MANIFESTS
 from tests.support.certificates import Authority
 from tests.support.clients import fresh_name
 from tests.support.cluster import free_port
+from tests.support.manual import examples
 from tests.support.waiting import wait_until
 from tests.system.chart import BUILT_IN, REQUIRED, container_of
 from tests.system.daemons import daemon
@@ -144,3 +147,15 @@ def test_an_upgrade_restarts_the_pods_only_if_a_setting_changed(chart, namespace
     assert pod_templates({"worker": {"replicas": 5}}) == installed
     changed = pod_templates({"settings": {"emit-interval": "1m"}})
     assert not any(template in installed for template in changed)
+
+
+def test_the_guide_installs_and_upgrades_as_shown(program, kubeconfig, tmp_path):
+    program("helm"), program("kubectl")
+    (tmp_path / "my-values.yaml").write_text(examples("guides/kubernetes.md", "yaml")[0])
+    (tmp_path / "deploy").symlink_to(CHART.parents[1])
+    env = os.environ | {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(tmp_path)}
+    _, *steps = re.split(r"^\$ ", "".join(examples("guides/kubernetes.md", "console")), flags=re.M)
+    assert len(steps) == 3
+    for command, _, shown in (step.partition("\n") for step in steps):
+        output = subprocess.check_output(command.split(), cwd=tmp_path, env=env, text=True)
+        assert all(part in output for part in shown.split("...\n")), output

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import jsonschema
+import numpy as np
 import pytest
 
 from ksharp.kafka.store import open_store
@@ -33,13 +34,15 @@ with ksharp.client.CentersClient(bootstrap, topic) as client:
 """
 
 
-def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksharp):
+def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksharp, tmp_path):
     pipeline = Pipeline(kafka, start_ksharp, *FLAGS, dim=MODEL.dim)
     pipeline.keep_summaries()
     services = {role: pipeline.start(role, env=OLD.env) for role in ORDER}
     with Feed(kafka, pipeline.topic, 2, Workload(0, MODEL.dim)) as feed:
         await_work(pipeline, services)
         before = newest(pipeline)
+        # The old merger would stop at a command.
+        assert "upgrade the merger" in pipeline.command("drop", "--model=alpha", "--yes").stderr
         for role in ORDER:
             assert services[role].stop() == 0
             services[role] = pipeline.start(role)
@@ -65,6 +68,11 @@ def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksha
         labels.validate(label)
     assert "malformed" in run_ksharp("rejects", *pipeline.where, env=OLD.env, check=True).stdout
 
+    pipeline.start("merger")
+    np.save(tmp_path / "reversed.npy", list(centers.values())[::-1])
+    assert pipeline.command("pin", tmp_path / "reversed.npy", "--model=alpha").returncode == 0
+    assert predict_as_released(pipeline, "alpha", list(centers.values())) == [2, 1, 0]
+
 
 def await_work(pipeline, services):
     """Until each service has committed more vectors, and each model has had enough to settle."""
@@ -85,9 +93,12 @@ def centers_by_id(document):
 def history_of(pipeline):
     kafka, names = pipeline.kafka, pipeline.names
     store = open_store(ConnectionSettings(bootstrap_servers=kafka.bootstrap))
-    topics = names.vectors, names.summaries, names.rejects, names.centers, names.labels
     state = read_models(store, names).summaries
-    return History(MODEL.spec(), MODEL.max_models, *map(kafka.read, topics), state)
+
+    def records_of(topic):
+        return kafka.read(topic) if store.has_topic(topic) else []
+
+    return History.read(names, MODEL, None, records_of, state)
 
 
 def predict_as_released(pipeline, model, rows):
