@@ -77,7 +77,7 @@ class VectorFiles:
                 place += "" if places else f" ({reject.detail})"
                 places.append(place if len(places) < _EXAMPLES else "...")
 
-    def reject_lines(self) -> list[str]:
+    def outcome_lines(self) -> list[str]:
         """What became of the rows that gave no vector."""
         return [f"Skipped {_rows(self.skipped)}."] * bool(self.skipped) + [
             f"Rejected {_rows(count)} as {reason}: {'; '.join(self._examples[reason])}"

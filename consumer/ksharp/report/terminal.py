@@ -118,7 +118,7 @@ def columns_used(columns: Sequence[str]) -> str:
 def tell_what_was_read(source: VectorFiles) -> None:
     used = columns_used(source.columns)
     summary = f"Read {source.rows_read:,} x {source.dim} numbers from {used}."
-    for line in (*source.notes, summary, *source.reject_lines()):
+    for line in (*source.notes, summary, *source.outcome_lines()):
         tell(line)
 
 
