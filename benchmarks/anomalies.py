@@ -1,6 +1,7 @@
 """Outlier scores against Isolation Forest and Half-Space Trees, and on a SYN flood."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,8 +63,8 @@ def bundled_tasks() -> Iterator[Task]:
     rows, classes = datasets.load_breast_cancer(return_X_y=True)
     yield mixed("breast cancer", rows[classes == 1], rows[classes == 0])
     rows, classes = datasets.load_digits(return_X_y=True)
-    for digit in 0, 4, 7:
-        yield mixed(f"digits, few of {digit}", rows[classes != digit], rows[classes == digit])
+    for digit in range(10):
+        yield mixed("digits, each rare in turn", rows[classes != digit], rows[classes == digit])
     usual, wide = (
         datasets.make_blobs(6000, 10, centers=8, cluster_std=spread, random_state=0)[0]
         for spread in (np.linspace(0.5, 2, 8), 3)
@@ -110,13 +111,17 @@ def through_kafka(task: Task, kafka: Kafka) -> float:
 
 
 def compare(title: str, tasks: Iterable[Task], kafka: Kafka | None = None) -> None:
+    """Tasks of one name share a row."""
+
+    def aucs(task: Task) -> list[float]:
+        ours = [by_ksharp(task, k) for k in KS] + ([through_kafka(task, kafka)] if kafka else [])
+        return [*ours, by_isolation_forest(task), by_half_space_trees(task)]
+
     def rows() -> Iterator[list[str]]:
         table = []
-        for task in tasks:
-            aucs = [by_ksharp(task, k) for k in KS]
-            aucs += [through_kafka(task, kafka)] if kafka else []
-            table.append([*aucs, by_isolation_forest(task), by_half_space_trees(task)])
-            yield [task.name, *(f"{auc:.3f}" for auc in table[-1])]
+        for name, group in groupby(tasks, lambda task: task.name):
+            table.append(np.mean([aucs(task) for task in group], axis=0))
+            yield [name, *(f"{auc:.3f}" for auc in table[-1])]
         yield ["mean", *(f"{auc:.3f}" for auc in np.mean(table, axis=0))]
 
     ours = [*(f"k={k}" for k in KS), *([f"Kafka, k={K}"] if kafka else [])]

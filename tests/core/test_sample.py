@@ -45,7 +45,7 @@ def test_a_tier_keeps_what_the_samples_stand_for():
     chunks = [points(np.full((size, 1), size)) for size in (100, 5000, 20_000)]
     samples = [one for chunk in chunks for one in draw_samples(chunk, params, rng)]
     [(_, sample)] = condense_samples(samples, FOREVER, params, rng)
-    assert len(sample) <= 500
+    assert len(sample) <= 2000
     assert sample.counts[sample.vectors[:, 0] == 5000].sum() == pytest.approx(5000, rel=0.2)
     assert sample.counts.sum() == pytest.approx(25_100, rel=0.1)
 

@@ -19,9 +19,9 @@ from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Record
 from ksharp.settings.pipeline import PipelineSettings
 
-# The sample comes from so many evenly spaced stretches of each partition. Each takes a round trip.
-_STRETCHES = 16
-_STRETCH_BYTES = 4 * 2**20
+# The sample comes from so many evenly spaced stretches of each partition. Each takes a connection.
+_STRETCHES = 8
+_STRETCH_BYTES = 8 * 2**20
 # A topic that has had no record for this long is not waited for.
 _QUIET_MS = 10_000
 

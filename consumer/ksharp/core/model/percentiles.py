@@ -11,6 +11,8 @@ _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99
 LEAST_RECORDS = 800
 # A percentile with fewer records above it is extrapolated. More is steadier, and assumes more.
 _LEAST_RECORDS_ABOVE = 6
+_TAIL_RECORDS = 40  # that it is extrapolated from, with the same trade
+_LIGHTEST_SHAPE = -0.25  # a lighter tail would end so soon that ordinary records lay beyond it
 # Scores this many times above all the rest are left out, if they are few enough. Otherwise an
 # outlier that repeats would become the yardstick, and rank ever lower.
 _GAP = 2.5
@@ -55,15 +57,29 @@ def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
     few = weights.cumsum()[:-1] <= _MOST_SHARE_BEYOND_GAP
     start = np.flatnonzero(few & (scores[:-1] > _GAP * scores[1:])).max(initial=-1) + 1
     scores, above = scores[start:], weights[start:].cumsum() / weights[start:].sum()
+    tails = 1 - _PERCENTILES / 100
+    steps = np.interp(tails, above, scores)
+    rare = tails < _LEAST_RECORDS_ABOVE / records
+    steps[rare] = _far_tail(scores, above, _TAIL_RECORDS / records, tails[rare])
+    return Calibration(_PERCENTILES, _MARGIN * np.maximum.accumulate(steps))
 
-    def score_below(shares: Float64s) -> Float64s:
-        return np.interp(shares, above, scores)
 
-    # Past the sample's reach, the tail goes on as the power law of its last tenfold thinning.
-    tails, rarest = 1 - _PERCENTILES / 100, _LEAST_RECORDS_ABOVE / records
-    high, lower = score_below(np.array([rarest, 10 * rarest]))
-    beyond = high * (high / lower) ** np.log10(rarest / tails.clip(max=rarest))
-    return Calibration(_PERCENTILES, _MARGIN * np.where(tails < rarest, beyond, score_below(tails)))
+def _far_tail(scores: Float64s, above: Float64s, top_share: float, tails: Float64s) -> Float64s:
+    """The scores that these small shares exceed, by a generalised Pareto fit to the top share.
+
+    Scores fall, and `above` is the share of the weight down to each. The fit is Hosking and
+    Wallis's, by probability-weighted moments.
+    """
+    places = (np.arange(_TAIL_RECORDS) + 0.5) / _TAIL_RECORDS
+    middles = above - np.diff(above, prepend=0) / 2
+    start = float(np.interp(top_share, middles, scores))
+    excess = np.interp(places * top_share, middles, scores) - start
+    mean, spread = float(excess.mean()), float(np.mean(excess * (1 - 2 * places)))
+    shape = max(2 - mean / spread if spread > 0 else -np.inf, _LIGHTEST_SHAPE)
+    rarities = np.log(top_share / tails)
+    growth = np.expm1(shape * rarities) / shape if shape else rarities
+    far: Float64s = start + mean * (1 - shape) * growth
+    return far
 
 
 def _records(weights: Float64s) -> float:

@@ -14,6 +14,9 @@ Samples = list[tuple[str, Sample]]  # by model, which may occur more than once
 
 # A summary carries one row for this many cells. More rows show a new group sooner in a busy stream.
 _CELLS_PER_ROW = 2
+# Short vectors are cheap, so up to so many values go. They place a high percentile sooner.
+_CHEAP_VALUES = 2**16
+_MOST_ROWS_PER_CELL = 2
 
 
 def draw_samples(chunk: Points, params: Params, rng: Rng) -> Samples:
@@ -44,7 +47,8 @@ def condense_samples(samples: Samples, forgetting: Forgetting, params: Params, r
 
 
 def _rows_to_send(params: Params) -> int:
-    return min(params.cells // _CELLS_PER_ROW, model_rows(params))
+    cheap = min(_CHEAP_VALUES // params.dim, _MOST_ROWS_PER_CELL * params.cells)
+    return min(max(params.cells // _CELLS_PER_ROW, cheap), model_rows(params))
 
 
 def _share(sizes: Iterable[int], budget: int, params: Params) -> int:
