@@ -1,6 +1,8 @@
 """Outlier scores against Isolation Forest and Half-Space Trees, and on a SYN flood."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +27,7 @@ from tests.support.pipeline import own_pipeline
 K = 30
 KS = (10, K, 100)
 _FOREST_SEEDS = 3
+_PIPELINES = 5  # at once: each spends most of its time waiting for the broker
 _RARE_SHARE = 0.05
 _BATCH_ROWS = 2000
 _STEADY_BATCHES, _FLOOD_BATCHES = 30, 8
@@ -110,11 +113,17 @@ def through_kafka(task: Task, kafka: Kafka) -> float:
     return task.auc(label["outlier_score"] for label in labels[len(labels) // 2 :])
 
 
-def compare(title: str, tasks: Iterable[Task], kafka: Kafka | None = None) -> None:
+def all_through_kafka(tasks: Sequence[Task], kafka: Kafka) -> dict[str, float]:
+    with ThreadPoolExecutor(_PIPELINES) as pool:
+        aucs = pool.map(partial(through_kafka, kafka=kafka), tasks)
+        return {task.name: auc for task, auc in zip(tasks, aucs, strict=True)}
+
+
+def compare(title: str, tasks: Iterable[Task], kafka: dict[str, float] | None = None) -> None:
     """Tasks of one name share a row."""
 
     def aucs(task: Task) -> list[float]:
-        ours = [by_ksharp(task, k) for k in KS] + ([through_kafka(task, kafka)] if kafka else [])
+        ours = [by_ksharp(task, k) for k in KS] + ([kafka[task.name]] if kafka else [])
         return [*ours, by_isolation_forest(task), by_half_space_trees(task)]
 
     def rows() -> Iterator[list[str]]:
@@ -158,8 +167,10 @@ def main() -> None:
     if arguments.data is None or arguments.quick:
         print("\nSkipped ADBench and the flood, which need --data and no --quick.")
         return
+    tasks = list(public_tasks(arguments.data))
     with start_kafka() as kafka:
-        compare("Anomalies in ADBench: ROC AUC", public_tasks(arguments.data), kafka)
+        live = all_through_kafka(tasks, kafka)
+    compare("Anomalies in ADBench: ROC AUC", tasks, live)
     header = ["After", "`fit_ratio`", "Normal ≥ 99", "Normal ≥ 99.9", "Flood ≥ 99"]
     print_table("A SYN flood in KDD Cup 1999", header, flood(arguments.data))
 

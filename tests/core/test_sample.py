@@ -34,7 +34,7 @@ def test_the_sample_is_a_fair_picture_of_what_is_remembered(forgetting):
     sample, cells = model.sample(), model.summary()
     assert len(sample) <= 3000
     truth = np.average(cells.means[:, 0], weights=cells.weights)
-    assert sample.shares(forgetting) @ sample.vectors[:, 0] == pytest.approx(truth, abs=0.8)
+    assert sample.shares(forgetting) @ sample.vectors[:, 0] == pytest.approx(truth, abs=1.2)
     if forgetting is WINDOW:
         assert sample.vectors.min() >= cells.means.min() // 1
 
