@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     births: float  # a result, once settled
     cost_ratio: float  # of the last result, over a fresh fit's
     records: float  # of the new topic, when they were most of some cluster's weight
-    taken_over: bool  # such a cluster ever had an id from before the topic came
+    taken_over: int  # the results in which such a cluster had an id from before the topic came
 
 
 def follow(slices: list[Slice]) -> Outcome:
@@ -36,7 +36,7 @@ def follow(slices: list[Slice]) -> Outcome:
     vectors, new = map(np.concatenate, zip(*slices, strict=True))
     times_ms = START_MS + SLICE_MS * np.repeat(range(SLICES), [len(one.new) for one in slices])
     weights = 2 ** ((times_ms - times_ms[-1]) / HALF_LIFE.half_life_ms)
-    births, records, taken_over, first_new_id, end = [], np.inf, False, 0, 0
+    births, records, taken_over, first_new_id, end = [], np.inf, 0, 0, 0
     for one in slices:
         start, end = end, end + len(one.new)
         live.add(Points(one.vectors, times_ms=times_ms[start:end]))
@@ -49,7 +49,7 @@ def follow(slices: list[Slice]) -> Outcome:
         theirs = np.bincount(labels, np.where(new, weights, -weights)[:end], K) > 0
         if theirs.any():
             records = min(records, new[:end].sum())
-            taken_over |= (result.ids[theirs] < first_new_id).any()
+            taken_over += bool((result.ids[theirs] < first_new_id).any())
     fresh.add(Points(vectors, times_ms=times_ms))
     kept, refitted = (
         weights @ nearest(vectors, answer.centers)[1]
@@ -72,12 +72,12 @@ def main() -> None:
         old = np.flatnonzero((labels >= 0) & (labels != branch))
         found = follow([*stream(rows, old, np.flatnonzero(labels == branch), seed=branch)])
         own_id = "never" if found.records == np.inf else f"{found.records} records"
-        taken = "yes" if found.taken_over else "no"
+        taken = f"{found.taken_over} results"
         return [names[branch], f"{found.births:.2f}", f"{found.cost_ratio:.4f}", own_id, taken]
 
     print_table(
         f"Ids on a topic stream at k={K}",
-        ["New topic", "Births a result", "Cost ÷ fresh fit", "Own cluster after", "Took an old id"],
+        ["New topic", "Births a result", "Cost ÷ fresh fit", "Own cluster after", "Old id for"],
         map(row, range(0, len(names), len(names) if options.quick else 4)),
     )
 
