@@ -14,6 +14,8 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --ignore tests/system $(ARGS)
 
 test-system: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint requirements.txt --constraint benchmarks/requirements.txt \
+		huggingface-hub onnxruntime tokenizers
 	$(TOOLS) $(BIN)/pytest tests/system $(ARGS)
 
 lint: $(INSTALLED)

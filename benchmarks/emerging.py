@@ -41,7 +41,7 @@ HALF_LIFE = Forgetting(half_life_ms=6 * SLICE_MS)
 STEADY_SLICES = 50
 FLOODS = ("smurf.", "neptune.", "back.", "teardrop.")  # of KDD Cup 1999
 JUDGING_ROWS = 9  # a center is the new topic's if most of so many rows nearest to it are
-DBSTREAM_RADIUS, DBSTREAM_WEIGHT = 1.05, 8
+DBSTREAM_RADIUS, DBSTREAM_WEIGHT = 1.0, 8
 
 # Takes a slice, and returns the centers that it puts forward.
 Watcher = Callable[[Floats], Floats]
@@ -204,7 +204,7 @@ def main() -> None:
     branches = np.arange(len(names))[:: 1 if options.full else 12 if options.quick else 2]
     contenders = [("ksharp", ksharp, branches), ("MiniBatchKMeans", mini_batch, branches)]
     if find_spec("river") and not options.quick:  # it is too slow for every branch
-        contenders.append(("River's DBSTREAM", dbstream, branches[:: 2 if options.full else 6]))
+        contenders.append(("River's DBSTREAM", dbstream, branches[::6]))
     print_table(
         "A new topic: its records until it is found",
         ["Method", "Median records", "Within 60", "False alarms a run", "CPU seconds a run"],
@@ -217,7 +217,7 @@ def main() -> None:
     found = (_flood_row(name, kdd, normal, one) for name, one in zip(FLOODS, floods, strict=True))
     print_table("A flood among KDD's normal traffic", ["Attack", "Its records until found"], found)
 
-    results = 1000 if options.full else 10 if options.quick else 150
+    results = 1000 if options.full else 10 if options.quick else 100
     steady: list[tuple[str, Floats, Metric]] = [("WordNet", texts[labels >= 0], "cosine")]
     steady += [("KDD, normal", kdd[normal], "euclidean"), ("KDD, all", kdd, "euclidean")]
     alarms = ([name, results, false_alarms(rows, metric, results)] for name, rows, metric in steady)

@@ -15,6 +15,7 @@ from tests.support.processes import run_ksharp
 MODEL = "</title><script>document.title = 'ran'</script>"
 COLUMNS = ["<img src=x>", "</svg><h1>&amp;"]
 LABELS = ['"><iframe src=x>', "{{ 7 * 7 }}", "long " * 30 + "label"]
+TEXTS = ["</li><script>alert(1)</script>", "فاتورة &lt;b&gt;", "unbroken" * 100]
 
 # The report's own policy allows no script, so a frame around it does the measuring.
 PROBE = """<!doctype html><pre></pre>
@@ -29,6 +30,8 @@ onload = () => {
     headings: all("h1, h2").map(element => element.textContent),
     axes: all("#map svg > text").map(element => element.textContent),
     labels: all(".crossed thead bdi").map(element => element.textContent),
+    examples: all("#topics li > bdi").map(element => element.textContent),
+    captions: all(".captions text").map(box).filter(inMap).length,
     foreign: all("script, img, iframe, link, [src], [href]").length,
     centersInMap: all(".center").map(box).filter(inMap).length,
     colors: new Set(all(".cells").map(element => getComputedStyle(element).fill)).size,
@@ -48,9 +51,11 @@ def folder(tmp_path_factory):
     table = folder / "<b>.csv"
     with table.open("w", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*COLUMNS, "kind", "tenant"])
-        writer.writerows([*row, LABELS[kind], MODEL] for row, kind in zip(rows, kinds, strict=True))
-    flags = ("-k3", "--label-column=kind", "--model-column=tenant")
+        writer.writerow([*COLUMNS, "kind", "tenant", "text"])
+        writer.writerows(
+            [*row, LABELS[kind], MODEL, TEXTS[kind]] for row, kind in zip(rows, kinds, strict=True)
+        )
+    flags = ("-k3", "--label-column=kind", "--model-column=tenant", "--text-column=text")
     done = run_ksharp("report", str(table), *flags, "-o", str(folder / "report.html"))
     assert done.returncode == 0, done.stderr
     return folder
@@ -76,7 +81,8 @@ def look(chromium, folder, width_px):
 def test_the_page_draws_the_clusters_and_shows_names_as_text(program, folder, width_px):
     seen = look(program("chromium"), folder, width_px)
     assert seen["headings"][0] == f"<b>.csv model {MODEL}"
-    assert len(seen["headings"]) == 6
+    assert len(seen["headings"]) == 7
+    assert (sorted(seen["examples"]), seen["captions"]) == (sorted(TEXTS), 3)
     assert seen["axes"][-2:] == COLUMNS
     assert sorted(seen["labels"]) == sorted(LABELS)
     assert seen["foreign"] == 0
