@@ -11,7 +11,7 @@ from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, sums
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
-from ksharp.core.reduce.partition import partition
+from ksharp.core.reduce.partition import partition, spread_draws
 from ksharp.core.seeding import seed
 from ksharp.core.solve.breathing import breathe, focus, improve, resize
 from ksharp.core.solve.lloyd import Clustering, Problem, descend, survey
@@ -222,10 +222,22 @@ def _first_labels(summary: Summary, problem: Problem, params: Params, rng: Rng) 
     chained = len(summary) >= length * k and k <= _MOST_CHAINED
     slow = not chained and problem.points.size * k > _GREEDY_VALUES
     if params.seeding == "auto" and summary.sites is None and slow:
-        return partition(problem.points, problem.weights, k, rng, fill=True)
+        return _quick_labels(problem, k, rng)
     points = problem.points if summary.sites is None else summary.sites
     picks = seed(points, problem.weights, k, params.seeding, rng, chain_length=length)
     return affordable_nearest(problem.points, points[picks])[0]
+
+
+def _quick_labels(problem: Problem, k: int, rng: Rng) -> Ints:
+    """The cheaper of two starts. Draws by distance suit heavy tails.
+
+    In many dimensions all distances are alike, and draws by weight find the large groups.
+    """
+    points = problem.points
+    index = CenterIndex(points[spread_draws(problem.weights, k, rng)])
+    by_weight = index.route(points, 1)[0][:, 0] if _is_huge(problem, k) else index.assign(points)
+    starts = partition(points, problem.weights, k, rng, fill=True), by_weight
+    return min(starts, key=lambda labels: problem.clusters(*close_gaps(labels)).errors.sum())
 
 
 def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
