@@ -108,7 +108,7 @@ def test_check_suggests_settings_and_changes_nothing(pipeline):
     assert "the records look like --format json --field v --dim 3" in misled.stdout
     assert informed.returncode == 0, informed.stdout
     assert "50 vectors" in informed.stdout
-    assert "--scales " + ",".join(f"{one:.3g}" for one in rows.std(axis=0)) in informed.stdout
+    assert "use --scales auto" in informed.stdout
     assert "at most: worker" in informed.stdout
     topics = pipeline.kafka.admin.list_topics().topics
     assert not [name for name in topics if name.startswith(pipeline.names.pipeline)]

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.manual import examples
+from tests.support.processes import run_ksharp
 from tests.support.waiting import wait_until
 
 PAGE = "guides/alert-on-telemetry.md"
@@ -38,3 +39,8 @@ def test_the_slow_host_is_flagged_for_its_latency(kafka, start_ksharp, tmp_path)
     assert slow["outlier_score"] == pytest.approx(shown["outlier_score"], rel=0.2)
     assert slow["fields"] == shown["fields"]
     assert slow["why"][0]["name"] == shown["why"][0]["name"] == "latency_ms"
+
+    for command, name in ("centers", "centers.csv"), ("report", "report.html"):
+        run_ksharp(command, "--config", config, "-o", tmp_path / name)
+    assert "cpu,bytes,latency_ms" in (tmp_path / "centers.csv").read_text()
+    assert "latency_ms" in (tmp_path / "report.html").read_text()

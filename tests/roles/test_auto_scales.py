@@ -82,6 +82,16 @@ def test_a_worker_that_loses_the_race_takes_the_winners(pipeline, monkeypatch):
     assert pipeline.documents()[-1]["scales"] == [2, 3]
 
 
+def test_a_claim_that_is_refused_is_not_taken_for_a_lost_race(pipeline, monkeypatch):
+    def refuse(*_):
+        raise KsharpError("not allowed")
+
+    pipeline.send(readings(1000))
+    monkeypatch.setattr(type(pipeline.log.store), "write", refuse)
+    with pytest.raises(KsharpError, match="not allowed"):
+        pipeline.loop("worker")
+
+
 def test_services_wait_while_the_topic_holds_too_little(pipeline):
     for role in ("worker", "merger", "labeller"):
         with pytest.raises(TransientError, match="--scales auto waits"):

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -45,8 +44,11 @@ def with_scales(store: Store, settings: PipelineSettings, *, learns: bool) -> Pi
     settings = with_pinned_scales(store, settings)
     if settings.model.scales == AUTO and learns:
         model = replace(settings.model, scales=_learn(store, settings))
-        with suppress(KsharpError):  # A rival's claim came first, and holds.
+        try:
             pin_settings(store, settings.connection.names, model.spec().by_setting())
+        except KsharpError:  # No fault, if a rival's claim came first.
+            if with_pinned_scales(store, settings).model.scales == AUTO:
+                raise
         settings = with_pinned_scales(store, settings)
     if settings.model.scales == AUTO:
         raise TransientError("--scales auto waits for a worker to learn them.")
