@@ -144,3 +144,13 @@ def test_only_so_many_models_are_held_and_a_busy_one_gets_its_place():
     assert list(guides.guides_for({names[-1]: 64})) == names[-1:]
     guides.learn(records)
     assert len(guides.guides_for(dict.fromkeys(names, 64))) <= guided_models(params)
+
+
+def test_pinned_centers_guide_as_if_nothing_were_known_of_their_members():
+    def guide_of(published_document):
+        guides = KnownGuides(Space(8), choose_params(2, 8))
+        guides.learn(published(published_document))
+        return guides.guides_for({"default": 10**5})["default"]
+
+    assert guide_of(document()).errors.all()
+    assert not guide_of(document(pinned_ms=1)).errors.any()

@@ -43,7 +43,7 @@ def draw_shares(documents: Iterable[Document]) -> Shares | None:
     peaks = {cluster: max(share for _, share in points) for cluster, points in by_id.items()}
     length_s = (max(times_ms) - min(times_ms)) / 1000
     unit, unit_s = unit_for(length_s)
-    x = Axis(-length_s / unit_s, 0, 64, 684, f"Time from the newest result ({unit})")
+    x = Axis(-length_s / unit_s, 0, 64, 1044, f"Time from the newest result ({unit})")
     y = Axis(0, 1.05 * max(peaks.values()), 256, 12, "Share of the weight (%)")
     lines: list[Line] = []
     for cluster in sorted(peaks, key=lambda cluster: -peaks[cluster])[:_MOST_LINES]:
