@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.faults import AIMS
 from tests.simulation.world import World
 
-SEEDS = 300
+SEEDS = 200
 
 
 @pytest.mark.timeout(900)

@@ -1,4 +1,4 @@
-"""A running pipeline of 0.1.0 becomes today's, one process at a time."""
+"""A running pipeline of 0.1.0 becomes today's, one process at a time, and partly goes back."""
 
 import json
 import subprocess
@@ -23,6 +23,7 @@ from tests.system.release import Release
 
 OLD = Release("0.1.0")
 ORDER = "merger", "worker", "label"
+ROLL_BACK = "label", "worker"  # the old merger cannot read today's state
 MODEL = ModelSettings(dim=4, scales=(1.0, 2.0, 0.5, 4.0), half_life_s=600, model_by="key")
 FLAGS = "--scales=1,2,0.5,4", "--half-life=10m", "--model-by=key"
 OLD_CLIENT = """
@@ -47,8 +48,14 @@ def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksha
             assert services[role].stop() == 0
             services[role] = pipeline.start(role)
             await_work(pipeline, services)
+        new_labels = pipeline.labels()[-200:]
+        for role in ROLL_BACK:
+            assert services[role].stop() == 0
+            services[role] = pipeline.start(role, env=OLD.env)
+        await_work(pipeline, services)
     wait_until(lambda: caught_up(pipeline.names, 1, kafka.committed, kafka.ends), "no lag")
     assert [service.stop() for service in services.values()] == [0, 0, 0]
+    assert pipeline.start("merger", env=OLD.env).wait() == 1
 
     history = history_of(pipeline)
     assert len(history.vectors) == feed.sent
@@ -64,7 +71,7 @@ def test_a_rolling_upgrade_loses_nothing_and_old_readers_go_on(kafka, start_ksha
     centers = centers_by_id(after["alpha"])
     assert predict_as_released(pipeline, "alpha", list(centers.values())) == list(centers)
     labels = jsonschema.Draft202012Validator(OLD.schema("label"))
-    for label in pipeline.labels()[-200:]:
+    for label in new_labels:
         labels.validate(label)
     assert "malformed" in run_ksharp("rejects", *pipeline.where, env=OLD.env, check=True).stdout
 
