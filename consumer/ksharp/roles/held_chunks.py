@@ -1,5 +1,7 @@
 """The reduced chunks that a worker has yet to send."""
 
+from dataclasses import replace
+
 from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
 from ksharp.core.points import Points
@@ -13,10 +15,11 @@ MOST_HELD_VALUES = 2**22  # 32 MiB of cells
 _PIECE_VALUES = 256  # what a piece's objects and sample weigh, however few its cells
 # A summary takes one more chunk for so many that came before, so a young model gets each at once.
 _EARLIER_CHUNKS = 8
+_LEAST_CELLS_PER_CLUSTER = 4  # with fewer, outliers and new groups would get no cells of their own
 
 
 class HeldChunks:
-    """A worker on a backlog sends several chunks as one summary, the size of a single chunk's."""
+    """A worker on a backlog sends several chunks as one summary, no larger than one chunk's."""
 
     def __init__(self, spec: Spec, params: Params, most_chunks: int) -> None:
         self._spec, self._params, self._most_chunks = spec, params, most_chunks
@@ -44,7 +47,15 @@ class HeldChunks:
     def take(self, rng: Rng) -> tuple[list[Piece], Samples]:
         pieces, samples = self._pieces, self._samples
         if self.chunks > 1:
-            pieces = condense(pieces, self._spec, self._params, rng, self._guides)
+            pieces = condense(pieces, self._spec, self._condensing(), rng, self._guides)
         self._pieces, self._samples, self._guides = [], [], NO_GUIDES
         self.chunks, self.full = 0, False
         return pieces, samples
+
+    def _condensing(self) -> Params:
+        """Late in a stream the merger soon joins a summary's cells, so half of them will do."""
+        params = self._params
+        if 2 * self.chunks < MOST_CHUNKS:
+            return params
+        fewer = max(params.cells // 2, _LEAST_CELLS_PER_CLUSTER * params.k)
+        return replace(params, cells=min(params.cells, fewer))
