@@ -13,6 +13,7 @@ from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.result import Result
 from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError, needs_extra
+from ksharp.files.columns import listing
 from ksharp.files.saving import check_destination, write_file
 from ksharp.limits import MAX_K
 from ksharp.offline.fit import Watcher, fit_files
@@ -91,6 +92,7 @@ def report(
         document = to_document(result, study.spec, 0, None, live.describe(result, study.spec))
         columns, agreement = result.columns, None
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
+        facts |= {"Fields": listing(columns)} if columns else {}
     names = dimension_names(study.spec.space.dim, columns)
     facts |= _model_facts(study, result)
     past = () if paths else _past_results(connection, study.model)
