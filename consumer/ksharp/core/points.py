@@ -1,6 +1,7 @@
 """Accepted vectors, with what is known about each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ class Points(Columnar):
 
     def rows_by_model(self) -> dict[str, Ints]:
         """Each model's rows, ascending, in the order that the models first occur."""
+        return self._rows_by_model
+
+    @cached_property
+    def _rows_by_model(self) -> dict[str, Ints]:
         if self.models is None:
             return {DEFAULT_MODEL: np.arange(len(self))} if len(self) else {}
         names = self.models.tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from ksharp.core.arrays import Ints, Rng
 from ksharp.core.forgetting import NEGLIGIBLE_WEIGHT, Forgetting, faded
 from ksharp.core.params import Params, fair_share
-from ksharp.core.points import DEFAULT_MODEL, Points
+from ksharp.core.points import Points
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
 from ksharp.core.spec import Spec
@@ -82,13 +82,8 @@ def _join(pieces: list[Piece], forgetting: Forgetting) -> Piece:
 
 
 def _by_model(points: Points) -> Iterator[tuple[str, Points]]:
-    if points.models is None:
-        if len(points):
-            yield DEFAULT_MODEL, points
-        return
-    codes: dict[str, int] = {}
-    labels = np.array([codes.setdefault(name, len(codes)) for name in points.models.tolist()])
-    yield from zip(codes, _split(points, labels), strict=True)
+    for model, rows in points.rows_by_model().items():
+        yield model, points if len(rows) == len(points) else points[rows]
 
 
 def _by_pane(points: Points, forgetting: Forgetting) -> list[tuple[int, int, Points]]:
