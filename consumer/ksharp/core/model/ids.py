@@ -1,5 +1,7 @@
 """Stable ids: the next clusters, with as little change of ids as the data allows."""
 
+import math
+
 from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.model.matching import Matched, first_match, match
 from ksharp.core.model.result import Result
@@ -11,6 +13,8 @@ from ksharp.core.summary import Summary
 # The share of the whole cost that the solver's search must save if it replaces ids. A live model
 # may cost this much more than a fresh one.
 _LEAST_GAIN = 0.008
+# Over more clusters than this, chance gains average out, and so less is asked, down to a floor.
+_FEW_CLUSTERS, _LEAST_GAIN_OF_MANY = 25, 0.003
 
 
 def solve_next(
@@ -34,5 +38,9 @@ def solve_next(
     if swapped := swap(best, summary, params):
         best = matched(swapped)
     saving = 1 - searched.solution.cost_bound / (best.solution.cost_bound or 1)
-    earned = saving > (_LEAST_GAIN if searched.births > best.births else 0)
+    earned = saving > (_least_gain(params.k) if searched.births > best.births else 0)
     return searched if earned else best
+
+
+def _least_gain(k: int) -> float:
+    return max(_LEAST_GAIN_OF_MANY, _LEAST_GAIN * math.sqrt(min(1, _FEW_CLUSTERS / k)))

@@ -27,6 +27,7 @@ _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start
 # Past so many values or centers a breath takes seconds, so a search gets only a few.
 _HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 2048
 _HUGE_BREATHS = 2
+_RESTART_VALUES = 2 * 10**8  # the same, up to which a first result tries one more start
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -75,6 +76,8 @@ def solve(
         best = _warm(summary, problem, warm, params, rng)
     else:
         best = _cold(summary, problem, params, rng)
+    if warm is None and problem.points.size * params.k <= _RESTART_VALUES:
+        best = _worthier(best, _cold(summary, problem, params, rng))
     labels = resize(problem, best.nearest_to.labels, params.k, rng)
     return _finish(summary, problem, labels, params.metric)
 
