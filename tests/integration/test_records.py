@@ -137,7 +137,8 @@ def test_large_results_go_in_parts(new_pipeline, limit_bytes):
 
     document = pipeline.await_document(count=600)
     assert len(document["clusters"]) == 256
-    assert mean_of(document) == pytest.approx(vectors.mean(axis=0), abs=1e-5)
+    # Centers this large are rounded. One vector more or less would move the mean by 5e-3.
+    assert mean_of(document) == pytest.approx(vectors.mean(axis=0), abs=1e-3)
     assert b"default/2" in {record.key() for record in pipeline.kafka.read(names.centers)}
 
 
