@@ -124,9 +124,9 @@ class KnownGuides:
 
         A worker on a backlog can be through much of it before the merger's first result.
         """
-        params = self._params
+        params, last = self._params, {name: one.centers for name, one in self._stand_ins.items()}
         self._stand_ins = {
-            piece.model: steer(piece.summary, params, rng, None)
+            piece.model: steer(piece.summary, params, rng, last.get(piece.model))
             for piece in pieces
             if params.guided
             and piece.count >= _STAND_IN_ROWS_PER_CLUSTER * params.k

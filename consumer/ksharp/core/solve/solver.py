@@ -28,6 +28,7 @@ _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start
 _HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 2048
 _HUGE_BREATHS = 2
 _RESTART_VALUES = 2 * 10**8  # the same, up to which a first result tries one more start
+_MANY_DIMENSIONS = 64
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
@@ -237,9 +238,12 @@ def _quick_labels(problem: Problem, k: int, rng: Rng) -> Ints:
     In many dimensions all distances are alike, and draws by weight find the large groups.
     """
     points = problem.points
+    by_distance = partition(points, problem.weights, k, rng, fill=True)
+    if points.shape[1] < _MANY_DIMENSIONS:
+        return by_distance
     index = CenterIndex(points[spread_draws(problem.weights, k, rng)])
     by_weight = index.route(points, 1)[0][:, 0] if _is_huge(problem, k) else index.assign(points)
-    starts = partition(points, problem.weights, k, rng, fill=True), by_weight
+    starts = by_distance, by_weight
     return min(starts, key=lambda labels: problem.clusters(*close_gaps(labels)).errors.sum())
 
 
