@@ -19,11 +19,13 @@ import numpy as np
 from benchmarks.datasets import load, mixture
 from benchmarks.measure import parser, print_table, timed
 from ksharp.core.arrays import Floats, Ints, Mask
+from ksharp.core.divergences import squared_euclidean
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.models import Models
 from ksharp.core.params import choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
+from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.pieces import summarize
 from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.sample.description import describe
@@ -124,10 +126,10 @@ def follow(watch: Watcher, slices: Iterable[Slice]) -> Outcome:
         centers = watch(one.vectors)
         if len(centers) and len(seen) > SLICES // 2:
             vectors, new = map(np.concatenate, zip(*seen[-SLICES // 2 :], strict=True))
-            for center in centers:
-                order = np.argsort(nearest(vectors, center[None])[1], kind="stable")
-                if new[order[:JUDGING_ROWS]].mean() > 0.5:
-                    return Outcome(float(new.sum()), others)
+            distances = squared_euclidean(vectors)(centers)
+            closest = np.argpartition(distances, JUDGING_ROWS, axis=1)[:, :JUDGING_ROWS]
+            if (new[closest].mean(axis=1) > 0.5).any():
+                return Outcome(float(new.sum()), others)
         others += len(centers) * (len(seen) > SLICES // 6)
     return Outcome(np.inf, others)
 
@@ -176,15 +178,20 @@ def _count(records: float) -> str:
 
 
 def _sampling_share(dim: int) -> str:
-    """What a worker spends on the sample of a full chunk, over what it spends on its cells."""
+    """What a worker spends on the sample of a full chunk, over what it spends on guided cells."""
     spec, params = Spec(Space(dim)), choose_params(100, dim)
     rows = mixture(params.chunk_size, dim, 100)
     chunk, rng = Points(rows, times_ms=np.zeros(len(rows), np.int64)), np.random.default_rng(0)
 
+    centers = rows[:100].astype(np.float64)
+    labels, squared = nearest(rows, centers)
+    sizes = (np.bincount(labels, weights) for weights in (np.ones(len(rows)), squared))
+    guides = {DEFAULT_MODEL: Guide.of(centers, *sizes, "euclidean")}
+
     def send(message: SummaryMessage) -> object:
         return encode_summary(message, spec, 10**6)
 
-    cells_s, _ = timed(lambda: send(SummaryMessage(summarize(chunk, spec, params, rng))))
+    cells_s, _ = timed(lambda: send(SummaryMessage(summarize(chunk, spec, params, rng, guides))))
     sample_s, _ = timed(lambda: send(SummaryMessage(samples=draw_samples(chunk, params, rng))))
     return f"{sample_s / cells_s:.1%}"
 
@@ -204,7 +211,7 @@ def main() -> None:
     branches = np.arange(len(names))[:: 1 if options.full else 12 if options.quick else 2]
     contenders = [("ksharp", ksharp, branches), ("MiniBatchKMeans", mini_batch, branches)]
     if find_spec("river") and not options.quick:  # it is too slow for every branch
-        contenders.append(("River's DBSTREAM", dbstream, branches[::6]))
+        contenders.append(("River's DBSTREAM", dbstream, branches[:: 3 if options.full else 6]))
     print_table(
         "A new topic: its records until it is found",
         ["Method", "Median records", "Within 60", "False alarms a run", "CPU seconds a run"],
@@ -217,7 +224,7 @@ def main() -> None:
     found = (_flood_row(name, kdd, normal, one) for name, one in zip(FLOODS, floods, strict=True))
     print_table("A flood among KDD's normal traffic", ["Attack", "Its records until found"], found)
 
-    results = 1000 if options.full else 10 if options.quick else 100
+    results = 1000 if options.full else 10 if options.quick else 50
     steady: list[tuple[str, Floats, Metric]] = [("WordNet", texts[labels >= 0], "cosine")]
     steady += [("KDD, normal", kdd[normal], "euclidean"), ("KDD, all", kdd, "euclidean")]
     alarms = ([name, results, false_alarms(rows, metric, results)] for name, rows, metric in steady)

@@ -14,7 +14,7 @@ from ksharp.core.arrays import Float32s, Float64s, Floats, Ints, Mask, Rng
 
 # -log10 of the chance that one neighbourhood is so recent by luck. Each step up makes false alarms
 # ten times rarer, and takes about three more of a group's records.
-_EVIDENCE = 9.5
+_EVIDENCE = 9.0
 _NEIGHBOURS = np.array([8, 10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 64])
 _COUNTS = np.arange(_NEIGHBOURS[-1] + 1)
 _WAYS = np.array([[math.comb(size, count) for count in _COUNTS] for size in _NEIGHBOURS], float)
