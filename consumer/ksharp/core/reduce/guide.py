@@ -18,6 +18,7 @@ _LEAST_CUT_SHARE = 0.125
 # A cluster is familiar if its part of a chunk has at most so many times the usual weight, and the
 # usual error for that weight. Less notices a fainter change, and cuts more clusters by chance.
 _FAMILIAR_WEIGHT, _FAMILIAR_ERROR = 1.35, 1.06
+_MOST_CAREFUL_CENTERS = 2048  # past which only a route is affordable
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,9 @@ class Guide:
     def centers(self) -> Float64s:
         return self.index.centers
 
-    def assign(self, points: Floats) -> Nearest:
-        labels, distances = self.index.route(points, 1)
+    def assign(self, points: Floats, *, carefully: bool) -> Nearest:
+        careful = carefully and len(self.weights) <= _MOST_CAREFUL_CENTERS
+        labels, distances = (self.index.rank if careful else self.index.route)(points, 1)
         return Nearest(labels[:, 0], distances[:, 0])
 
     def left_whole(self, at: Nearest, weights: Float64s, params: Params, rng: Rng) -> Mask:

@@ -27,7 +27,7 @@ def reduce_points(
         means = vectors.astype(np.float64, order="C")
         return reduce_summary(Summary(weights, means, np.zeros(len(means))), cells, params, rng)
     points = as_points(vectors)
-    roots = _roots(points, cells, guide)
+    roots = _roots(points, cells, guide, carefully=False)
     if guide and roots:
         roots = roots._replace(whole=guide.left_whole(roots.nearest, weights, params, rng))
     return join_points(points, weights, _labels(points, weights, cells, params, rng, roots))
@@ -44,15 +44,17 @@ def reduce_summary(
     if params.reducer == "kmeans++":
         return kmeans_plus_plus(summary, cells, params, rng)
     points, weights = as_points(summary.means), as_float64(summary.weights)
-    roots = _roots(points, cells, guide)
+    # A miss lasts, and matters most where the cells are much of all that the model has.
+    most = guide is not None and 2 * summary.weight > guide.weights.sum()
+    roots = _roots(points, cells, guide, carefully=most)
     return join_cells(summary, _labels(points, weights, cells, params, rng, roots))
 
 
-def _roots(points: Floats, cells: int, guide: Guide | None) -> Roots | None:
+def _roots(points: Floats, cells: int, guide: Guide | None, *, carefully: bool) -> Roots | None:
     # A guide that left no cells for the draws would leave none for outliers and new groups.
     if guide is None or 2 * len(guide.centers) > cells:
         return None
-    return Roots(guide.assign(points), np.zeros(len(guide.centers), bool))
+    return Roots(guide.assign(points, carefully=carefully), np.zeros(len(guide.centers), bool))
 
 
 def _labels(

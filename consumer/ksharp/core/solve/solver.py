@@ -40,6 +40,7 @@ _OVERHEAD_DIM, _POINTS_PER_CENTER = 32, 40
 # Shares of the cost: a saving that shows a warm start to be stale, and one that is worth a change.
 _STALE_GAIN = 1e-2
 _WORTHY_GAIN = 2e-3
+_GUIDE_GAIN = 4e-3  # that earns a guide another breath
 _SUM_ERROR = 1e-12  # added to each cost, so that the order of its sums cannot break the bound
 
 
@@ -91,7 +92,7 @@ def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> 
     else:
         best, moved = _resume(problem, last, k, rng)
     if _needs_search(problem, best, moved, rng):
-        little = math.inf if _is_huge(problem, k) else _STALE_GAIN
+        little = math.inf if _is_huge(problem, k) else _GUIDE_GAIN
         best = improve(problem, best, k, rng, tries=1, little=little)
     at, count = best.nearest_to, len(best.centers)
     errors = sums(at.labels, summary.errors + summary.weights * at.distances, count)
