@@ -55,7 +55,9 @@ def test_the_suggestion_decodes_the_sample(value, flags):
 @pytest.mark.parametrize(
     ("document", "offers"),
     [
-        ({"a": VECTOR, "b": [0.5] * 9}, "--field a --dim 3; or --field b --dim 9"),
+        ({"a": VECTOR, "b": [0.5] * 9}, "--field b --dim 9; or --field a --dim 3"),
+        ({"features": [7] * 9, "out": [0.5] * 8}, "--field out --dim 8; or --field features"),
+        ({"at": [59.9, 10.7], **dict.fromkeys("abcde", 0.5)}, "--fields a,b,c,d,e --dim 5"),
         ({"title_emb": VECTOR, "body_emb": VECTOR}, "--field title_emb --dim 3; or --field body"),
         ({"price": "A+g="}, "decimal.format=NUMERIC"),
         ({"tokenIds": [1, 2], "x": 1.5}, "--field tokenIds --dim 2; or --fields x --dim 1"),

@@ -55,6 +55,25 @@ SAME = {
     "a pair of stray quotes": (beside(['"so', "it", '27"']), {"exclude": ("1",)}),
     "stray quotes and tabs": (beside(['"a', '"', '"c'], "\t"), {"exclude": ("1",)}),
     "stray quotes in one line": (beside(["a\tb", '"a\t27"', "a\tb"], "\t"), {"exclude": ("1-2",)}),
+    "a stray quote before a bracket": (
+        beside(['"[1] cited', '"(1999 on', '27"'], "\t"),
+        {"exclude": ("1",)},
+    ),
+    "stray quotes beside base64": (
+        "".join(
+            f"{t}\t{in_base64('<f4', v)}\n" for t, v in zip(['"a', "b", 'c"'], ROWS, strict=True)
+        ),
+        {},
+    ),
+    "savetxt's header in prose": ("# run 7\n# 3 readings, by hand\n" + BODY, {}),
+    "savetxt's prose above names": (
+        ("# Run\n# " + CLEAN).replace(",", " "),
+        {"columns": ("a", "b", "c")},
+    ),
+    "a path into JSON text": (
+        "doc\n" + re.sub(r".+", r'"{""v"": [\g<0>]}"', BODY),
+        {"columns": ("doc.v",)},
+    ),
     "lines of text like rows": ("i;t;v\n" + re.sub(r".+", r'1;"x\ny";[\g<0>]', BODY), {}),
     "base64 with no header": ("\n".join(in_base64("<f4", row) for row in ROWS), {}),
     "a quote for a word": (beside(["the", '"', ","], " "), {"exclude": ("1",)}),
@@ -94,6 +113,9 @@ AMBIGUOUS = {
     "R's row names": ("b,c\n" + BODY, "line 1: the header has 2 fields"),
     "id column": ("a,user_id\n1.5,77\n2.5,12\n", "column 2 .*an id.*--exclude user_id"),
     "row counter": (COUNTED, "column 1: .*an id.*--exclude 1"),
+    "a filtered frame's index": (COUNTED.replace("7,4.5\n", "", 1), "column 1: .*an id"),
+    "a timestamp from any start": ("timestamp,a\n0.5,1\n9.5,2\n", "a time.*--exclude timestamp"),
+    "a missing time as 0": ("unix,a\n1700000900,1\n0,2\n1700000100,1\n", "a time.*--exclude unix"),
     "class column": ("a,class\n1.5,0\n2.5,1\n", "--label-column class"),
     "text column": ("site name,a\nOslo,1\nLima,2\n", "line 2, column 1 .*--exclude 'site name'"),
     "decimal commas": (COMMAS, "line 2, column 1 .*'1200,5'.*--decimal ,"),

@@ -76,6 +76,7 @@ FILES = {
         f=[{"type": 0, "size": 3, "indices": [2, 0, 1], "values": [z, x, y]} for x, y, z in ROWS]
     ),
     "ids.parquet": parquet(input_ids=[[1, 2, 3, 4]] * 300, e=[[row] for row in ROWS.tolist()]),
+    "quoted.jsonl": json_lines(json.dumps({"v": row}) for row in ROWS.tolist()),
     "file.arrow": arrow(pa.ipc.new_file),
     "stream.arrow": arrow(pa.ipc.new_stream),
     "matrix.json": json.dumps(ROWS.tolist()).encode(),
@@ -170,6 +171,9 @@ REFUSED = {
     "t.hdf5": (b"\x89HDF\r\n\x1a\n\0\0\0", "binary, in a format that is not read"),
     "t.fbin": (struct.pack("<2i", 300, 3) + ROWS.tobytes(), "binary, in a format that is not read"),
     "by_column.json": (b'{"a": {"0": 1, "1": 2}, "b": {"0": 3, "1": 4}}', "orient='records'"),
+    "t.zst": (b"\x28\xb5\x2f\xfd\x04\x58\xe9", "binary, in a format that is not read"),
+    "one_column.json": (b'{"e": {"a": [1, 2], "b": [3, 4]}}', "orient='records'"),
+    "series.json": (b'{"0": 1.5, "1": 2.5}', "orient='records'"),
     "by_index.json": (b'{"0": {"a": 1, "b": 2}, "1": {"a": 3, "b": 4}}', "orient='records'"),
     "split.json": (b'{"columns": ["t", "v"], "index": [0], "data": [["a", [1]]]}', "orient='rec"),
     "wrapped.json": (b'{"data": [{"a": 1, "b": 2}, {"a": 3, "b": 4}]}', "jq -c"),
@@ -299,15 +303,25 @@ def test_a_folder_gives_its_parts_once_each(write, read):
     write("About these rows", "parts/README.md")
     assert sorted(read("parts")) == [[0, 0.5], [1, 0.5], [2, 0.5], [3, 0.5]]
     assert read("parts", columns=("flag",)) == [[1]] * 4
+    write(parquet(v=[[2.0, 7.0]]), "parts/half=0/000000_0")  # as Hive names a part
+    assert [2, 7] in read("parts")
     Path("parts/_delta_log").mkdir()
     with pytest.raises(KsharpError, match="Delta table"):
         read("parts")
 
 
 def test_a_path_may_lead_into_an_array(write, read):
-    name = write(json_lines([{"data": [{"e": [1, 2]}, {"e": [3, 4]}]}] * 2), "t.jsonl")
-    assert read(name) == [[1, 2], [3, 4]] * 2
-    assert read(name, columns=("data.1.e",)) == [[3, 4]] * 2
+    items = [{"e": [1, 2]}, {"e": [3, 4]}]
+    lines = write(json_lines([{"data": items}] * 2), "t.jsonl")
+    assert read(lines) == [[1, 2], [3, 4]] * 2
+    for name in (lines, write(parquet(data=[items] * 2), "t.parquet")):
+        assert read(name, columns=("data.*.e",)) == [[1, 2], [3, 4]] * 2
+        assert read(name, columns=("data.1.e",)) == [[3, 4]] * 2
+
+
+def test_an_embedding_that_is_mostly_empty_does_not_give_way_to_another_list(write, read):
+    rows = [{"pair": [1, 2], "embedding": vector} for vector in ([], [], [0.5, 1.5, 2.5])]
+    assert read(write(json_lines(rows), "t.jsonl")) == [[0.5, 1.5, 2.5]]
 
 
 TAGGED = {"by": ["old"] * 300 + ["new"] * 2, "n": list(range(302)), "t": ["hi"] * 302}

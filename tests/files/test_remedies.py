@@ -48,6 +48,8 @@ FILES = {
     "UTF-16": table("a,b,c,d", "{v}").encode("utf-16"),
     "two lists": records(lambda row: {"v": row, "extent": [0.5, 1.5]}),
     "a box beside numbers": table("a,b,c,d,bbox", '{v},"[1,2,{i},4]"'),
+    "a place beside numbers": table("a,b,c,d,id,at", '{v},{i},"[59.9,10.7]"'),
+    "JSON in a field": table("doc", '"{{""e"": [{v}]}}"'),
     "a broken line": records(lambda row: row) + "\n[1,",
     "a word like base64": records(lambda row: {"x": row, "tag": "AACAPwAAIMA="}),
     "Node's Buffer": records(lambda row: {"type": "Buffer", "data": list(packed("<f4", row))}),

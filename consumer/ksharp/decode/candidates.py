@@ -25,12 +25,13 @@ Steps = tuple[str, ...]
 
 _VECTOR_NAME = re.compile(r"(?i)embed|vector|feature|(^|[^a-z])(emb|vec)s?($|[^a-z])")
 _OTHER_NAME = re.compile(
-    r"(^|[^a-z])(ids?|tokens|masks?|index|indices|offsets?|shape|b?box(es)?|labels|tags|columns)$"
+    r"(^|[^a-z])(ids?|tokens|masks?|index|indices|offsets?|spans?|labels|tags|columns"
+    r"|shape|b?box(es)?|rect|bounds)$"
 )
 # The share of a sample that must have the usual length. Lists of ids seldom keep to one.
 _STEADY_FRACTIONS, _STEADY_WHOLE_NUMBERS = 0.5, 0.9
-# Text of this few numbers with no brackets is more often a place or a size.
-_SHORT_TEXT = 4
+# So few numbers are often a place, a size or a box.
+_SHORT = 4
 _MOST_POSITIONS = 8  # of an array that serves as a tuple
 # For each type, in the order tried: the fewest numbers that show it, and the size of the largest.
 # A name or hash is often valid base64, but seldom of floats that all have a likely size.
@@ -50,6 +51,12 @@ class Candidate(NamedTuple):
     doubtful: bool = False  # it looks like ids, a box or a list of any length
     dtype: str | None = None  # what its bytes look like, if they need a --dtype and have none
     note: str = ""  # why it cannot be read, or what else its bytes could be
+    whole: bool = False  # it has no fractions, as ids have none
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, int]:
+        """Lowest for the likeliest."""
+        return self.doubtful, self.dim <= _SHORT, self.whole, -self.dim
 
 
 def leaves(node: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
@@ -76,7 +83,7 @@ def leaves(node: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
 def as_candidate(name: str, values: Sequence[Any], dtype: str | None) -> Candidate | None:
     """None unless most of the values that are there spell vectors."""
     present = [one for one in values if one is not None and type(one) is not Reject]
-    present = [one for one in present if type(one) is not str or one.strip()]
+    present = [one for one in present if not _is_empty(one)]
     last_step = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().rpartition(".")[2]
     misnamed = bool(_OTHER_NAME.search(last_step))
     named = bool(_VECTOR_NAME.search(name)) and not misnamed
@@ -95,17 +102,22 @@ def as_candidate(name: str, values: Sequence[Any], dtype: str | None) -> Candida
     whole = all((as_number(item) or 0) % 1 == 0 for row in rows for item in row[:64])
     ragged = count < len(rows) * (_STEADY_WHOLE_NUMBERS if whole else _STEADY_FRACTIONS)
     bare = type(present[0]) is str and not re.search(r"[\[{]", present[0])
-    odd = ragged or (bare and (whole or dim <= _SHORT_TEXT))
-    return Candidate(name, dim, misnamed or (odd and not named))
+    odd = ragged or (bare and (whole or dim <= _SHORT))
+    return Candidate(name, dim, misnamed or (odd and not named), whole=whole)
 
 
-def plainly_meant(candidates: Sequence[Candidate]) -> Candidate | None:
-    """The only one that is beyond doubt, or else the widest, if it alone is named as a vector."""
-    likely = [one for one in candidates if not one.doubtful]
+def plainly_meant(candidates: Sequence[Candidate], numeric_fields: int) -> Candidate | None:
+    """The only one beyond doubt, or else the likeliest and widest, if it alone has a vector's name.
+
+    A short list with no such name is in doubt beside many fields that hold one number each.
+    """
+    likely = sorted((one for one in candidates if not one.doubtful), key=lambda one: one.rank)
     named = [one for one in likely if _VECTOR_NAME.search(one.name)]
     if len(named) == 1 and all(0 < one.dim <= named[0].dim for one in likely):
-        return named[0]
-    return likely[0] if len(likely) == 1 else None
+        return named[0] if named[0].dim <= _SHORT or named[0].rank == likely[0].rank else None
+    if len(likely) == 1 and not 0 < likely[0].dim <= _SHORT < numeric_fields:
+        return likely[0]
+    return None
 
 
 def _may_hold_vectors(name: Any, parent: dict[Any, Any]) -> bool:
@@ -114,6 +126,12 @@ def _may_hold_vectors(name: Any, parent: dict[Any, Any]) -> bool:
     if "payload" in parent and "schema" in parent:
         return bool(name == "payload")
     return name == "after" if "after" in parent and "op" in parent else True
+
+
+def _is_empty(value: Any) -> bool:
+    if type(value) is str:
+        return value.strip() in ("", "[]", "{}")
+    return type(value) is list and not value
 
 
 def _is_tuple(node: Any) -> bool:

@@ -92,13 +92,14 @@ def _parse(value: bytes, record: Record, json: JsonSyntax) -> tuple[str | None, 
 
 def _locate(columns: dict[str, list[Any]], dtype: str | None) -> Suggestion:
     found = [one for path in columns if (one := as_candidate(path, columns[path], dtype))]
-    if meant := plainly_meant(found):
-        return _suggestion(meant)
+    found.sort(key=lambda one: one.rank)
     fields = tuple(
         path
         for path, values in columns.items()
         if path and "," not in path and any(as_number(one) is not None for one in values[:9])
     )
+    if meant := plainly_meant(found, len(fields)):
+        return _suggestion(meant)
     if found:
         offers = [_suggestion(one).flags for one in found[:_MOST_OFFERED]]
         offers += [Suggestion(fields=fields, dim=len(fields)).flags] if fields else []

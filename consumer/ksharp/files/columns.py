@@ -22,7 +22,10 @@ _ID_NAME = re.compile(
     r"(?i:(.*[_ .-])?id|index|idx|row|no\.?|#|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
 )
 _LABEL_NAME = re.compile(r"(?i)labels?|class|target|cluster")
-_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[_ .])(ts?|at)($|_))|[a-z]At$")
+_TIME_NAME = re.compile(
+    r"(?i:time|date|epoch|unix|stamp|created|updated|(^|[_ .])(ts?|at|ms)($|_))|[a-z]At$"
+)
+_TIMESTAMP_NAME = re.compile(r"(?i).*time[_ ]?stamp(_?[mun]?s)?")  # whatever it counts from
 # 1989 to 2096, in seconds, milliseconds, microseconds and nanoseconds; and as in 20240305.
 _TIME_RANGES = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)] + [(1.9e7, 2.1e7)]
 # Fewer rows than this may rise by chance.
@@ -76,16 +79,17 @@ def _whole_vectors(
     }
     if not found:
         return None
-    meant = found[columns[0]] if len(columns) == 1 else plainly_meant(list(found.values()))
+    candidates = list(found.values())
+    meant = candidates[0] if len(columns) == 1 else plainly_meant(candidates, len(numeric))
     if meant is None or (settings.columns and len(columns) > 1):
-        likeliest = sorted(found, key=lambda index: (found[index].doubtful, -found[index].dim))
+        likeliest = sorted(found, key=lambda index: found[index].rank)
         offers = [f"--columns {argument(table, index)}" for index in likeliest[:_NAMES_SHOWN]]
         if numeric:
-            place = 0 if found[likeliest[0]].doubtful else len(offers)
+            place = 0 if found[likeliest[0]].doubtful or len(found) == 1 else len(offers)
             offers.insert(place, f"{excluding(table, likeliest, settings)} for the other columns")
         raise KsharpError(
             f"{table.file}: cannot tell whether the vector is in "
-            f"{listing([one.name for one in found.values()])}. Give {'; or '.join(offers)}."
+            f"{listing([one.name for one in candidates])}. Give {'; or '.join(offers)}."
         )
     index = next(index for index, one in found.items() if one is meant)
     if meant.dtype or not meant.dim:
@@ -100,17 +104,19 @@ def refuse_ids(
     if len(columns) < 2 or not len(sample):
         return
     whole = (sample == np.round(sample)).all(axis=0)
-    lowest, highest = sample.min(axis=0), sample.max(axis=0)
-    timely = np.any([(lowest >= low) & (highest < high) for low, high in _TIME_RANGES], axis=0)
-    steps = np.diff(sample, axis=0)
-    rising = (steps >= 0).all(axis=0) & (lowest < highest) & (len(sample) >= _LEAST_RISING_ROWS)
-    counts_rows = (steps[:, 0] == 1).all() and rising[0] and (steps > 0).all(axis=0).sum() == 1
+    middle = np.median(sample, axis=0)  # A missing time is often written as 0.
+    timely = [any(low <= one < high for low, high in _TIME_RANGES) for one in middle.tolist()]
+    steps, is_long = np.diff(sample, axis=0), len(sample) >= _LEAST_RISING_ROWS
+    rising = (steps >= 0).all(axis=0) & steps.any(axis=0) & is_long
+    counts_rows = is_long and np.flatnonzero((steps > 0).all(axis=0)).tolist() == [0]
     for at, column in enumerate(columns):
         name, remedy = table.names[column], None
-        if whole[at] and (_ID_NAME.fullmatch(name) or (column == 0 and counts_rows)):
-            looks_like = "an id"
-        elif timely[at] and (_TIME_NAME.search(name) or rising[at]):
+        if _TIMESTAMP_NAME.fullmatch(name) or (
+            timely[at] and (rising[at] or _TIME_NAME.search(name))
+        ):
             looks_like = "a time"
+        elif whole[at] and (_ID_NAME.fullmatch(name) or (column == 0 and counts_rows)):
+            looks_like = "an id"
         elif whole[at] and _LABEL_NAME.fullmatch(name):
             looks_like = "known labels"
             remedy = None if settings.label_column else f"--label-column {argument(table, column)}"

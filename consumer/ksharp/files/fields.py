@@ -1,6 +1,7 @@
 """A table's fields as numbers and text, and the remedy for one that holds no number."""
 
 import re
+import shlex
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from ksharp.core.admit import as_number
 from ksharp.core.arrays import Mask
 from ksharp.core.rejects import Reject
+from ksharp.decode.candidates import as_candidate, leaves, plainly_meant
+from ksharp.decode.paths import path_text
+from ksharp.files.streams import printable
 from ksharp.files.table import objects
 from ksharp.settings.files import FileSettings
 
@@ -68,6 +72,14 @@ def as_text(field: Any) -> str | None:
     if type(field) is bytes:
         return field.decode(errors="backslashreplace")
     return str(field).lower() if type(field) is bool else str(field)
+
+
+def path_remedy(column: str, field: Any) -> str | None:
+    """If the field holds a record with a vector in it, how to name that."""
+    found = [as_candidate(path_text(steps), [one], None) for steps, one in leaves(field) if steps]
+    meant = plainly_meant([one for one in found if one], 0)
+    path = meant and shlex.quote(printable(f"{column}.{meant.name}"))
+    return f"If the vector is inside it, give --columns {path}." if path else None
 
 
 def spelling_remedy(text: str) -> str | None:

@@ -82,7 +82,7 @@ def first_rows(file: str, rows: Iterator[Numbered]) -> list[Numbered]:
 def _not_text(stream: Stream, line: int, encoding: str) -> KsharpError:
     if _UTF16.match(stream.start):
         remedy = "It seems to need --encoding utf-16."
-    elif len(_CONTROL.findall(stream.start)) > 2:
+    elif len(_CONTROL.findall(stream.start)) > min(2, len(stream.start) // 100):
         return KsharpError(
             f"{stream.name} is binary, in a format that is not read. {FORMATS_READ}. "
             "Convert it, or if it is .fvecs, give --file-format fvecs."

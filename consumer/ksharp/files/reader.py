@@ -18,8 +18,16 @@ from ksharp.decode.spellings import DTYPES
 from ksharp.decode.where import matches
 from ksharp.errors import KsharpError
 from ksharp.files.columns import Finder, choose_columns, excluding, refuse_ids
-from ksharp.files.fields import as_floats, as_text, spelling_remedy
-from ksharp.files.table import SAMPLE_ROWS, NoRows, Table, TableRows, batch_rows, objects
+from ksharp.files.fields import as_floats, as_text, path_remedy, spelling_remedy
+from ksharp.files.table import (
+    SAMPLE_ROWS,
+    NoRows,
+    Table,
+    TableRows,
+    batch_rows,
+    objects,
+    with_paths,
+)
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
 
@@ -32,7 +40,8 @@ class Reader:
     def __init__(
         self, table: Table, settings: FileSettings, count_skipped: Callable[[int], None]
     ) -> None:
-        self.table, self._settings, self._count_skipped = table, settings, count_skipped
+        self.table = table = with_paths(table, list(settings.names()))
+        self._settings, self._count_skipped = settings, count_skipped
         parts = self._matching()
         if (first := next(parts, None)) is None:
             condition = " that --where matches" if settings.where else ""
@@ -130,7 +139,11 @@ class Reader:
                 continue
             if _is_broken(field):
                 raise self._broken(part.places[row], field)
-            remedy = spelling_remedy(text) or self._remedy(part.places[row], at, bad)
+            remedy = (
+                path_remedy(self.table.names[column], field)
+                or spelling_remedy(text)
+                or self._remedy(part.places[row], at, bad)
+            )
             raise KsharpError(
                 f"{self.table.where(part.places[row], column)}: {reject.detail}. {remedy}"
             )

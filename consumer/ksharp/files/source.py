@@ -22,6 +22,7 @@ from ksharp.files.table import NoRows, Table
 from ksharp.settings.files import FileFormat, FileSettings
 
 _EXAMPLES = 3  # of each reason
+_DESCRIPTIONS = (".json", ".md", ".txt", ".yaml", ".yml")  # that lie beside a data set's parts
 
 
 class VectorFiles:
@@ -176,8 +177,8 @@ def _files_in(path: Path) -> list[Path]:
             )
         entries = sorted(one for one in path.iterdir() if not one.name.startswith(("_", ".")))
     files = [file for entry in entries for file in _files_in(entry)]
-    # A data set's parts lie beside its description.
-    return [file for file in files if file.suffix in (".parquet", ".arrow")] or files
+    has_parts = any(file.suffix in (".parquet", ".arrow") for file in files)
+    return [file for file in files if not (has_parts and file.suffix in _DESCRIPTIONS)]
 
 
 def _named(columns: Sequence[str], dim: int) -> bool:

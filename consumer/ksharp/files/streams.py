@@ -35,7 +35,7 @@ _MAGIC: dict[bytes, FileFormat] = {
     b"\xff\xff\xff\xff": "arrow",
 }
 # Not Postgres's {1,2}, nor numpy's [1. 2.].
-_JSON_START = re.compile(rb'\s*(\{\s*("|$)|\[(?!\s*[-+.\de]+ +[-\d]))')
+_JSON_START = re.compile(rb'\s*(\{\s*("|$)|"\{\\"|\[(?!\s*[-+.\de]+ +[-\d]))')
 _SUFFIXES: dict[str, FileFormat] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints
+from ksharp.core.rejects import Reject
 from ksharp.decode.paths import Path
 from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
@@ -74,6 +75,41 @@ class Table:
         called = "" if name == str(column + 1) else f" ({name[:40]!r})"
         row = "" if place is None else f" {self.unit} {place},"
         return f"{self.file},{row} column {column + 1}{called}"
+
+
+@dataclass(frozen=True)
+class _WithPaths(TableRows):
+    """`data` is other rows. After their `width` columns comes one for each path into a column."""
+
+    width: int
+    paths: Sequence[tuple[int, Path]]
+
+    def column(self, index: int) -> NDArray[Any]:
+        if index < self.width:
+            return np.asarray(self.data.column(index))
+        outer, path = self.paths[index - self.width]
+        fields = self.data.column(outer).tolist()
+        return objects([one if type(one) is Reject else path.probe(one) for one in fields])
+
+
+def with_paths(table: Table, wanted: Sequence[str]) -> Table:
+    """Make a column of each name that leads into another's JSON text or array, as `doc.vector`."""
+    paths = {
+        name: (index, Path(name.removeprefix(f"{outer}.")))
+        for name in wanted
+        if "." in name and name not in table.names
+        for index, outer in enumerate(table.names)
+        if name.startswith(f"{outer}.")
+    }
+    if not paths:
+        return table
+    width, inner = len(table.names), list(paths.values())
+    return replace(
+        table,
+        names=[*table.names, *paths],
+        parts=(_WithPaths(part.places, part, width, inner) for part in table.parts),
+        aside=table.aside | set(range(width, width + len(paths))),
+    )
 
 
 def batch_rows(row_bytes: int) -> int:

@@ -27,6 +27,7 @@ _LIBSVM = re.compile(r"[-+.,\d]+( (qid|\d+):[-+.\deE]+){2,}\s*")
 # Quoted text and lists. The sample may end inside a list that takes many lines.
 _ENCLOSED = re.compile(r'(?<![^\n,;\t| ])"[^"]*"|"[\w(]*\[[^\]]*\Z|\[[^\[\]\n]*\]|\{[^{}\n]*\}')
 _NUMBERS = re.compile(r"[-+−.,\deE ]*\d\.?\s*")
+_BYTES = re.compile(r"[\w+/\\]{16,}=*|[\w+/]{10,}=+")  # in base64 or hex
 
 csv.field_size_limit(MAX_RECORD_BYTES)
 
@@ -143,7 +144,7 @@ class _Splitter:
     def _is_stray(self, text: str, following: str, width: int) -> bool:
         """Whether a line with an open quote, and the next, are both whole rows without it."""
         plain = text.split(self.delimiter)
-        if len(plain) < width or LIST_START.match(self._split(text)[-1]):
+        if len(plain) < width or _opens_list(self._split(text)[-1]):
             return False
         return any(
             _are_rows([plain, fields])
@@ -159,7 +160,7 @@ class _Splitter:
             for field in fields:
                 inside = [text.split(self.delimiter) for text in field.split("\n")[1:]]
                 rows = sum(_are_rows([fields, one]) for one in inside)
-                if rows > max(1, len(inside) / 2) and not LIST_START.match(field):
+                if rows > max(1, len(inside) / 2) and not _opens_list(field):
                     raise csv.Error(f"it would take in {rows} rows")
         except csv.Error as error:
             raise KsharpError(
@@ -170,11 +171,19 @@ class _Splitter:
 
 
 def _are_rows(rows: list[list[str]]) -> bool:
-    """Whether they are as wide as each other, and each holds a number or a list."""
+    """Whether they are as wide as each other, and each holds a number or a vector."""
+    stripped = ([field.strip().lstrip('"') for field in row] for row in rows)
     return len(set(map(len, rows))) == 1 and all(
-        any(NUMBER.fullmatch(one.strip()) or LIST_START.match(one.lstrip('"')) for one in row)
-        for row in rows
+        any(NUMBER.fullmatch(one) or LIST_START.match(one) or _BYTES.fullmatch(one) for one in row)
+        for row in stripped
     )
+
+
+def _opens_list(field: str) -> bool:
+    """Whether a printed list goes on past the field's first line, unlike `[1] A citation`."""
+    line = field.partition("\n")[0]
+    is_open = sum(map(line.count, "[{(")) > sum(map(line.count, "]})"))
+    return is_open and "\t" not in line and bool(LIST_START.match(field))
 
 
 def _refuse_total(file: str, rest: Iterator[Row], head: list[Row]) -> Iterator[Row]:

@@ -48,7 +48,10 @@ def find_heading(
 ) -> Heading:
     """`rows` are lines and their fields. A title or header holds no number, unless it is plain."""
     table = [_uncommented(fields) for _, fields in rows]
-    titles = _count_titles(table) if settings.skip_rows is None else 0
+    titles = 0
+    if settings.skip_rows is None:
+        titles = _count_comments([fields for _, fields in rows])
+        titles += _count_titles(table[titles:])
     line, first, below = rows[titles][0], table[titles], table[titles + 1 :]
     has_header = settings.header
     if has_header is None and first == ["", *map(str, range(len(first) - 1))]:
@@ -79,6 +82,15 @@ def find_heading(
 def _uncommented(fields: list[str]) -> list[str]:
     """numpy's savetxt starts its header with '# '."""
     return [fields[0].removeprefix("# "), *fields[1:]]
+
+
+def _count_comments(table: list[list[str]]) -> int:
+    """The first lines that start with '# ', and have not one field for each column."""
+    for at, fields in enumerate(table[:-1]):
+        fits = len(table[-1]) in (len(fields), len(fields) - (fields[0] == "#"))
+        if fits or not f"{fields[0]} ".startswith("# "):
+            return at
+    return len(table) - 1
 
 
 def _count_titles(table: list[list[str]]) -> int:

@@ -113,7 +113,9 @@ def _is_by_column(document: Any) -> bool:
             is_matrix(rows) and type(rows[0]) is list and not {str, list} & {*map(type, rows[0])}
         )
     if columns and all(type(one) is dict and one.keys() == columns[0].keys() for one in columns):
-        return len(columns) > 1 or all(map(str.isdecimal, columns[0]))
+        return len(columns) > 1 or _is_by_column(columns[0])
+    if columns and all(map(str.isdecimal, document)):
+        return True
     lengths = {len(one) if type(one) is list and not is_matrix(one) else 0 for one in columns}
     return len(columns) > 1 and len(lengths) == 1 and min(lengths) > 1
 
