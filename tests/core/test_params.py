@@ -28,3 +28,9 @@ def test_first_chunks_get_more_cells_unless_a_number_was_given():
     cells = [params.for_chunk(index).cells for index in (0, 1, 10**6)]
     assert cells == [params.cell_budget // 2, params.cell_budget // 4, params.cells]
     assert choose_params(10, 2, cells=50).for_chunk(0).cells == 50
+
+
+def test_a_few_clusters_of_very_wide_vectors_keep_no_more_values_than_those_of_embeddings():
+    wide, usual = choose_params(8, 50_000), choose_params(8, 4096)
+    assert usual.cells == 2048
+    assert wide.cell_budget * wide.dim <= usual.cell_budget * usual.dim

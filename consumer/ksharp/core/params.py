@@ -13,6 +13,8 @@ Seeding = Literal["auto", "random", "kmeans++", "greedy", "kmc2", "afkmc2"]
 # With fewer cells than this for each cluster, too many of them straddle a boundary.
 _CELLS_PER_CLUSTER = 8
 _LEAST_CELLS = 2048
+# Past 4,096 dimensions, as in TF-IDF, that floor drops to stay within so many values.
+_LEAST_CELLS_VALUES = 2**23
 # A vector index has so many clusters that each gets fewer, down to this, to keep within the values.
 _LEAST_CELLS_PER_CLUSTER = 2
 _CELL_VALUES = 2**24
@@ -100,7 +102,8 @@ def _default_cells(k: int, dim: int, reducer: Reducer) -> int:
     if reducer == "kmeans++":
         return k
     affordable = max(_LEAST_CELLS_PER_CLUSTER, _CELL_VALUES // (k * dim))
-    return max(_LEAST_CELLS, min(_CELLS_PER_CLUSTER, affordable) * k)
+    least = min(_LEAST_CELLS, _LEAST_CELLS_VALUES // dim)
+    return max(least, min(_CELLS_PER_CLUSTER, affordable) * k)
 
 
 def _default_chunk_size(cells: int, dim: int) -> int:
