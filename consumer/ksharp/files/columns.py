@@ -107,7 +107,7 @@ def refuse_ids(
     middle = np.median(sample, axis=0)  # A missing time is often written as 0.
     timely = [any(low <= one < high for low, high in _TIME_RANGES) for one in middle.tolist()]
     steps, is_long = np.diff(sample, axis=0), len(sample) >= _LEAST_RISING_ROWS
-    rising = (steps >= 0).all(axis=0) & steps.any(axis=0) & is_long
+    rising = (steps.min(axis=0, initial=0) == 0) & (sample[0] < sample[-1]) & is_long
     counts_rows = is_long and np.flatnonzero((steps > 0).all(axis=0)).tolist() == [0]
     for at, column in enumerate(columns):
         name, remedy = table.names[column], None

@@ -31,12 +31,16 @@ def read_text(stream: Stream, settings: FileSettings) -> Iterator[Line]:
         while line := text.readline(MAX_RECORD_BYTES + 1):
             if number > skipped:
                 if "\0" in line:
-                    raise UnicodeError
+                    raise _not_text(stream, f"line {number} holds a NUL character. Remove it.")
                 line.encode()  # Fails on a byte that could not be decoded.
                 yield number, line
             number += line.endswith("\n")
     except UnicodeError as error:
-        raise _not_text(stream, number, settings.encoding.removesuffix("-sig")) from error
+        raise _not_text(
+            stream,
+            f"line {number} is not {settings.encoding.removesuffix('-sig')} text. "
+            "Name its encoding, as in --encoding cp1252, or mend the line.",
+        ) from error
 
 
 def whole_lines(file: str, lines: Iterable[Line]) -> Iterator[Line]:
@@ -79,14 +83,13 @@ def first_rows(file: str, rows: Iterator[Numbered]) -> list[Numbered]:
     return head
 
 
-def _not_text(stream: Stream, line: int, encoding: str) -> KsharpError:
+def _not_text(stream: Stream, fault: str) -> KsharpError:
+    """The line's fault, unless the start of the file shows another."""
     if _UTF16.match(stream.start):
-        remedy = "It seems to need --encoding utf-16."
-    elif len(_CONTROL.findall(stream.start)) > min(2, len(stream.start) // 100):
+        return KsharpError(f"{stream.name} seems to need --encoding utf-16.")
+    if len(_CONTROL.findall(stream.start)) > min(2, len(stream.start) // 100):
         return KsharpError(
             f"{stream.name} is binary, in a format that is not read. {FORMATS_READ}. "
             "Convert it, or if it is .fvecs, give --file-format fvecs."
         )
-    else:
-        remedy = "Name its encoding, as in --encoding cp1252, or mend the line."
-    return KsharpError(f"{stream.name}, line {line} is not {encoding} text. {remedy}")
+    return KsharpError(f"{stream.name}, {fault}")
