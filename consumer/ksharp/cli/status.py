@@ -1,19 +1,17 @@
 """`ksharp status`."""
 
 import json
-import time
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from itertools import chain
 
 import click
 
 from ksharp.cli.options import Command, with_settings
-from ksharp.errors import TransientError
-from ksharp.kafka.store import KafkaStore, open_store
-from ksharp.names import Names
-from ksharp.pipeline.status import read_status
+from ksharp.errors import KsharpError
+from ksharp.pipeline.watching import Look, watch_status
+from ksharp.report.status import Status
 from ksharp.settings.connection import ConnectionSettings
-
-_REFRESH_S = 2.0
 
 
 @click.command(cls=Command)
@@ -25,26 +23,29 @@ def status(follow: bool, as_json: bool, connection: ConnectionSettings) -> None:
 
     The exit status is 1 if anything needs attention.
     """
-    store, names = open_store(connection), connection.names
-    if follow:
-        with suppress(KeyboardInterrupt):
-            _follow(store, names, as_json)
-        return
-    found = read_status(store, names)
-    click.echo(json.dumps(found.as_json()) if as_json else found.as_text())
-    if found.attention():
+    with closing(watch_status(connection)) as looks:
+        first = next(looks)
+        if follow and not isinstance(first, KsharpError):
+            with suppress(KeyboardInterrupt):
+                _follow(chain([first], looks), as_json)
+            return
+    if not isinstance(first, Status):
+        raise first
+    _show(first, as_json)
+    if first.attention():
         raise SystemExit(1)
 
 
-def _follow(store: KafkaStore, names: Names, as_json: bool) -> None:
+def _follow(looks: Iterable[Look], as_json: bool) -> None:
     """It outlasts a broker's outage."""
-    while True:
-        try:
-            found = read_status(store, names)
-        except TransientError as error:
-            click.echo(error, err=True)
-        else:
-            if not as_json:
-                click.clear()
-            click.echo(json.dumps(found.as_json()) if as_json else found.as_text())
-        time.sleep(_REFRESH_S)
+    for look in looks:
+        if not isinstance(look, Status):
+            click.echo(look, err=True)
+            continue
+        if not as_json:
+            click.clear()
+        _show(look, as_json)
+
+
+def _show(found: Status, as_json: bool) -> None:
+    click.echo(json.dumps(found.as_json()) if as_json else found.as_text())

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError, TransientError
+from ksharp.files.documents import read_documents, same_dim
+from ksharp.files.given import first_results
 from ksharp.kafka.coordinators import check_group, check_transactions
 from ksharp.kafka.creation import TopicSetup, create_topic
 from ksharp.kafka.permissions import check_group_access, check_topic_access
@@ -53,6 +56,8 @@ class Check:
             yield Finding("FAIL", "sample", str(error))
         if self._settings.model.dim:
             yield _probe("pipeline", self._pins)
+            if init := self._settings.algorithm.init:
+                yield _probe("init", partial(self._first_centers, init))
             yield self._memory()
 
     def _input(self) -> str:
@@ -93,8 +98,7 @@ class Check:
 
     def _pins(self) -> str:
         store, names = self._store, self._names
-        progress = read_progress(store, names) if exists(store, names.progress) else Progress()
-        self._check_state(progress)
+        self._check_state(progress := self._progress())
         if progress.settings is None:
             return f"{names.pipeline} has not run yet"
         settings = as_pinned(with_pinned_scales(store, self._settings), progress)
@@ -103,6 +107,20 @@ class Check:
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)
         return f"{names.pipeline} runs with these settings"
+
+    def _first_centers(self, path: Path) -> str | Finding:
+        if (merged := self._progress().merged) and merged.models:
+            return Finding("note", "init", f"{path} is not applied: it is for a first run")
+        model, k = self._settings.model, self._settings.algorithm.k
+        documents = read_documents(path, same_dim(model.spec().space))
+        clusters = max(len(document["clusters"]) for document in documents.values())
+        if k:
+            first_results(documents, model.spec(), k, model.max_models)
+        return f"{path} has {clusters:,} centers" + ("" if k else ", and -k must agree")
+
+    def _progress(self) -> Progress:
+        store, names = self._store, self._names
+        return read_progress(store, names) if exists(store, names.progress) else Progress()
 
     def _check_state(self, progress: Progress) -> None:
         """Only that it is not gone: reading a large state is left to the merger."""
