@@ -77,6 +77,8 @@ class _Sizes:
             + 2 * (sampled + one_sample) * (self._row + self._text + self._fields)
             + one_sample * _KEYWORD_BYTES * bool(self._text)
             + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
+            # Each model may be pinned, to a document that is held as text.
+            + models * params.k * 3 * (self._row + self._text + self._fields)
         )
 
     def labeller(self) -> int:

@@ -72,6 +72,7 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
     (mul 2 (add $sampled $oneSample) (add $row $kept))
     (mul $oneSample (ternary 0 12288 (empty $text)))
     (mul $models (add 32768 (mul $panes 8192)))
+    (mul $models $s.k 3 (add $row $kept))
   -}}
 {{- else -}}
   {{- $model := add 32768 (mul $s.k (add (mul 16 $row) (mul 8 $kept))) -}}
