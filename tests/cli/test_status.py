@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from ksharp.report.status import Rejects, RoleStatus, Status
-from ksharp.topics.status import GroupStatus, MergerStatus, PinStatus, ResultStatus
+from ksharp.topics.status import GroupStatus, MergerStatus, PinStatus, ResultStatus, pack_status
 from ksharp.topics.tally import Tally
 from tests.support.live_models import MergerRig, points, setup
+from tests.support.schemas import validate
 
 NOW_MS = 10**12
 HOUR_AGO_MS = NOW_MS - 3_600_000
@@ -31,6 +32,7 @@ def status(workers=None, merger=None, **changes):
         status(rejects=Rejects({"malformed": 3}, more=False)),
         status(merger={"newest": replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}),
         status(merger={"pinned": 1, "pins": [PinStatus("default", 3, HOUR_AGO_MS)]}),
+        status(merger={"omissions": Tally(missed=9), "lost_ms": {"missed": NOW_MS - 10**7}}),
     ],
 )
 def test_an_ordinary_day_needs_no_attention(sound):
@@ -45,7 +47,10 @@ def test_an_ordinary_day_needs_no_attention(sound):
         (status({"old_lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}), "no commit for 60 min"),
         (status({"lag": 10**6, "old_lag": 1}), "3 h behind"),
         (status(rejects=Rejects({"malformed": 400}, more=True)), "ksharp rejects"),
-        (status(merger={"omissions": Tally(missed=1200)}), "1,200 records deleted"),
+        (
+            status(merger={"omissions": Tally(missed=1200), "lost_ms": {"missed": HOUR_AGO_MS}}),
+            "1,200 records deleted before a worker read them, the last 60 min ago",
+        ),
         (status(merger={"worst_fit": replace(RESULT, model="b", fit_ratio=9)}), "'b' 9 times"),
         (status(merger={"newest": None}), "No result"),
     ],
@@ -72,3 +77,20 @@ def test_the_merger_reports_an_emerging_group_through_a_restart():
     rig.command("unpin")
     [group] = rig.status().emerging
     assert (group.count, group.caption[:5]) == (published["count"], "near ")
+
+
+def test_a_loss_keeps_its_time_through_a_restart_until_it_grows():
+    rig = MergerRig(*setup(1, 1, model_by="key"), max_models=1)
+
+    def lost_ms_after(model):
+        rig.log.advance(100)
+        rig.merge(points([1], models=model))
+        return rig.status().lost_ms.get("excess_vectors")
+
+    assert lost_ms_after("first") is None
+    lost_ms = lost_ms_after("second")
+    assert lost_ms_after("first") == lost_ms
+    rig.restart()
+    assert lost_ms_after("first") == lost_ms
+    assert lost_ms_after("second") >= lost_ms + 300_000
+    validate(pack_status(rig.status()), "merger-status")

@@ -6,9 +6,11 @@ from typing import Any
 
 from ksharp.files.streams import printable
 from ksharp.report.durations import span
-from ksharp.topics.status import MergerStatus, ResultStatus, pack_status
+from ksharp.topics.status import LOSSES, MergerStatus, ResultStatus, pack_status
 
 RECENT_S = 600
+# A loss needs attention for longer, so that an hourly check cannot miss it.
+_RECENT_LOSS_S = 2 * 3600
 # As in the alerts: the share of records that may be rejected, and the fit ratio that is drift.
 _REJECTED_SHARE = 0.01
 _POOR_FIT = 2.0
@@ -57,8 +59,9 @@ class Status:
         rejected = sum(self.rejects.by_reason.values())
         if rejected and (self.rejects.more or rejected > _REJECTED_SHARE * self._recent_records()):
             faults.append("Records are being rejected. `ksharp rejects` shows examples.")
-        for name, count in self._losses().items():
-            faults.append("{:,} {}. {}.".format(count, *_LOSSES[name]))
+        for name, text, age_s in self._losses():
+            if age_s < _RECENT_LOSS_S:
+                faults.append(f"{text}. {_LOSSES[name][1]}.")
         return faults
 
     def as_json(self) -> dict[str, Any]:
@@ -80,6 +83,7 @@ class Status:
             "count": merger.get("count", 0),
             "result": merger.get("newest"),
             "totals": merger.get("omissions", {}),
+            "lost_ms": merger.get("lost_ms", {}),
             "recent_rejects": self.rejects.by_reason,
             "pinned": merger.get("pinned", 0),
             "pins": merger.get("pins", []),
@@ -90,7 +94,7 @@ class Status:
     def as_text(self) -> str:
         rows = [(role.role, _role_text(role)) for role in self.roles]
         rows += [*self._result_rows(), ("rejects", self._rejects_text())]
-        losses = [f"{count:,} {_LOSSES[name][0]}" for name, count in self._losses().items()]
+        losses = [text for _, text, _ in self._losses()]
         rows += [("losses", text) for text in losses or ["none"]]
         rows += [("pin", text) for text in [*self._pin_texts()] or ["none"]]
         rows += [("emerging", text) for text in [*self._emerging_texts()] or ["nothing"]]
@@ -153,9 +157,14 @@ class Status:
             of_model = f" of {group.model}" if self.models > 1 else ""
             yield f"{group.count:,} records{of_model}: {group.caption}"
 
-    def _losses(self) -> dict[str, int]:
-        counts = self.merger.omissions.pack(_LOSSES) if self.merger else {}
-        return {name: count for name, count in counts.items() if count}
+    def _losses(self) -> Iterator[tuple[str, str, float]]:
+        """Each kind that has occurred: its name, its total in words, and the age of its last."""
+        if not self.merger:
+            return
+        for name, count in self.merger.omissions.pack(LOSSES).items():
+            if count:
+                age_s = self._age_s(self.merger.lost_ms.get(name, self.now_ms))
+                yield name, f"{count:,} {_LOSSES[name][0]}, the last {span(age_s)} ago", age_s
 
     def _recent_records(self) -> float:
         """At the workers' present rate, but no more than the pipeline has ever counted."""

@@ -1,6 +1,6 @@
 """The merger's short account of itself. It lies in the progress topic, which is quick to read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ksharp.topics.commands import Answer, pack_answer, unpack_answer
@@ -9,6 +9,8 @@ from ksharp.topics.tally import OMISSION_KEYS, Tally
 
 # Of pins and of emerging groups. More would not fit the smallest record that a topic may have.
 MOST_LISTED = 5
+# The omissions that are no fault of a record's own.
+LOSSES = tuple(key for key in OMISSION_KEYS if key not in ("rejected", "skipped"))
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class MergerStatus:
     pins: list[PinStatus]
     emerging: list[GroupStatus]  # the largest
     answers: list[Answer]  # to the last commands
+    lost_ms: dict[str, int] = field(default_factory=dict)  # when each of LOSSES last grew
 
 
 def pack_status(status: MergerStatus) -> dict[str, Any]:
@@ -66,10 +69,12 @@ def pack_status(status: MergerStatus) -> dict[str, Any]:
         ],
         "emerging": [pack_group(group) for group in status.emerging],
         "answers": [pack_answer(answer) for answer in status.answers],
+        "lost_ms": status.lost_ms,
     }
 
 
 def unpack_status(packed: Fields) -> MergerStatus:
+    lost = packed.map("lost_ms") if packed.has("lost_ms") else None
     return MergerStatus(
         packed.integer("offset"),
         packed.integer("count"),
@@ -83,6 +88,7 @@ def unpack_status(packed: Fields) -> MergerStatus:
         ],
         [unpack_group(group) for group in packed.maps("emerging")],
         [unpack_answer(answer) for answer in packed.maps("answers")],
+        {name: lost.time_ms(name) for name in LOSSES if lost is not None and lost.has(name)},
     )
 
 

@@ -15,6 +15,7 @@ from ksharp.roles.merger.commands import Commands
 from ksharp.roles.merger.excess import Excess
 from ksharp.roles.merger.schedule import Schedule
 from ksharp.roles.merger.state import MergerPlan, MergerState
+from ksharp.roles.merger.status import with_loss_times
 from ksharp.roles.outlet import Outlet, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
@@ -185,8 +186,8 @@ class Merger:
         self._mid_summary = self._commanded = False
         self._rounds_left = self._changed = bool(state.unsolved())
         if not self._rounds_left:
-            names, status = self._topics.names, state.status()
-            outputs.append(merged_output(names, **vars(state.merged()), status=status))
+            status = with_loss_times(state.status(), self._progress.status, now.wall_ms)
+            outputs.append(merged_output(self._topics.names, **vars(state.merged()), status=status))
             self._schedule.began(now.steady_s)
         return results, outputs
 

@@ -3,6 +3,7 @@
 import heapq
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 
 from ksharp.core.model.result import Result
@@ -10,7 +11,14 @@ from ksharp.topics.centers import Document
 from ksharp.topics.state.ledger import Ledger
 from ksharp.topics.state.model import Publication
 from ksharp.topics.state.pin import Pin
-from ksharp.topics.status import MOST_LISTED, GroupStatus, MergerStatus, PinStatus, ResultStatus
+from ksharp.topics.status import (
+    LOSSES,
+    MOST_LISTED,
+    GroupStatus,
+    MergerStatus,
+    PinStatus,
+    ResultStatus,
+)
 from ksharp.topics.tally import Tally
 
 _CAPTION_CHARACTERS = 60
@@ -44,6 +52,17 @@ def merger_status(
         emerging=heapq.nlargest(MOST_LISTED, groups, key=lambda group: group.count),
         answers=ledger.answers,
     )
+
+
+def with_loss_times(status: MergerStatus, last: MergerStatus | None, wall_ms: int) -> MergerStatus:
+    """A loss that has not grown since the last status keeps its time."""
+    before, times_ms = (last.omissions.pack(LOSSES), last.lost_ms) if last else ({}, {})
+    lost_ms = {
+        name: wall_ms if count > before.get(name, 0) else times_ms.get(name, wall_ms)
+        for name, count in status.omissions.pack(LOSSES).items()
+        if count
+    }
+    return replace(status, lost_ms=lost_ms)
 
 
 def emerging_groups(document: Document) -> tuple[GroupStatus, ...]:
