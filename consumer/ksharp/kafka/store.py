@@ -11,6 +11,8 @@ from confluent_kafka import (
     Consumer,
     IsolationLevel,
     KafkaError,
+    KafkaException,
+    Message,
     TopicCollection,
     TopicPartition,
 )
@@ -36,6 +38,7 @@ from ksharp.settings.connection import ConnectionSettings
 
 TIMEOUT_S = 8.0
 _PENDING_S = 15.0
+_REFUSAL_S = 2.0
 # Under ZooKeeper, a broker that has just started denies its topics until it is told of them.
 _RELEARNING_S = 3.0
 _FRAMING_BYTES = 512
@@ -143,7 +146,15 @@ class KafkaStore:
         consumer = new_client(Consumer, reader_config(self.config, group))
         with closing(consumer), attempt(action):
             consumer.poll(0)  # serves the OAuth callback, if there is one
-            found = consumer.committed([TopicPartition(topic, p) for p in partitions], _PENDING_S)
+            wanted = [TopicPartition(topic, partition) for partition in partitions]
+            try:
+                found = consumer.committed(wanted, _REFUSAL_S)
+            except KafkaException:
+                # A missing ACL comes as an event, while the call itself only times out.
+                for error in filter(None, map(Message.error, consumer.consume(100, 0))):
+                    if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                        raise failure(error, action) from None
+                found = consumer.committed(wanted, _PENDING_S - _REFUSAL_S)
         for partition in found:
             if partition.error:
                 raise failure(partition.error, action)
