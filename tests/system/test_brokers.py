@@ -1,9 +1,10 @@
 """Brokers other than a current Apache Kafka that was set up for ksharp."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from confluent_kafka import TopicCollection
+from confluent_kafka import KafkaException, TopicCollection
 from confluent_kafka.admin import AclBinding, ConfigResource, NewTopic
 
 from ksharp.errors import KsharpError
@@ -124,6 +125,11 @@ def test_a_pipeline_runs_on_kafka_3_0_and_through_the_upgrade_that_gives_topics_
         found = kafka.admin.describe_topics(TopicCollection([topic]))[topic]
         return not found.exception(60) and found.result().topic_id.get_most_significant_bits() != 0
 
+    def created(topic):
+        with suppress(KafkaException):
+            return kafka.create_topic(topic, partitions=2)
+        return None
+
     with old_cluster(tmp_path, {"inter.broker.protocol.version": "2.7"}) as kafka:
         pipeline = Pipeline(kafka, start_ksharp)
         vectors = [*pipeline.send(30)]
@@ -139,7 +145,8 @@ def test_a_pipeline_runs_on_kafka_3_0_and_through_the_upgrade_that_gives_topics_
         wait_until(lambda: has_id(pipeline.topic), "a topic id")
         vectors += [*pipeline.send(30)]
         pipeline.await_document(count=60)
-        wait_until(lambda: len(pipeline.labels()) == 60, "the labels")
+        services[1].wait_until(lambda: len(pipeline.labels()) >= 60, "the labels")
+        assert len(pipeline.labels()) == 60
         assert [service.stop() for service in services] == [0, 0]
 
         kafka.produce(pipeline.topic, [b"\xc1 is rejected"])
@@ -152,7 +159,7 @@ def test_a_pipeline_runs_on_kafka_3_0_and_through_the_upgrade_that_gives_topics_
         # From now on the id tells a topic from its successor.
         service.stop()
         kafka.delete_topic(pipeline.topic)
-        kafka.create_topic(pipeline.topic, partitions=2)
+        wait_until(lambda: created(pipeline.topic), "ZooKeeper to finish the deletion")
         pipeline.send(200)
         service = pipeline.start("worker")
         assert service.wait() == 1

@@ -13,7 +13,7 @@ from ksharp.decode.field_names import same_fields
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
 from ksharp.roles.recovery import merged_settings, reached
-from ksharp.roles.topic_ids import made_again
+from ksharp.roles.topic_ids import gained_id, made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets, Output
 from ksharp.topics.progress import (
@@ -86,6 +86,10 @@ def pin_origin(store: Store, names: Names, group: str, topic: str, start: Start)
                 *(names.progress, group),
                 extra={"offsets": proved},
             )
+    elif old.topic == topic and gained_id(store, old):
+        known = Origin(topic, store.topic_id(topic), old.starts)
+        store.write([origin_output(names, group, uuid.uuid4().hex, known)])
+        progress = read_progress(store, names)
     check_origin(store, names, progress.origins[group], topic)
     return progress.origins[group]
 

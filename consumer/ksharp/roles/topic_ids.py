@@ -4,13 +4,16 @@ from collections.abc import Collection
 
 from ksharp.errors import KsharpError, MissingTopicError, TransientError
 from ksharp.runtime.ports import Store
-
-# What a broker without topic ids reports. An upgrade then gives the same topic an id.
-_UNKNOWN_ID = "A" * 22
+from ksharp.topics.progress import UNKNOWN_TOPIC_ID, Origin
 
 
 def made_again(old_id: str, new_id: str) -> bool:
-    return old_id != new_id and _UNKNOWN_ID not in (old_id, new_id)
+    return old_id != new_id and UNKNOWN_TOPIC_ID not in (old_id, new_id)
+
+
+def gained_id(store: Store, origin: Origin) -> bool:
+    """Whether the topic had no id when its origin was written, and has one now."""
+    return origin.topic_id == UNKNOWN_TOPIC_ID != store.topic_id(origin.topic)
 
 
 class TopicWatch:

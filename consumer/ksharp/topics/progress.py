@@ -13,6 +13,8 @@ from ksharp.topics.status import MergerStatus, pack_status, unpack_status
 
 SCHEMA = 1
 Settings = Mapping[str, object]
+# What a broker without topic ids reports. An upgrade then gives the same topic an id.
+UNKNOWN_TOPIC_ID = "A" * 22
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,8 @@ def _add_origin(progress: Progress, group: str, fields: Any) -> None:
     if fields.get("replaces") == [first.topic, first.topic_id]:
         progress.origins[group] = origin
         progress.offsets.pop(group, None)
+    elif (first.topic, first.topic_id) == (origin.topic, UNKNOWN_TOPIC_ID):
+        progress.origins[group] = Origin(first.topic, origin.topic_id, first.starts, first.replaces)
 
 
 def _offsets(by_partition: Any) -> Offsets:
