@@ -56,12 +56,12 @@ CASES = {
         10, 2, ((30_000, 1), (300, 1000), (1, 250_000)), partitions=1, label=True
     ),
     "k=256, dim 1,536, float64": Case(256, 1536, ((35_000, 1),), label=True, dtype="f8"),
-    "k=8, dim 8, 150,000 keys": Case(
-        8, 8, ((150_000, 1),), keys=150_000, settings={"model_by": "key"}
-    ),
     "k=100, dim 64, 2 KB of text": Case(100, 64, ((140_000, 1),), settings=_TEXT),
 }
 MORE_CASES = {
+    "k=8, dim 8, 150,000 keys": Case(
+        8, 8, ((150_000, 1),), keys=150_000, settings={"model_by": "key"}
+    ),
     "k=100, dim 128, two tiers": Case(100, 128, ((13_000, 100),), settings={"tiers": 2}),
     "k=8, dim 32, 5,000 models": Case(
         8,
