@@ -3,7 +3,7 @@ import pytest
 from ksharp.errors import TransientError
 from ksharp.ops.catalogue import MAX_MODEL_LABELS
 from ksharp.ops.health import ALIVE_WITHIN_S, READY_WITHIN_S
-from ksharp.runtime.records import Report, ResultStats
+from ksharp.runtime.records import ClusterStats, Report, ResultStats
 
 
 @pytest.fixture
@@ -170,3 +170,14 @@ def test_a_labeller_shows_its_longest_wait_while_it_lasts(metrics, values):
     assert values("ksharp_model_wait_seconds") == {"labeller": 40}
     labeller.assigned(frozenset())
     assert values("ksharp_model_wait_seconds") == {"labeller": 0}
+
+
+def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, values):
+    for heaviest in (
+        [ClusterStats(0, 0.6, 0.7), ClusterStats(1, 0.4, 0.3)],
+        [ClusterStats(2, 1, None)],
+    ):
+        merger.committed(Report(events={"born": 1}, results=[result("first", heaviest=heaviest)]))
+        assert values("ksharp_cluster_share", "cluster") == {str(c.id): c.share for c in heaviest}
+    assert values("ksharp_cluster_recent_share", "cluster") == {}
+    assert values("ksharp_events_total", "event") == {"born": 2, "retired": 0, "emerged": 0}
