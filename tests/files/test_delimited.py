@@ -65,6 +65,19 @@ SAME = {
         ),
         {},
     ),
+    "a stray quote before an open bracket": (
+        BODY.replace("\n", '\t" (2\n').replace(",", "\t"),
+        {"exclude": ("4",)},
+    ),
+    "base64 with no text in the first row": (
+        "".join(f"{'a' * at}\t{in_base64('<f4', row)}\n" for at, row in enumerate(ROWS)),
+        {},
+    ),
+    "doubled quotes in lines of text": (beside(['"27""\n "" \n"'] * 3, ";"), {"exclude": ("1",)}),
+    "stray quotes around the first row": (
+        f'"a\t{ROWS[0]}\t27"\n' + "".join(f"a\t{row}\tb\n" for row in ROWS[1:]),
+        {},
+    ),
     "savetxt's header in prose": ("# run 7\n# 3 readings, by hand\n" + BODY, {}),
     "savetxt's prose above names": (
         ("# Run\n# " + CLEAN).replace(",", " "),
@@ -234,6 +247,10 @@ def test_nan_among_dates_costs_only_its_row(write, ksharp):
 def test_a_long_printed_list_may_outlast_the_sample(write, read):
     printed = '"[' + " 0.5  1.5\n" * 300 + ']"'
     assert read(write("t,e\n" + f"a,{printed}\n" * 2)) == [[0.5, 1.5] * 300] * 2
+
+
+def test_lists_with_text_after_them_are_not_taken_for_json(write, read):
+    assert read(write(re.sub(r".+", r"[\g<0>]\ttext", BODY), "t.txt")) == ROWS
 
 
 def test_flags_are_numbers(write, read):

@@ -50,6 +50,7 @@ FILES = {
     "a box beside numbers": table("a,b,c,d,bbox", '{v},"[1,2,{i},4]"'),
     "a place beside numbers": table("a,b,c,d,id,at", '{v},{i},"[59.9,10.7]"'),
     "JSON in a field": table("doc", '"{{""e"": [{v}]}}"'),
+    "citations before numbers": table("", "[{i}] Title\t{v}", "\t"),
     "a broken line": records(lambda row: row) + "\n[1,",
     "a word like base64": records(lambda row: {"x": row, "tag": "AACAPwAAIMA="}),
     "Node's Buffer": records(lambda row: {"type": "Buffer", "data": list(packed("<f4", row))}),

@@ -24,7 +24,7 @@ _FLAGS = {"true": 1.0, "false": 0.0}
 _REMEDIES = {
     r"[-+.,\d ]*[;\t|][-+.,\d ;\t|]*": "Give the --delimiter, and --decimal , if need be.",
     r"(?s)\[\{.*": "If its items are the rows, put each on a line, as `jq -c '.NAME[]'` does.",
-    r"(?s)\[\s*[-+.\d].*": 'If it is a vector, write it whole and in quotes: "[1.0,-2.5]".',
+    r"\[\s*[-+.\d][^\]]*": 'If it is a vector, write it whole and in quotes: "[1.0,-2.5]".',
     r"[-+]?[1-9]\d{0,2},\d{3}": (
         "Give --decimal , if the comma is a decimal mark, or --thousands , if it groups digits."
     ),

@@ -34,8 +34,8 @@ _MAGIC: dict[bytes, FileFormat] = {
     b"ARROW1\0": "arrow",
     b"\xff\xff\xff\xff": "arrow",
 }
-# Not Postgres's {1,2}, nor numpy's [1. 2.].
-_JSON_START = re.compile(rb'\s*(\{\s*("|$)|"\{\\"|\[(?!\s*[-+.\de]+ +[-\d]))')
+# Not Postgres's {1,2}, numpy's [1. 2.], or a list that other fields follow.
+_JSON_START = re.compile(rb'\s*(\{\s*("|$)|"\{\\"|\[(?!\s*[-+.\de]+ +[-\d]|[-+.\de, ]+\][\t;|]\S))')
 _SUFFIXES: dict[str, FileFormat] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),

@@ -25,7 +25,9 @@ Row = tuple[int, str, list[str]]  # its first line, its text and its fields
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum):?\s*")
 _LIBSVM = re.compile(r"[-+.,\d]+( (qid|\d+):[-+.\deE]+){2,}\s*")
 # Quoted text and lists. The sample may end inside a list that takes many lines.
-_ENCLOSED = re.compile(r'(?<![^\n,;\t| ])"[^"]*"|"[\w(]*\[[^\]]*\Z|\[[^\[\]\n]*\]|\{[^{}\n]*\}')
+_ENCLOSED = re.compile(
+    r'(?<![^\n,;\t| ])(?:"[^"]*")+|"[\w(]*\[[^\]]*\Z|\[[^\[\]\n]*\]|\{[^{}\n]*\}'
+)
 _NUMBERS = re.compile(r"[-+−.,\deE ]*\d\.?\s*")
 _BYTES = re.compile(r"[\w+/\\]{16,}=*|[\w+/]{10,}=+")  # in base64 or hex
 
@@ -127,8 +129,11 @@ class _Splitter:
                     text, following = self.delimiter.join(fields), None
                 else:
                     fields = text.rstrip("\n").split(self.delimiter)
-            elif len(fields) < width == text.count(self.delimiter) + 1 and self.delimiter == "\t":
-                fields = text.rstrip("\n").split("\t")  # Two stray quotes hid a tab.
+            elif self.delimiter == "\t" and len(fields) <= text.count("\t"):
+                plain = text.rstrip("\n").split("\t")  # Two stray quotes may have hidden a tab.
+                hid_numbers = not width and _are_rows([plain]) and not _are_rows([fields])
+                if len(plain) == width or hid_numbers:
+                    fields = plain
             if any(map(str.strip, fields)):
                 width = len(fields)
                 yield number, text, fields
@@ -182,8 +187,7 @@ def _are_rows(rows: list[list[str]]) -> bool:
 def _opens_list(field: str) -> bool:
     """Whether a printed list goes on past the field's first line, unlike `[1] A citation`."""
     line = field.partition("\n")[0]
-    is_open = sum(map(line.count, "[{(")) > sum(map(line.count, "]})"))
-    return is_open and "\t" not in line and bool(LIST_START.match(field))
+    return line.count("[") > line.count("]") and "\t" not in line and bool(LIST_START.match(field))
 
 
 def _refuse_total(file: str, rest: Iterator[Row], head: list[Row]) -> Iterator[Row]:

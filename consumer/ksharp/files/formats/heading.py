@@ -52,6 +52,7 @@ def find_heading(
     if settings.skip_rows is None:
         titles = _count_comments([fields for _, fields in rows])
         titles += _count_titles(table[titles:])
+        titles = next((at for at in range(titles) if _is_encoded(table[at], table[-1:])), titles)
     line, first, below = rows[titles][0], table[titles], table[titles + 1 :]
     has_header = settings.header
     if has_header is None and first == ["", *map(str, range(len(first) - 1))]:

@@ -70,7 +70,10 @@ def read_json(stream: Stream, settings: FileSettings) -> Table:
     sample = _records(head, ())
     documents = [one for one in sample.documents if type(one) is not Reject]
     if not documents:
-        raise KsharpError(f"{file}, {unit} {head[0][0]}: {sample.documents[0].detail}. Mend it.")
+        raise KsharpError(
+            f"{file}, {unit} {head[0][0]}: {sample.documents[0].detail}. "
+            "Mend it, or if the file is a table, give --file-format csv."
+        )
     if len(head) == 1 and not settings.columns and _is_by_column(documents[0]):
         raise KsharpError(
             f"{file} is one JSON object that seems to hold a whole table. Write a JSON object for "
