@@ -43,7 +43,7 @@ def _usual_loop(stream: Stream, centers: Float64s) -> float:
 
 
 def main() -> None:
-    records = 60_000 if parser(__doc__).parse_args().quick else 200_000
+    records = 60_000 if parser(__doc__).parse_args().quick else 120_000
     rows = mixture(2 * LEARNED_ROWS, DIM, 2 * K)
     values = [msgpack.packb(row.tolist(), use_single_float=True) for row in rows]
     with broker() as kafka, new_topic(kafka) as topic, threadpool_limits(1):
