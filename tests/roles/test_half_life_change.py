@@ -58,6 +58,14 @@ def test_it_never_changes_by_accident(pipeline, changes):
     await_count(pipeline, 6, pipeline.loop("merger"))
 
 
+@pytest.mark.parametrize("claimed_again", [False, True])
+def test_it_changes_though_the_progress_topic_was_lost(pipeline, claimed_again):
+    pipeline.log.remake_topic(pipeline.names.progress)
+    if claimed_again:
+        pipeline.loop("merger").close()
+    assert await_count(pipeline, 6, pipeline.loop("merger", **SHORTER))["half_life_ms"] == 60_000
+
+
 def test_afterwards_the_old_half_life_is_refused(pipeline):
     pipeline.loop("worker", **SHORTER)
     with pytest.raises(KsharpError, match="runs with --half-life 60000ms"):

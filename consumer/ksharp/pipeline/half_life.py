@@ -1,13 +1,15 @@
 """Changes a pipeline's pinned half-life, for a service that names the one it is to replace."""
 
 import logging
+import uuid
 from dataclasses import replace
 
 from ksharp.errors import KsharpError
 from ksharp.roles.claims import check_settings, read_progress, release_settings
+from ksharp.roles.recovery import merged_settings
 from ksharp.runtime.ports import Store
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.progress import Progress, proven_output
+from ksharp.topics.progress import Progress, claim_output, proven_output
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,16 @@ def repin_half_life(store: Store, settings: PipelineSettings) -> None:
         return
     names = settings.connection.names
     progress = read_progress(store, names)
-    if (former := as_pinned(settings, progress)) == settings:
+    # If the progress topic was lost, the merger's state says what the pipeline runs with.
+    pinned = progress if progress.settings else Progress(proven=merged_settings(store, names))
+    if (former := as_pinned(settings, pinned)) == settings:
         return
-    check_settings(progress, names, former.model.spec().by_setting())
+    check_settings(pinned, names, former.model.spec().by_setting())
     half_life = settings.model.spec().by_setting()["half-life"]
     log.info("changing the pipeline's half-life to %s", half_life)
-    if progress.proven is None:  # no vector has been read, so the claim is simply made again
+    changed = {**(pinned.settings or {}), "half-life": half_life}
+    if progress.proven is None:  # no worker has vouched for the claim, so it is made again
+        store.write([claim_output(names, uuid.uuid4().hex, changed)])
         release_settings(store, names, progress.claims)
     else:
-        store.write([proven_output(names, {**(progress.settings or {}), "half-life": half_life})])
+        store.write([proven_output(names, changed)])
