@@ -26,8 +26,14 @@ class Process:
         self._keep_alive_error = None
 
     def main(self):
-        with suppress(InjectedFatalError):
+        try:
             self._loop().run(self.stop)
+        except InjectedFatalError:
+            pass
+        except KsharpError as error:
+            # During a change a service may be refused. If that lasts, the run ends as stuck.
+            if not (self.world.scenario.half_life_was_s and "--half-life" in str(error)):
+                raise
         self.world.ended(self)
 
     def step(self, name):

@@ -1,6 +1,7 @@
 """The pipeline that a seed runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
@@ -25,6 +26,9 @@ class Scenario:
     loses: str | None = None  # a topic that is now and then deleted and made again
     outliers: float | None = None
     operated: bool = False  # models are pinned, unpinned and dropped
+    init: Path | None = None
+    next_half_life_s: float | None = None  # it is rolled out in mid-storm
+    half_life_was_s: float | None = None
 
     @staticmethod
     def draw(rng):
@@ -50,11 +54,20 @@ class Scenario:
         """Two of each, so that there is always one to take over."""
         return 2 * ["worker", "merger", "labeller", *["tier"] * (self.tiers - 1)]
 
+    def with_next_half_life(self):
+        model = replace(self.model, half_life_s=self.next_half_life_s)
+        was_s = self.model.half_life_s
+        return replace(self, model=model, next_half_life_s=None, half_life_was_s=was_s)
+
     def settings(self, role, rng):
         return PipelineSettings(
             CONNECTION,
             AlgorithmSettings(
-                k=rng.choice(self.ks), chunk_size=self.chunk_size, cells=6, cell_budget=24
+                k=rng.choice(self.ks),
+                chunk_size=self.chunk_size,
+                cells=6,
+                cell_budget=24,
+                init=self.init,
             ),
             self.model,
             InputSettings(),
@@ -62,6 +75,7 @@ class Scenario:
                 flush_interval_s=0.7,
                 emit_interval_s=1.5,
                 outliers=self.outliers,
+                half_life_was_s=self.half_life_was_s,
                 tiers=self.tiers,
                 tier=2 if role == "tier" else 1,
             ),

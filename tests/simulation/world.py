@@ -1,6 +1,7 @@
 """One seed's run: a producer, the services and their faults, then calm until all is committed."""
 
 import random
+from dataclasses import replace
 from unittest.mock import patch
 
 from ksharp.core.model import percentiles
@@ -20,6 +21,7 @@ NAMES = CONNECTION.names
 _STORM_S = 14.0
 _RECOVERY_S = 60.0
 _LAST_COMMAND_S = 11.0  # records follow it, so that the run ends with a model
+_ROLL_OUT_S = 6.0
 _FEW_RECORDS = 8  # for percentiles, as a seed has far fewer records than they really take
 
 
@@ -29,6 +31,7 @@ class World:
         self.scenario = scenario or Scenario.draw(self.rng)
         self.log = ScheduledLog(self.rng)
         self.faults = Faults(self.rng, faults)
+        self._processes = []
         self._workload = Workload(seed, DIM)
         self._operator = Operator(self.rng, NAMES, self.scenario.limit_bytes)
         self.log.create_pipeline(NAMES, self.scenario.partitions, self.scenario.tiers)
@@ -57,10 +60,15 @@ class World:
     def history(self):
         model, outliers = self.scenario.model, self.scenario.outliers
         state = read_models(self.log.store, NAMES).summaries
-        return History.read(NAMES, model, outliers, self.log.history, state)
+        was_s = self.scenario.half_life_was_s
+        return replace(
+            History.read(NAMES, model, outliers, self.log.history, state),
+            former_half_life_ms=was_s and 1000 * was_s,
+            given_ids=frozenset(range(self.scenario.ks[0]) if self.scenario.init else ()),
+        )
 
     def _start(self, role):
-        process = Process(self, role)
+        self._processes.append(process := Process(self, role))
         self.log.spawn(process.main, self.rng.uniform(0, 0.5), process)
 
     def _storm(self):
@@ -76,6 +84,8 @@ class World:
                 self._lose(getattr(NAMES, self.scenario.loses))
             if self.scenario.operated and self.rng.random() < 0.4:
                 self._command()
+            if self.scenario.next_half_life_s and self.log.now_s > _ROLL_OUT_S:
+                self._roll_out()
             self.log.suspend(self.rng.uniform(0, 0.5))
         self.faults.disarm()
         # The merger commits lost offsets again only with its next summary.
@@ -88,6 +98,12 @@ class World:
         if self.log.now_s < _LAST_COMMAND_S:
             for output in self._operator.next(list(filter(None, joined))):
                 self.log.append(output)
+
+    def _roll_out(self):
+        """The services restart one by one, so old and new run side by side for a while."""
+        self.scenario = self.scenario.with_next_half_life()
+        for process in self._processes:
+            self.log.spawn(process.stop.set, self.rng.uniform(0, 4))
 
     def _lose(self, topic):
         """Not before a label is committed: aborted ones alone would rightly stop a labeller."""

@@ -91,7 +91,7 @@ def _versions(history):
 
 def _ids(history):
     """An id is born once for a model's name, and comes in no other way."""
-    used, alive = defaultdict(set), defaultdict(set)
+    used, alive = defaultdict(set), defaultdict(lambda: history.given_ids)
     for document in history.documents:
         model, born = document["model"], set(document["born"])
         ids = {cluster["id"] for cluster in document["clusters"]}
@@ -168,6 +168,9 @@ def _means(history):
             continue
         vectors, times_ms = history.by_model[model]
         weights = _weights(times_ms, history.spec.forgetting)
+        if history.former_half_life_ms:
+            yield from _weight_between(document, times_ms, history)
+            continue
         mean = np.average(vectors, axis=0, weights=weights)
         if not np.isclose(document["weight"], weights.sum(), rtol=_TOLERANCE):
             detail = f"{model}: expected {weights.sum()}, found {document['weight']}"
@@ -180,6 +183,15 @@ def _means(history):
         for where, other in found.items():
             if np.abs(other - mean).max() > _TOLERANCE * np.abs(vectors).max():
                 yield Anomaly("wrong mean", f"{model}: expected {mean}, its {where} give {other}")
+
+
+def _weight_between(document, times_ms, history):
+    """Each vector has faded at the former half-life for a while, and then at the present one."""
+    half_lives_ms = sorted([history.former_half_life_ms, history.spec.forgetting.half_life_ms])
+    least, most = ((0.5 ** ((times_ms.max() - times_ms) / one)).sum() for one in half_lives_ms)
+    if not least * (1 - _TOLERANCE) <= document["weight"] <= most * (1 + _TOLERANCE):
+        detail = f"{document['model']}: expected {least} to {most}, found {document['weight']}"
+        yield Anomaly("wrong weight", detail)
 
 
 def _weights(times_ms, forgetting):

@@ -32,6 +32,8 @@ class History:
     history: list  # like `centers`, with all that was ever written
     answers: list  # the merger's, to commands
     state: dict  # the merger's last Summary of each model
+    former_half_life_ms: int | None = None  # if it was changed on the way
+    given_ids: frozenset = frozenset()  # of --init
 
     @staticmethod
     def read(names, model, outlier_percentile, records_of, state):
@@ -90,6 +92,8 @@ class History:
     @cached_property
     def places(self):
         places = Places(self.spec.forgetting, self.max_models)
+        if self.given_ids:
+            places.start_from_given("default")
         answers = {answer.id: answer for answer in self.answers}
         for entry in self.entries:
             if not isinstance(entry, Command):

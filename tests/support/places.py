@@ -14,6 +14,9 @@ class Places:
         self._forgetting = forgetting
         self._max_models = max_models
 
+    def start_from_given(self, model):
+        self.counts[model] = self._newest_ms[model] = 0
+
     def fold(self, message):
         for piece in sorted(message.pieces, key=lambda piece: piece.model not in self.counts):
             model = piece.model
