@@ -1,4 +1,4 @@
-"""Today's output fits the schemas, and the frozen files of version 1 still open."""
+"""Today's output fits the schemas, and the frozen files of every schema still open."""
 
 import json
 
@@ -125,3 +125,30 @@ def test_the_frozen_state_of_several_windows_opens_and_slides_on():
     result = north.solve(params, rng)
     assert (result.version, result.count, result.weight) == (4, 8, 6)
     assert result.centers[ids] == pytest.approx(np.array([[0, 2], [10, 2]]))
+
+
+def test_the_frozen_summary_of_schema_2_opens_with_its_sample():
+    value = (FROZEN / "summary.v2.msgpack").read_bytes()
+    validate(msgpack.unpackb(value), "summary")
+    message = decode_summary(value, SPEC)
+    assert (message.tally, message.ranges) == (Tally(5, 2, 1, 0), [(0, 0, 8)])
+    assert [(piece.model, piece.count) for piece in message.pieces] == [("north", 4), ("south", 1)]
+    north = dict(message.samples)["north"]
+    rows = zip(north.vectors.tolist(), north.texts.tolist(), north.fields.tolist(), strict=True)
+    assert max(rows) == ([10, 2], "größte heat wave".encode(), b'{"n":3}')
+
+
+def test_the_frozen_state_of_schema_2_opens_with_its_sample_and_pin():
+    state = frozen_state("state.v2.msgpack")
+    assert (state.ledger.spec, state.ledger.coverage.ranges) == (SPEC, {0: [(0, 10)]})
+    assert {name: pin.version for name, pin in state.pins.items()} == {"north": 1}
+
+    models, rng = Models(SPEC, PARAMS, 2, state.models), np.random.default_rng(0)
+    north = models.by_name["north"]
+    assert sorted(north.sample().texts) == 3 * [b"cold snap"] + 3 * ["größte heat wave".encode()]
+    version = north.result.version
+    models.fold(decode_summary((FROZEN / "summary.v2.msgpack").read_bytes(), SPEC).pieces[0], rng)
+    result = north.solve(PARAMS, rng)
+    assert (result.version, result.count, result.ids.tolist()) == (version + 1, 10, [0, 1])
+    assert result.weight == pytest.approx(6)
+    assert result.first_seen_ms.tolist() == [EPOCH_MS, EPOCH_MS]
