@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ksharp.report.status import Rejects, RoleStatus, Status
+from ksharp.report.status import RecentRejects, RoleStatus, Status
 from ksharp.topics.status import GroupStatus, MergerStatus, PinStatus, ResultStatus, pack_status
 from ksharp.topics.tally import Tally
 from tests.support.live_models import MergerRig, points, setup
@@ -20,7 +20,7 @@ WORKERS = RoleStatus("workers", alive=2, idle=0, lag=500, old_lag=0, rate=100, c
 
 def status(workers=None, merger=None, **changes):
     roles, own = [replace(WORKERS, **workers or {})], replace(MERGER, **merger or {})
-    return replace(Status("pipe", NOW_MS, roles, 1, own, Rejects({}, more=False)), **changes)
+    return replace(Status("pipe", NOW_MS, roles, 1, own, RecentRejects({}, more=False)), **changes)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def status(workers=None, merger=None, **changes):
         status(),
         status({"lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}),  # an idle stream wakes up
         status({"old_lag": 500}),  # a replay of old records
-        status(rejects=Rejects({"malformed": 3}, more=False)),
+        status(rejects=RecentRejects({"malformed": 3}, more=False)),
         status(merger={"newest": replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}),
         status(merger={"pinned": 1, "pins": [PinStatus("default", 3, HOUR_AGO_MS)]}),
         status(merger={"omissions": Tally(missed=9), "lost_ms": {"missed": NOW_MS - 10**7}}),
@@ -46,7 +46,7 @@ def test_an_ordinary_day_needs_no_attention(sound):
         (status({"alive": 0}), "Workers: none is running"),
         (status({"old_lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}), "no commit for 60 min"),
         (status({"lag": 10**6, "old_lag": 1}), "3 h behind"),
-        (status(rejects=Rejects({"malformed": 400}, more=True)), "ksharp rejects"),
+        (status(rejects=RecentRejects({"malformed": 400}, more=True)), "ksharp rejects"),
         (
             status(merger={"omissions": Tally(missed=1200), "lost_ms": {"missed": HOUR_AGO_MS}}),
             "1,200 records deleted before a worker read them, the last 60 min ago",

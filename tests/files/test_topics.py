@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ksharp.report.topics import FALLING, RISING, trend
+from ksharp.report.wording import FALLING, RISING, trend
 
 ODD = "=1+1 \x1b[2J[bold]<img src=x>"
 FLAGS = ("-k2", "--text-column=text", "--keep=id", "--time-column=at", "--half-life=1d")

@@ -191,6 +191,6 @@ def test_the_inputs_start_may_become_known_after_the_merger_has_begun():
     rig = MergerRig(*setup(2, 2), pinned=False)
     rig.merge(noise(rig))
     assert covered(rig) == {}
-    rig.pin_origin()
+    rig.claim_origin()
     rig.idle()
     assert (covered(rig), rig.newest()["version"]) == ({0: 100}, 1)

@@ -13,7 +13,7 @@ from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
-from ksharp.roles.claims import pin_origin, read_progress
+from ksharp.roles.claims import claim_origin, read_progress
 from ksharp.roles.merger.job import MergerJob
 from ksharp.roles.merger.state import MergerPlan
 from ksharp.topics.centers import DocumentJoiner
@@ -83,12 +83,12 @@ class MergerRig:
         self.loop = None
         self._joiner, self._joined = DocumentJoiner(), []
         if pinned:
-            self.pin_origin()
+            self.claim_origin()
         self.restart()
 
-    def pin_origin(self):
+    def claim_origin(self):
         names = self.names
-        pin_origin(self.log.store, names, names.worker_group(), names.vectors, "earliest")
+        claim_origin(self.log.store, names, names.worker_group(), names.vectors, "earliest")
 
     def restart(self):
         """Whatever is not committed is lost, as in a kill."""

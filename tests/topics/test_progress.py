@@ -21,7 +21,7 @@ OUTPUTS = [
     wire.proven_output(NAMES, SETTINGS),
     wire.offset_output(NAMES, NAMES.worker_group(), 1, 42),
     wire.skip_output(NAMES, NAMES.summaries, 0, 7),
-    wire.merged_output(NAMES, {0: 5, 1: 42}, 1, False),
+    wire.merged_output(NAMES, wire.Merged({0: 5, 1: 42}, 1, False)),
 ]
 EXPECTED = wire.Progress(
     origins={NAMES.worker_group(): ORIGIN},

@@ -1,1 +1,1 @@
-"""Thin commands."""
+"""The commands. Each reads its options, calls the layers below, and prints."""

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from ksharp.cli.options import Command, with_settings
-from ksharp.files.streams import printable
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
+from ksharp.text import printable
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 

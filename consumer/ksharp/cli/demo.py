@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 _BLOBS = 8
 _DIM = 3
-_BLOCKS = 60
-_BLOCK_ROWS = 5000
+_BATCHES = 60
+_BATCH_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +72,8 @@ def demo(
     limit_threads(1)  # the roles share this process's cores
     origin = "your rows" if source else f"points from {_BLOBS} blobs"
     click.echo(f"Sending {origin} through {WORKERS} workers and a merger.", err=True)
-    blocks = source.vectors() if source else _blobs(algorithm.seed)
-    with closing(Demo(settings).run(blocks)) as statuses:  # stops its threads, on Ctrl-C too
+    batches = source.vectors() if source else _blobs(algorithm.seed)
+    with closing(Demo(settings).run(batches)) as statuses:  # stops its threads, on Ctrl-C too
         last = _watch(statuses)
     if source:
         tell_what_was_read(source)
@@ -114,6 +114,6 @@ def _blobs(seed: int) -> Iterator[Float32s]:
     """The blobs appear one after another, so that the centers have to move."""
     rng = np.random.default_rng(seed)
     means = rng.uniform(-50, 50, (_BLOBS, _DIM))
-    for block in range(_BLOCKS):
-        blobs = rng.integers(min(_BLOBS, 2 + block // 6), size=_BLOCK_ROWS)
+    for batch in range(_BATCHES):
+        blobs = rng.integers(min(_BLOBS, 2 + batch // 6), size=_BATCH_ROWS)
         yield rng.normal(means[blobs]).astype(np.float32)

@@ -11,9 +11,9 @@ from ksharp.kafka.store import KafkaStore, open_store
 from ksharp.limits import MAX_MODEL_NAME_BYTES
 from ksharp.names import Names
 from ksharp.pipeline.commands import Commander
-from ksharp.report.durations import span
 from ksharp.roles.recovery import later_tiers
 from ksharp.settings.connection import ConnectionSettings
+from ksharp.text import duration_text
 
 
 @click.command(cls=Command)
@@ -63,7 +63,7 @@ def _remains(store: KafkaStore, names: Names) -> Iterator[tuple[str, str]]:
     compacted = names.state, names.centers, names.history, names.progress
     for topic in filter(store.has_topic, compacted):
         roll_ms = _setting(store, topic, "segment.ms")
-        due = f" ({span(roll_ms / 1000)} or more)" if roll_ms else ""
+        due = f" ({duration_text(roll_ms / 1000)} or more)" if roll_ms else ""
         yield topic, f"old values, until compacted{due}"
 
 
@@ -71,7 +71,9 @@ def _retention(store: KafkaStore, topic: str) -> str | None:
     """None if the topic has none."""
     if (retention_ms := _setting(store, topic, "retention.ms")) is None:
         return "for the topic's retention"
-    return f"for its retention of {span(retention_ms / 1000)}" if retention_ms >= 0 else None
+    if retention_ms < 0:
+        return None
+    return f"for its retention of {duration_text(retention_ms / 1000)}"
 
 
 def _setting(store: KafkaStore, topic: str, name: str) -> int | None:

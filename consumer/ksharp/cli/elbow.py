@@ -73,11 +73,11 @@ def elbow(
 
 def _show(curve: Elbow) -> None:
     console = Console()
-    block = "#" if console.options.ascii_only else "█"
+    mark = "#" if console.options.ascii_only else "█"
     table = plain_table("k", "cost at most", "change", "")
     table.columns[-1].justify = "left"
     for k, cost, before in zip(curve.ks, curve.costs, [0.0, *curve.costs], strict=False):
-        bar = block * round(_BAR_WIDTH * cost / (curve.costs[0] or 1))
+        bar = mark * round(_BAR_WIDTH * cost / (curve.costs[0] or 1))
         table.add_row(
             str(k),
             f"{cost:.6g}",

@@ -8,13 +8,13 @@ from ksharp.cli.centers import at_option, version_option
 from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
 from ksharp.files.documents import read_for_model
-from ksharp.files.streams import printable
 from ksharp.kafka.store import open_store
 from ksharp.names import Names
 from ksharp.pipeline.commands import Commander
 from ksharp.pipeline.history import PastResults
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import Duration
+from ksharp.text import printable
 from ksharp.topics.centers import Document, load_centers
 
 timeout_option = click.option(

@@ -4,17 +4,17 @@ import base64
 import json
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, get_args
 
 import click
 
 from ksharp.cli.options import Command, with_settings
 from ksharp.core.rejects import RejectReason
-from ksharp.files.streams import printable
 from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Record
 from ksharp.settings.connection import ConnectionSettings
+from ksharp.text import printable
 from ksharp.topics.rejects import RejectedRecord, read_reject
 
 _PREVIEW_BYTES = 60
@@ -77,9 +77,20 @@ def _document(groups: dict[str, _Group]) -> dict[str, Any]:
 
 def _example(reject: RejectedRecord) -> dict[str, Any]:
     return {
-        name: base64.b64encode(value).decode() if isinstance(value, bytes) else value
-        for name, value in asdict(reject).items()
+        "reason": reject.reason,
+        "detail": reject.detail,
+        "topic": reject.topic,
+        "partition": reject.partition,
+        "offset": reject.offset,
+        "rows": reject.rows,
+        "truncated": reject.truncated,
+        "key": _base64(reject.key),
+        "value": _base64(reject.value),
     }
+
+
+def _base64(data: bytes | None) -> str | None:
+    return None if data is None else base64.b64encode(data).decode()
 
 
 def _describe(reject: RejectedRecord) -> str:

@@ -9,7 +9,7 @@ import click
 
 from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
-from ksharp.pipeline.watching import Look, watch_status
+from ksharp.pipeline.watching import StatusOrError, watch_status
 from ksharp.report.status import Status
 from ksharp.settings.connection import ConnectionSettings
 
@@ -23,11 +23,11 @@ def status(follow: bool, as_json: bool, connection: ConnectionSettings) -> None:
 
     The exit status is 1 if anything needs attention.
     """
-    with closing(watch_status(connection)) as looks:
-        first = next(looks)
+    with closing(watch_status(connection)) as updates:
+        first = next(updates)
         if follow and not isinstance(first, KsharpError):
             with suppress(KeyboardInterrupt):
-                _follow(chain([first], looks), as_json)
+                _follow(chain([first], updates), as_json)
             return
     if not isinstance(first, Status):
         raise first
@@ -36,15 +36,15 @@ def status(follow: bool, as_json: bool, connection: ConnectionSettings) -> None:
         raise SystemExit(1)
 
 
-def _follow(looks: Iterable[Look], as_json: bool) -> None:
-    """It outlasts a broker's outage."""
-    for look in looks:
-        if not isinstance(look, Status):
-            click.echo(look, err=True)
+def _follow(updates: Iterable[StatusOrError], as_json: bool) -> None:
+    """Show each status, and go on through errors such as a broker's outage."""
+    for update in updates:
+        if not isinstance(update, Status):
+            click.echo(update, err=True)
             continue
         if not as_json:
             click.clear()
-        _show(look, as_json)
+        _show(update, as_json)
 
 
 def _show(found: Status, as_json: bool) -> None:

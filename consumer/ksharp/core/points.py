@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.arrays import Float64s, Floats, Ints, members_of
 from ksharp.core.columns import Columnar
 
 DEFAULT_MODEL = "default"
@@ -35,8 +35,7 @@ class Points(Columnar):
         names = self.models.tolist()
         codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
         labels = np.fromiter(map(codes.__getitem__, names), np.int64, len(names))
-        ends = np.cumsum(np.bincount(labels))
-        return dict(zip(codes, np.split(np.argsort(labels, kind="stable"), ends), strict=False))
+        return dict(zip(codes, members_of(labels, len(codes)), strict=False))
 
     def _default(self, name: str) -> NDArray[Any]:
         return np.ones(len(self)) if name == "weights" else super()._default(name)

@@ -13,7 +13,7 @@ from ksharp.core.arrays import Float64s, Floats, Ints, Rng
 from ksharp.core.divergences import Distance, Measure, squared_euclidean
 from ksharp.core.params import Seeding
 
-_BLOCK_VALUES = 2**22
+_SLICE_VALUES = 2**22
 # A chain that meets only centers would repeat one. After this many, an exact draw takes over,
 # which also tells when no distinct point is left.
 _CHAIN_ATTEMPTS = 3
@@ -57,7 +57,7 @@ def _draw_cumulative(cumulative: Float64s, count: int, rng: Rng) -> Ints:
 
 
 def _by_weight(points: Floats, weights: Float64s, rng: Rng) -> Iterator[int]:
-    """Draws without replacement: the order in which clocks of rate w ring."""
+    """Draws without replacement: points in the order of exponential variates of rate w."""
     seen = set()
     for index in np.argsort(rng.exponential(size=len(weights)) / weights):
         value = (points[index] + 0.0).tobytes()  # the sum turns -0.0 into 0.0
@@ -132,9 +132,9 @@ class _LazyClosest:
         centers = self._points[chosen[self._measured :]]
         self._measured = len(chosen)
         if len(centers):
-            step = max(1, _BLOCK_VALUES // max(centers.shape))
+            step = max(1, _SLICE_VALUES // max(centers.shape))
             for start in range(0, len(self._points), step):
-                block = self._closest[start : start + step]
+                part = self._closest[start : start + step]
                 distances = self._distance(self._points[start : start + step])(centers)
-                np.minimum(block, distances.min(axis=0), out=block)
+                np.minimum(part, distances.min(axis=0), out=part)
         return self._closest

@@ -1,6 +1,5 @@
-"""The estimator's door. A batch is taken whole, or refused whole."""
+"""Checks the estimator's input. A batch is taken whole, or refused whole."""
 
-import time
 from collections.abc import Iterator
 from itertools import starmap
 from typing import Any
@@ -20,6 +19,7 @@ from ksharp.decode.paths import Path
 from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_DIM, MAX_MAGNITUDE
+from ksharp.runtime.records import system_clock
 
 Matrix = Any  # (n, dim): a numpy array, or a sparse matrix in CSR form
 
@@ -37,7 +37,7 @@ class InputError(KsharpError, ValueError):
     """A wrong parameter or batch. scikit-learn's tools expect a ValueError."""
 
 
-def unspelled(X: Any) -> Any:
+def parse_written_vectors(X: Any) -> Any:
     """Vectors that are written as text, base64 and the like, read as a topic's. Others stay."""
     is_column = getattr(X, "ndim", None) == 1 and X.dtype.kind in "OU"
     items = X.tolist() if is_column else X
@@ -70,7 +70,7 @@ def admit_batch(
     values, weightless = _weights(sample_weight, rows.shape[0])
     if spec.forgetting and timestamps is not None:
         values["time"] = _one_a_row("timestamps", np.asarray(timestamps), rows.shape[0])
-    clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms, "s")
+    clock = EventClock(system_clock().wall_ms, spec.forgetting.clock_skew_ms, "s")
 
     def admitted(part: slice, dense: NDArray[Any]) -> Points:
         batch = Rows.of(dense, **{name: column[part] for name, column in values.items()})

@@ -31,7 +31,7 @@ from ksharp.estimator.batches import (
     admit_batch,
     admit_rows,
     admit_weights,
-    unspelled,
+    parse_written_vectors,
 )
 from ksharp.estimator.parameters import make_clusterer, scales_of
 from ksharp.estimator.positions import Positions, place
@@ -297,7 +297,7 @@ class StreamingKMeans(
             return X
         return validate_data(
             self,
-            unspelled(X),
+            parse_written_vectors(X),
             accept_sparse="csr",
             reset=not self.__sklearn_is_fitted__(),
             ensure_all_finite=False,
@@ -349,7 +349,7 @@ class StreamingKMeans(
         return labels, cost / 2 if self._cosine else cost
 
     def _pinned(self) -> dict[str, object]:
-        """What gives the summary its meaning."""
+        """The settings that two estimators must share to merge."""
         settings = self._clusterer.spec.by_setting()
         pinned = {flag.replace("-", "_"): value for flag, value in settings.items()}
         return pinned | {"feature names": list(vars(self).get("feature_names_in_", []))}

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ksharp.core.admit import as_number
 from ksharp.decode.candidates import Candidate, as_candidate, plainly_meant
 from ksharp.errors import KsharpError
-from ksharp.files.streams import printable
 from ksharp.files.table import Table, TableRows
 from ksharp.settings.files import FileSettings
+from ksharp.text import printable
 
 LABEL_NAMES = ("label", "labels")
 _NAMES_SHOWN = 12

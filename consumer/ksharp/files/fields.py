@@ -13,9 +13,9 @@ from ksharp.core.arrays import Mask
 from ksharp.core.rejects import Reject
 from ksharp.decode.candidates import as_candidate, leaves, plainly_meant
 from ksharp.decode.paths import path_text
-from ksharp.files.streams import printable
 from ksharp.files.table import objects
 from ksharp.settings.files import FileSettings
+from ksharp.text import printable
 
 LIST_START = re.compile(r"\s*(\w+\()?[\[{(]+\s*(\"?[-+.\d]|NaN|Infinity|null|np\.)")
 _FLAGS = {"true": 1.0, "false": 0.0}

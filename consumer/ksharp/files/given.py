@@ -34,11 +34,11 @@ def first_results(
             "document for each model, as `ksharp centers --json` prints."
         )
     given = [_in_space(load_centers(document), spec.space) for document in documents.values()]
-    return [given_result(centers, k) for centers in named(given, spec)]
+    return [given_result(centers, k) for centers in with_model_names(given, spec)]
 
 
-def named(given: list[Centers], spec: Spec) -> list[Centers]:
-    """Without a key for models there is one, whatever the file calls it."""
+def with_model_names(given: list[Centers], spec: Spec) -> list[Centers]:
+    """Without --model-by the only model is the default one, whatever the file calls it."""
     if spec.model_by:
         return given
     if len(given) > 1:

@@ -193,7 +193,7 @@ class Reader:
         return numbers
 
     def _require_times(self, sample: TableRows, index: int) -> None:
-        """01/02/2024 is never guessed at."""
+        """Refuse a column with no readable time, such as one of ambiguous dates like 01/02/2024."""
         column = sample.column(index)
         if type(column[0]) is not list and np.isnan(self._converted("time", column)).all():
             raise KsharpError(

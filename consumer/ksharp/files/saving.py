@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError
-from ksharp.files.streams import display_name, printable
+from ksharp.files.streams import display_name
+from ksharp.text import printable
 from ksharp.topics.centers import Document
 from ksharp.topics.descriptions import example_line, has_examples
 

@@ -21,6 +21,7 @@ from typing import IO, Any
 
 from ksharp.errors import KsharpError
 from ksharp.settings.files import FileFormat
+from ksharp.text import printable
 
 STDIN = "-"
 FORMATS_READ = "ksharp reads CSV, JSON, Parquet, Arrow, .npy, .npz and .fvecs"
@@ -118,11 +119,6 @@ class _Pipe(io.RawIOBase):
 
 def display_name(path: Path) -> str:
     return "standard input" if str(path) == STDIN else printable(str(path))
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a terminal does not obey them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int
 
 
 def _with_retention(store: KafkaStore, setup: TopicSetup, first: TopicSetup) -> TopicSetup:
-    """No broker says what would be allowed on a new topic, so the pipeline's first stands in."""
+    """No retention for a topic that its reader may trim, judged by the ACLs on the first topic."""
     endless = setup.trimmed and store.may_delete(first.name)
     return replace(setup, retention_ms=-1) if endless else setup
 

@@ -1,6 +1,5 @@
 """One pass over files, as `fit`, `elbow` and `report` make it."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from ksharp.files import open_vectors
 from ksharp.files.given import read_first_results
 from ksharp.offline.scales import learn_scales_first
 from ksharp.report.terminal import tell_what_was_read, with_progress
+from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
@@ -65,7 +65,7 @@ def fit_files(
         threads = threads or available_cpus()
         clusterer = Clusterer(spec, params, algorithm.seed, max_models, threads, given)
         for batch in with_progress(source, batches):
-            clock = EventClock(time.time_ns() // 10**6, spec.forgetting.clock_skew_ms)
+            clock = EventClock(system_clock().wall_ms, spec.forgetting.clock_skew_ms)
             admitted = admit(batch, spec.space, clock)
             source.note_rejects(admitted.rejects)
             points = admitted.points

@@ -6,6 +6,8 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
+from ksharp.text import printable
+
 _STANDARD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
@@ -41,13 +43,9 @@ class _TerminalFormatter(logging.Formatter):
         lines = [f"{time} {record.levelname.lower():7} {record.getMessage()}{fields}"]
         if record.exc_info:
             lines += self.formatException(record.exc_info).split("\n")
-        return "\n".join(map(_printable, lines))
+        # Keys and model names come from the topic, and must not steer the terminal.
+        return "\n".join(map(printable, lines))
 
 
 def _extras(record: logging.LogRecord) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name not in _STANDARD_ATTRIBUTES}
-
-
-def _printable(text: str) -> str:
-    """Keys and model names come from the topic, and must not steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

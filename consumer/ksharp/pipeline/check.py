@@ -14,7 +14,7 @@ from ksharp.kafka.creation import TopicSetup, create_topic
 from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
-from ksharp.pipeline.check_input import Finding, completed, decode_sample
+from ksharp.pipeline.check_input import Finding, decode_sample, with_suggestion
 from ksharp.pipeline.half_life import as_pinned
 from ksharp.pipeline.jobs import pinned_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
@@ -55,7 +55,7 @@ class Check:
         except (KsharpError, TransientError) as error:
             yield Finding("FAIL", "sample", str(error))
         if self._settings.model.dim:
-            yield _probe("pipeline", self._pins)
+            yield _probe("pipeline", self._pinned_settings)
             if init := self._settings.algorithm.init:
                 yield _probe("init", partial(self._first_centers, init))
             yield self._memory()
@@ -96,7 +96,7 @@ class Check:
         check_transactions(self._store, self._names.worker_group())
         return "can be started"
 
-    def _pins(self) -> str:
+    def _pinned_settings(self) -> str:
         store, names = self._store, self._names
         self._check_state(progress := self._progress())
         if progress.settings is None:
@@ -149,7 +149,7 @@ class Check:
             yield Finding("note", "sample", "the topic has no record with a value yet")
             return
         if guessed := self._settings.model.dim is None:
-            self._settings = completed(self._settings, guess, records)
+            self._settings = with_suggestion(self._settings, guess, records)
         yield from decode_sample(self._settings, guess, records, guessed=guessed)
 
 

@@ -1,6 +1,5 @@
 """What `ksharp check` learns from a sample of the input."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from ksharp.decode.candidates import Candidate, as_candidate
 from ksharp.decode.suggest import Suggestion
 from ksharp.errors import KsharpError
 from ksharp.pipeline.decoding import make_decoder
-from ksharp.runtime.records import Record
+from ksharp.runtime.records import Record, system_clock
 from ksharp.settings.input import InputSettings
 from ksharp.settings.pipeline import PipelineSettings
 
@@ -31,10 +30,10 @@ class Finding(NamedTuple):
     text: str
 
 
-def completed(
+def with_suggestion(
     settings: PipelineSettings, guess: Suggestion, records: Sequence[Record]
 ) -> PipelineSettings:
-    """Settings that lack --dim are no service's yet, so the sample fills in what they leave out."""
+    """Settings that lack --dim, with that and any other input setting that the sample shows."""
     input = settings.input
     format_is_open = input.format in (InputSettings.format, guess.format)
     if guess.format and format_is_open and not (input.field or input.fields):
@@ -55,7 +54,7 @@ def decode_sample(
     input, model = settings.input, settings.model
     decoder = make_decoder(input, model.spec())
     decoder.prepare(records)
-    decoded = decoder.decode(records, time.time_ns() // 1_000_000)
+    decoded = decoder.decode(records, system_clock().wall_ms)
     text = f"{len(decoded.points):,} vectors in the newest {len(records):,} records"
     if rejects := decoded.rejects:
         [(reason, count)] = Counter(reject.reason for reject in rejects).most_common(1)

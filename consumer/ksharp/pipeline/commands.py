@@ -54,7 +54,7 @@ class Commander:
 
 
 def _status(progress: Progress, names: Names) -> MergerStatus:
-    """A merger of 0.1 reports none, and would stop at a command."""
+    """The merger's status. One of 0.1 reports none, and must get no command: it would stop."""
     if progress.status is None:
         raise KsharpError(
             f"No merger of this release has reported in {names.progress} yet. Check --topic and "

@@ -17,7 +17,7 @@ from ksharp.runtime.loop import Loop
 from ksharp.runtime.records import Output, system_clock
 from ksharp.runtime.threads import HelperThread, running
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.centers import Document, Published
+from ksharp.topics.centers import Document, DocumentFollower
 from ksharp.topics.vectors import pack_vectors
 
 WORKERS = 2
@@ -44,18 +44,18 @@ class Demo:
         self._metrics = Metrics(self._registry, self._names.pipeline)
         self._sent = 0
 
-    def run(self, blocks: Iterable[NDArray[Any]]) -> Generator[DemoStatus, None, None]:
+    def run(self, batches: Iterable[NDArray[Any]]) -> Generator[DemoStatus, None, None]:
         """How things stand, several times a second, until every row is accounted for."""
         loops = [*(self._loop("worker", p) for p in range(WORKERS)), self._loop("merger", 0)]
         centers = EmbeddedSource(self._store, "demo", self._names.centers, 0)
         with closing(centers), ThreadPoolExecutor(1) as producer, running(loops, self._stop):
-            feeding = producer.submit(self._feed, blocks)
+            feeding = producer.submit(self._feed, batches)
             centers.poll(1, 0)
             centers.resume({0: 0})
-            published, document = Published(), None
+            follower, document = DocumentFollower(), None
             while not self._stop.is_set():
                 fed = feeding.done()
-                *_, document = document, *published.follow(centers.poll(100, 0.1).records)
+                *_, document = document, *follower.follow(centers.poll(100, 0.1).records)
                 status = DemoStatus(self._sent, self._rejected(), document)
                 yield status
                 if fed:
@@ -70,15 +70,15 @@ class Demo:
         observer = self._metrics.observer(role)
         return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)
 
-    def _feed(self, blocks: Iterable[NDArray[Any]]) -> None:
-        for block in blocks:
+    def _feed(self, batches: Iterable[NDArray[Any]]) -> None:
+        for batch in batches:
             if self._stop.is_set():
                 return
             self._store.feed(
                 Output(self._names.vectors, None, value, partition=index % WORKERS)
-                for index, value in enumerate(pack_vectors(block))
+                for index, value in enumerate(pack_vectors(batch))
             )
-            self._sent += len(block)
+            self._sent += len(batch)
 
     def _rejected(self) -> int:
         labels = {"pipeline": self._names.pipeline, "role": "worker", "outcome": "rejected"}

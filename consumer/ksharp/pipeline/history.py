@@ -7,7 +7,7 @@ from itertools import groupby
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.runtime.ports import Store
-from ksharp.topics.centers import Document, Published
+from ksharp.topics.centers import Document, DocumentFollower
 from ksharp.topics.history import PastResult, read_history
 
 _VERSIONS_NAMED = 8
@@ -22,7 +22,7 @@ class PastResults:
 
         self._names = names
         # The history passes over some versions of a large model, and the newest may be one.
-        documents = Published().catch_up(store.read(names.centers))
+        documents = DocumentFollower().catch_up(store.read(names.centers))
         self.in_use = {one["model"]: one for one in documents if wanted(one["model"])}
         self._has_history = store.has_topic(names.history)
         kept = read_history(store.read(names.history), wanted) if self._has_history else []

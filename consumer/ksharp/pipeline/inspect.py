@@ -17,7 +17,7 @@ from ksharp.kafka.topics import exists
 from ksharp.names import Names
 from ksharp.roles.merger.job import reading_state
 from ksharp.runtime.ports import Store
-from ksharp.topics.centers import Document, Published
+from ksharp.topics.centers import Document, DocumentFollower
 from ksharp.topics.fields import Unreadable
 from ksharp.topics.state.state import State, read_state
 
@@ -37,13 +37,13 @@ class CentersReader:
         self._topic = names.centers
         self._topic_id: str | None = None
         self._removed = removed
-        self._published = Published(removed)
+        self._follower = DocumentFollower(removed)
 
     def latest(self) -> list[Document]:
         """Each model's newest document, by name. Call it once, before `follow`."""
         if not self._find_topic():
             return []
-        documents = self._published.catch_up(self._store.read(self._topic))
+        documents = self._follower.catch_up(self._store.read(self._topic))
         return sorted(documents, key=lambda document: document["model"])
 
     def follow(self, stop: Event) -> Iterator[Document]:
@@ -61,7 +61,7 @@ class CentersReader:
         topic_id, looked_s = self._topic_id, time.monotonic()
         with closing(self._store.tail([self._topic])) as tail:
             while not stop.is_set():
-                yield from self._published.follow(tail.poll(_POLL_S))
+                yield from self._follower.follow(tail.poll(_POLL_S))
                 if time.monotonic() - looked_s > _LOOK_AGAIN_S:
                     if self._store.topic_id(self._topic) != topic_id:
                         return
@@ -72,7 +72,7 @@ class CentersReader:
         if not exists(self._store, self._topic):
             return False
         if (topic_id := self._store.topic_id(self._topic)) != self._topic_id:
-            self._topic_id, self._published = topic_id, Published(self._removed)
+            self._topic_id, self._follower = topic_id, DocumentFollower(self._removed)
         return True
 
 

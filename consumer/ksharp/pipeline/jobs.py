@@ -8,7 +8,7 @@ from functools import partial
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.rounding import is_large
 from ksharp.files.documents import read_documents, same_dim
-from ksharp.files.given import named, read_first_results
+from ksharp.files.given import read_first_results, with_model_names
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.half_life import former_half_life_ms, repin_half_life
 from ksharp.pipeline.scales import with_scales
@@ -106,7 +106,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     shared, given = labelling_settings(pinned_settings(settings)), []
     if service.centers:
         documents = read_documents(service.centers, same_dim(spec.space)).values()
-        shared, given = {}, named([*map(load_centers, documents)], spec)
+        shared, given = {}, with_model_names([*map(load_centers, documents)], spec)
     check_settings(read_progress(store, names), names, shared)
     job = LabellerJob(
         reading, spec, shared, decoder, service.flush_interval_s, service.outliers, given

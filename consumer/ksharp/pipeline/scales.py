@@ -1,7 +1,6 @@
 """`--scales auto` in a pipeline: a worker learns them from the topic, and all use those pinned."""
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from ksharp.roles.batches import read_stretch
 from ksharp.roles.claims import check_settings, pin_settings, read_progress
 from ksharp.roles.recovery import merged_settings
 from ksharp.runtime.ports import Extent, Store
-from ksharp.runtime.records import Record
+from ksharp.runtime.records import Record, system_clock
 from ksharp.settings.pipeline import PipelineSettings
 
 # The sample comes from so many evenly spaced stretches of each partition. Each takes a connection.
@@ -59,7 +58,7 @@ def _learn(store: Store, settings: PipelineSettings) -> tuple[float, ...]:
     topic = settings.connection.names.vectors
     spec = replace(settings.model.spec(), forgetting=Forgetting())
     decoder = make_decoder(replace(settings.input, weight_field=None, time_field=None), spec)
-    sample, now_ms = ScaleSample(spec.space.dim), time.time_ns() // 10**6
+    sample, now_ms = ScaleSample(spec.space.dim), system_clock().wall_ms
     rejects: list[Reject] = []
     read = newest_ms = 0
     for records in _stretches(store, topic, sample.capacity):

@@ -1,6 +1,5 @@
 """Gathers a pipeline's status from its groups, its topics' ends and the progress topic."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +8,10 @@ from ksharp.errors import KsharpError
 from ksharp.kafka.groups import Members, group_members
 from ksharp.kafka.store import KafkaStore
 from ksharp.names import Names
-from ksharp.report.status import RECENT_S, Rejects, RoleStatus, Status
+from ksharp.report.status import RECENT_S, RecentRejects, RoleStatus, Status
 from ksharp.roles.recovery import later_tiers
 from ksharp.runtime.ports import Extent
-from ksharp.runtime.records import Offsets, Record
+from ksharp.runtime.records import Offsets, Record, system_clock
 from ksharp.topics.progress import Progress
 from ksharp.topics.rejects import read_reject
 
@@ -23,7 +22,7 @@ _REJECTS_READ = 500
 
 def read_status(store: KafkaStore, names: Names) -> Status:
     """It reads no cells and no centers, so it takes as long for any size of model."""
-    store, now_ms = store.stable(), time.time_ns() // 10**6
+    store, now_ms = store.stable(), system_clock().wall_ms
     if not store.has_topic(names.progress):
         raise KsharpError(
             f"Pipeline {names.pipeline} has never run, or this user may not see {names.progress}. "
@@ -111,12 +110,14 @@ def _backlog(
     return lag, sum(max(0, recent.get(p, 0) - offset) for p, offset in reached.items())
 
 
-def _recent_rejects(store: KafkaStore, names: Names, now_ms: int) -> Rejects:
+def _recent_rejects(store: KafkaStore, names: Names, now_ms: int) -> RecentRejects:
     if not store.has_topic(names.rejects):
-        return Rejects({}, more=False)
+        return RecentRejects({}, more=False)
     starts = store.offsets_at(names.rejects, now_ms - 1000 * RECENT_S)
     ends = {partition: at.end for partition, at in store.extents(names.rejects).items()}
     stretches = {p: Extent(max(starts[p], end - _REJECTS_READ), end) for p, end in ends.items()}
     rejects = map(read_reject, store.read_between(names.rejects, stretches))
     reasons = Counter(reject.reason for reject in rejects if reject)
-    return Rejects(dict(reasons.most_common()), any(stretches[p].first > starts[p] for p in ends))
+    return RecentRejects(
+        dict(reasons.most_common()), any(stretches[p].first > starts[p] for p in ends)
+    )

@@ -18,14 +18,14 @@ from ksharp.settings.connection import ConnectionSettings
 
 _REFRESH_S = 2.0
 
-Look = Status | KsharpError | TransientError
+StatusOrError = Status | KsharpError | TransientError
 
 
-def watch_status(connection: ConnectionSettings) -> Generator[Look, None, None]:
+def watch_status(connection: ConnectionSettings) -> Generator[StatusOrError, None, None]:
     """The status every few seconds, or why there is none. Call it before any client is made."""
     while True:
         receiver, sender = Pipe(duplex=False)
-        child = Process(target=_send_looks, args=(connection, receiver, sender), daemon=True)
+        child = Process(target=_send_statuses, args=(connection, receiver, sender), daemon=True)
         with closing(sender):
             child.start()
         try:
@@ -39,7 +39,9 @@ def watch_status(connection: ConnectionSettings) -> Generator[Look, None, None]:
         time.sleep(_REFRESH_S)
 
 
-def _send_looks(connection: ConnectionSettings, receiver: Connection, sender: Connection) -> None:
+def _send_statuses(
+    connection: ConnectionSettings, receiver: Connection, sender: Connection
+) -> None:
     receiver.close()  # so that the pipe breaks, and this ends, if the parent is killed
     store = None
     with suppress(KeyboardInterrupt, BrokenPipeError):

@@ -1,1 +1,1 @@
-"""One model as a self-contained HTML page."""
+"""What people read: tables and the status for a terminal, and a model as an HTML page."""

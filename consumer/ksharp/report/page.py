@@ -14,7 +14,7 @@ from ksharp.report.axes import Axis, short
 from ksharp.report.plane import draw_plane
 from ksharp.report.shares import draw_shares
 from ksharp.report.study import Study
-from ksharp.report.topics import emerging_groups, group_facts, group_name, trend
+from ksharp.report.wording import emerging_groups, group_facts, group_name, trend
 from ksharp.topics.centers import Document
 from ksharp.topics.descriptions import fields_line, has_examples
 

@@ -14,7 +14,7 @@ from ksharp.core.summary import Summary
 from ksharp.report.axes import Axis
 from ksharp.report.captions import Caption, Place, place_captions
 from ksharp.report.study import Study
-from ksharp.report.topics import emerging_groups, group_name
+from ksharp.report.wording import emerging_groups, group_name
 from ksharp.topics.centers import Document
 
 _MOST_CELLS = 4000

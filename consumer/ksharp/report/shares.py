@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ksharp.report.axes import Axis
-from ksharp.report.durations import unit_for
+from ksharp.text import unit_for
 from ksharp.topics.centers import Document
 
 _MOST_LINES = 60

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ksharp.files.streams import printable
-from ksharp.report.durations import span
+from ksharp.text import duration_text, printable
 from ksharp.topics.status import LOSSES, MergerStatus, ResultStatus, pack_status
 
 RECENT_S = 600
@@ -37,7 +36,7 @@ class RoleStatus:
 
 
 @dataclass(frozen=True)
-class Rejects:
+class RecentRejects:
     """Of the last RECENT_S."""
 
     by_reason: dict[str, int]
@@ -51,7 +50,7 @@ class Status:
     roles: list[RoleStatus]  # the workers first
     models: int
     merger: MergerStatus | None
-    rejects: Rejects
+    rejects: RecentRejects
 
     def attention(self) -> list[str]:
         """Each thing that is wrong, with what to do about it."""
@@ -113,7 +112,7 @@ class Status:
             return f"{name}: no commit {self._since(role.committed_ms)}. Read the log."
         if role.old_lag and role.rate and (role.lag or 0) > role.rate * RECENT_S:
             remedy = "Add a tier" if role.role == "merger" else "Add more, up to one a partition"
-            behind = span((role.lag or 0) / role.rate)
+            behind = duration_text((role.lag or 0) / role.rate)
             return f"{name}: {behind} behind at this rate. {remedy}."
         return None
 
@@ -134,7 +133,7 @@ class Status:
             return
         if self.models > 1:
             yield "models", f"{self.models:,}, of {self.merger.count:,} vectors in all"
-        age = span(self._age_s(newest.made_ms))
+        age = duration_text(self._age_s(newest.made_ms))
         clusters = f"{newest.clusters:,} clusters of {newest.count:,} vectors"
         yield "result", f"{newest.model} v{newest.version}, {age} old, {clusters}"
         yield "drift", _drift_text(newest)
@@ -143,7 +142,8 @@ class Status:
         reasons = [f"{count:,} {reason}" for reason, count in self.rejects.by_reason.items()]
         recent = ", ".join(reasons or ["none"]) + (" and more" if self.rejects.more else "")
         total = self.merger.omissions.rejected if self.merger else 0
-        return f"{recent} in the last {span(RECENT_S)}" + (f"; {total:,} in all" if total else "")
+        in_all = f"; {total:,} in all" if total else ""
+        return f"{recent} in the last {duration_text(RECENT_S)}{in_all}"
 
     def _pin_texts(self) -> Iterator[str]:
         if self.merger:
@@ -164,7 +164,8 @@ class Status:
         for name, count in self.merger.omissions.pack(LOSSES).items():
             if count:
                 age_s = self._age_s(self.merger.lost_ms.get(name, self.now_ms))
-                yield name, f"{count:,} {_LOSSES[name][0]}, the last {span(age_s)} ago", age_s
+                text = f"{count:,} {_LOSSES[name][0]}, the last {duration_text(age_s)} ago"
+                yield name, text, age_s
 
     def _recent_records(self) -> float:
         """At the workers' present rate, but no more than the pipeline has ever counted."""
@@ -174,7 +175,7 @@ class Status:
         return (self.now_ms - time_ms) / 1000
 
     def _since(self, time_ms: int) -> str:
-        return f"for {span(self._age_s(time_ms))}"
+        return f"for {duration_text(self._age_s(time_ms))}"
 
 
 def _role_text(role: RoleStatus) -> str:

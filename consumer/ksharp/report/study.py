@@ -23,7 +23,7 @@ class Study:
     summary: Summary
 
     def elbow(self, least_k: int, most_k: int) -> Elbow:
-        """Every k where they are few, and the recipe's own k if it lies between."""
+        """The curve at every k while they are few, then in growing steps, and at the model's k."""
         most_k = max(least_k, min(most_k, len(self.summary)))
         ks = [least_k]
         while ks[-1] < most_k:

@@ -16,8 +16,8 @@ from rich.text import Text
 from ksharp.core.space import dimension_names
 from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
-from ksharp.files.streams import printable
-from ksharp.report.topics import emerging_groups, group_facts, trend
+from ksharp.report.wording import emerging_groups, group_facts, trend
+from ksharp.text import printable
 from ksharp.topics.centers import Document
 from ksharp.topics.descriptions import example_line, has_examples
 
@@ -25,7 +25,7 @@ from ksharp.topics.descriptions import example_line, has_examples
 _DIMENSIONS_SHOWN = 3
 _KEYWORDS_SHOWN = 5
 
-Rows = TypeVar("Rows")
+T = TypeVar("T")
 
 
 def centers_table(document: Document, *, news: bool = True) -> RenderableType:
@@ -43,14 +43,14 @@ def centers_table(document: Document, *, news: bool = True) -> RenderableType:
         table.add_column("about", ratio=1, no_wrap=True, overflow="ellipsis")
     for cluster, mark in zip(clusters, trends, strict=True):
         share = cluster["weight"] / (document["weight"] or 1)
-        cells: list[str | Text] = [str(cluster["id"]), number(cluster["weight"]), f"{share:.1%}"]
+        entries: list[str | Text] = [str(cluster["id"]), number(cluster["weight"]), f"{share:.1%}"]
         if recent:
-            cells.append(f"{mark} {cluster['recent_share']:.1%}".strip())
+            entries.append(f"{mark} {cluster['recent_share']:.1%}".strip())
         if readable:
-            cells.append(_about(cluster))
+            entries.append(_about(cluster))
         else:
-            cells += [f"{cluster['cost']:.4g}", *_coordinates(cluster["center"])]
-        table.add_row(*cells)
+            entries += [f"{cluster['cost']:.4g}", *_coordinates(cluster["center"])]
+        table.add_row(*entries)
     groups = emerging_groups(document) if news else []
     return Group(_headline(document), table, *map(_emerging, groups))
 
@@ -81,11 +81,11 @@ def progress_bar(console: Console | None = None) -> Progress:
     )
 
 
-def with_progress(source: VectorFiles, blocks: Iterator[Rows]) -> Iterator[Rows]:
+def with_progress(source: VectorFiles, batches: Iterator[T]) -> Iterator[T]:
     """Pass on `source.batches()` or `source.vectors()`, under a bar."""
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=None)
-        for block in blocks:
+        for batch in batches:
             share = source.share_read()
             progress.update(
                 task,
@@ -93,7 +93,7 @@ def with_progress(source: VectorFiles, blocks: Iterator[Rows]) -> Iterator[Rows]
                 total=None if share is None else 1,
                 completed=share or 0,
             )
-            yield block
+            yield batch
 
 
 def show(renderable: RenderableType) -> None:
@@ -130,8 +130,8 @@ def _coordinates(center: Sequence[float]) -> list[str]:
     return _first_few([f"{value:.5g}" for value in center[: _DIMENSIONS_SHOWN + 1]])
 
 
-def _first_few(cells: list[str]) -> list[str]:
-    return cells[:_DIMENSIONS_SHOWN] + ["..."] * (len(cells) > _DIMENSIONS_SHOWN)
+def _first_few(entries: list[str]) -> list[str]:
+    return entries[:_DIMENSIONS_SHOWN] + ["..."] * (len(entries) > _DIMENSIONS_SHOWN)
 
 
 def _about(group: dict[str, Any], examples: int = 1) -> Text:

@@ -1,1 +1,1 @@
-"""What each service does with its records, free of any client or clock."""
+"""Each service's role, which does no I/O and reads no clock, and the job that restores it."""

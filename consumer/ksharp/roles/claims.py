@@ -1,4 +1,4 @@
-"""What a pipeline pins on its first run, and the checks against it.
+"""What a first run fixes for good, its pinned settings and origins, and the checks against that.
 
 Kafka has no compare-and-set. So each claimant writes under a key of its own and reads the topic
 again: the first claim in the log is the one that all of them see.
@@ -69,7 +69,7 @@ def check_settings(progress: Progress, names: Names, settings: Settings) -> None
             )
 
 
-def pin_origin(store: Store, names: Names, group: str, topic: str, start: Start) -> Origin:
+def claim_origin(store: Store, names: Names, group: str, topic: str, start: Start) -> Origin:
     """Where the group's first run began; from now on, if this is its first."""
     progress = read_progress(store, names)
     check_settings(progress, names, {})
@@ -105,7 +105,7 @@ def _is_void(store: Store, names: Names, progress: Progress, origin: Origin, top
 def _new_origin(
     store: Store, names: Names, group: str, topic: str, start: Start, old: Origin | None
 ) -> tuple[Origin, Offsets]:
-    """With those of its starts that are no start at all, but where the group had got to."""
+    """The origin, and those of its offsets that were recovered from the other topics."""
     topic_id = store.topic_id(topic)
     if isinstance(start, int):
         starts = store.offsets_at(topic, start)

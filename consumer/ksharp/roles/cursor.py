@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
-from ksharp.roles.claims import Start, check_origin, pin_origin, read_progress
+from ksharp.roles.claims import Start, check_origin, claim_origin, read_progress
 from ksharp.roles.topic_ids import TopicWatch, gained_id, made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Now, Offsets, Output
@@ -79,7 +79,7 @@ class Reading:
     def verify(self) -> Origin:
         """Stop if the topic is no longer the one that the offsets belong to."""
         if self._origin is None or gained_id(self.store, self._origin):
-            self._origin = pin_origin(self.store, self.names, self.group, self.topic, self._start)
+            self._origin = claim_origin(self.store, self.names, self.group, self.topic, self._start)
         elif self.topic == self.names.vectors:
             check_origin(self.store, self.names, self._origin, self.topic)
         self._watch.check()

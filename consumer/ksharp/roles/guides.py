@@ -12,7 +12,7 @@ from ksharp.core.model.scoring import Centers
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.pieces import Guides, Piece
-from ksharp.core.solve.solver import steer
+from ksharp.core.solve.solver import solve_guide
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError, TransientError
 from ksharp.runtime.ports import Store, Tail
@@ -126,7 +126,7 @@ class KnownGuides:
         """
         params, last = self._params, {name: one.centers for name, one in self._stand_ins.items()}
         self._stand_ins = {
-            piece.model: steer(piece.summary, params, rng, last.get(piece.model))
+            piece.model: solve_guide(piece.summary, params, rng, last.get(piece.model))
             for piece in pieces
             if params.guided
             and piece.count >= _STAND_IN_ROWS_PER_CLUSTER * params.k

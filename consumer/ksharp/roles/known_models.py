@@ -8,7 +8,7 @@ from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.runtime.records import Record
-from ksharp.topics.centers import Document, Published, load_centers
+from ksharp.topics.centers import Document, DocumentFollower, load_centers
 from ksharp.topics.progress import Merged, Progress, Settings
 
 
@@ -33,15 +33,15 @@ class KnownModels:
         self._progress = progress
         self._fixed = bool(given)
         self.centers = {centers.model: centers for centers in given}
-        self._published = Published(removed=lambda model: self.centers.pop(model, None))
-        self._adopt(self._published.catch_up(centers_so_far))
+        self._follower = DocumentFollower(removed=lambda model: self.centers.pop(model, None))
+        self._adopt(self._follower.catch_up(centers_so_far))
 
     def learn(self, records: Sequence[Record]) -> None:
         """Take in records of the centers and progress topics."""
         names = self._names
         if self._progress.follow(r for r in records if r.topic() == names.progress):
             check_settings(self._progress, names, self._settings)
-        self._adopt(self._published.follow(r for r in records if r.topic() == names.centers))
+        self._adopt(self._follower.follow(r for r in records if r.topic() == names.centers))
 
     def awaited_from(self, partition: int) -> int | None:
         """The first offset whose model, if unknown, may yet be published. None if none may."""
@@ -53,7 +53,7 @@ class KnownModels:
         return None if merged.full else merged.covered.get(partition, 0)
 
     def _has_models_of(self, merged: Merged) -> bool:
-        """The two topics are read independently, so the mark can arrive before its documents."""
+        """Whether its documents have come. The two topics are read apart, so they may be late."""
         if merged.newest:
             model, version = merged.newest
             if model not in self.centers or self.centers[model].version < version:

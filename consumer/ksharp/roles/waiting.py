@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 
 from ksharp.core.admit import Admitted
-from ksharp.core.model.scoring import members_by_model
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.roles.known_models import KnownModels
 from ksharp.runtime.ports import Wait
@@ -65,7 +64,7 @@ class Waiting:
             return []
         return sorted(
             (index, model)
-            for model, members in members_by_model(admitted.points).items()
+            for model, members in admitted.points.rows_by_model().items()
             if model not in self._models.centers
             for index in admitted.indices[members].tolist()
         )

@@ -218,7 +218,7 @@ def _loads(value: bytes) -> Document:
     return document
 
 
-class Published:
+class DocumentFollower:
     """Whole documents, each once, though the same records may be offered again."""
 
     def __init__(self, removed: Callable[[str], object] = lambda _: None) -> None:

@@ -90,16 +90,10 @@ def skip_output(names: Names, topic: str, partition: int, offset: int) -> Output
     return _output(names, f"skip/{topic}/{partition}/{offset}")
 
 
-def merged_output(
-    names: Names,
-    covered: Offsets,
-    models: int,
-    full: bool,
-    newest: tuple[str, int] | None = None,
-    status: MergerStatus | None = None,
-) -> Output:
-    more = _if_any(newest=newest, status=status and pack_status(status))
-    return _output(names, "merged", covered=dict(covered), models=models, full=full, **more)
+def merged_output(names: Names, merged: Merged, status: MergerStatus | None = None) -> Output:
+    fields = {"covered": dict(merged.covered), "models": merged.models, "full": merged.full}
+    more = _if_any(newest=merged.newest, status=status and pack_status(status))
+    return _output(names, "merged", **fields, **more)
 
 
 def _if_any(**fields: object) -> dict[str, object]:

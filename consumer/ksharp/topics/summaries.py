@@ -47,8 +47,8 @@ def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> lis
         frame_bytes = _MODEL_BYTES + len(model.encode())
         for rows, size_bytes in sample_slices(sample, records.capacity_bytes - frame_bytes):
             records.add("samples", {"model": model, "rows": rows}, frame_bytes + size_bytes)
-    for span in message.ranges:
-        records.add("ranges", span, _RANGE_BYTES)
+    for offsets in message.ranges:
+        records.add("ranges", offsets, _RANGE_BYTES)
     losses = {"losses": message.tally.pack(LOSS_KEYS)} if message.tally.lost_summaries else {}
     return records.finish({"tally": message.tally.pack(INPUT_KEYS), **losses})
 
@@ -68,14 +68,14 @@ def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
         return SummaryMessage(
             [_unpack_piece(piece, spec.space.dim) for piece in pieces],
             tally,
-            [_unpack_range(span) for span in record.take("ranges", list)],
+            [_unpack_range(offsets) for offsets in record.take("ranges", list)],
             [(one.model_name(), unpack_sample(one.map("rows"), spec.space.dim)) for one in samples],
         )
 
 
 def summary_ranges(value: bytes | None) -> list[tuple[int, int, int]]:
     """Only the input that a record accounts for, whatever its spec. Raises Unreadable."""
-    return [_unpack_range(span) for span in Fields.unpack(value).take("ranges", list)]
+    return [_unpack_range(offsets) for offsets in Fields.unpack(value).take("ranges", list)]
 
 
 class _Records:
@@ -143,8 +143,8 @@ def _unpack_piece(piece: Fields, dim: int) -> Piece:
     return Piece(piece.model_name(), piece.time_ms("time_ms"), piece.integer("count"), cells)
 
 
-def _unpack_range(span: object) -> tuple[int, int, int]:
-    partition, start, end = naturals(span, "ranges", length=3)
+def _unpack_range(offsets: object) -> tuple[int, int, int]:
+    partition, start, end = naturals(offsets, "ranges", length=3)
     if end < start:
         raise Unreadable(f"expected a range to end after its start {start}, found {end}")
     return partition, start, end

@@ -24,8 +24,3 @@ def affordable_nearest(points: Floats, centers: Floats) -> tuple[Ints, Float64s]
         return index.nearest(points)
     labels = index.assign(points)
     return labels, measure(as_points(points), np.arange(len(points)), index.centers, labels)
-
-
-def neighbours(centers: Float64s, count: int) -> Ints:
-    """See `CenterIndex.neighbours`."""
-    return CenterIndex(centers).neighbours(count)

@@ -7,7 +7,7 @@ import numpy as np
 from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
 
 PANEL = 16  # centers that are packed side by side
-_BLOCK_VALUES = 2**16
+_SLICE_VALUES = 2**16
 _LEAST_PRODUCT_ROWS = 256  # fewer would slow a matrix product
 _FLOAT32 = np.finfo(np.float32)
 
@@ -35,15 +35,15 @@ def search(
             continue
         offsets = centers[choices] - centers[group]
         norms = _squared_norms(offsets)
-        for block in _blocks(len(members), max(offsets.shape)):
-            moved = points[members[block]] - centers[group]
+        for part in _slices(len(members), max(offsets.shape)):
+            moved = points[members[part]] - centers[group]
             scores = moved @ (-2 * offsets.T)
             scores += norms
             for chosen, squared in outputs:
                 places = scores.argmin(axis=1)
                 scores[np.arange(len(places)), places] = np.inf
-                chosen[members[block]] = choices[places]
-                squared[members[block]] = _squared_norms(moved - offsets[places])
+                chosen[members[part]] = choices[places]
+                squared[members[part]] = _squared_norms(moved - offsets[places])
 
 
 def pool(
@@ -62,10 +62,10 @@ def pool(
         # Sums run from the heaviest row, which bounds the cancellation in the error.
         anchor = points[members[masses.argmax()]].astype(np.float64)
         shift, scatter, total = np.zeros_like(anchor), 0.0, masses.sum()
-        for block in _blocks(len(members), len(anchor)):
-            offsets = points[members[block]] - anchor
-            shift += masses[block] @ offsets
-            scatter += float(masses[block] @ _squared_norms(offsets))
+        for part in _slices(len(members), len(anchor)):
+            offsets = points[members[part]] - anchor
+            shift += masses[part] @ offsets
+            scatter += float(masses[part] @ _squared_norms(offsets))
         shift /= total
         totals[group], means[group] = total, anchor + shift
         errors[group] = max(0.0, scatter - total * (shift @ shift))
@@ -75,10 +75,10 @@ def measure(
     points: Floats, rows: Ints, centers: Float64s, labels: Ints, distances: Float64s
 ) -> None:
     """Write the squared distance from points[rows[i]] to centers[labels[i]], for each i."""
-    for block in _blocks(len(rows), points.shape[1]):
-        offsets = centers[labels[block]]
-        offsets -= points[rows[block]]
-        distances[block] = _squared_norms(offsets)
+    for part in _slices(len(rows), points.shape[1]):
+        offsets = centers[labels[part]]
+        offsets -= points[rows[part]]
+        distances[part] = _squared_norms(offsets)
 
 
 def has_bytes() -> bool:
@@ -142,14 +142,14 @@ def rank(
     shrink = 1 - (len(origin) + 32) * _FLOAT32.eps
 
     def visit(group: int, visitors: Ints, labels: Ints, distances: Float64s) -> None:
-        span = slice(starts[group], starts[group + 1])
-        used = members[span] != len(centers)
-        lines = panels[span.start // PANEL : span.stop // PANEL].reshape(-1, len(origin), PANEL)
+        slots = slice(starts[group], starts[group + 1])
+        used = members[slots] != len(centers)
+        lines = panels[slots.start // PANEL : slots.stop // PANEL].reshape(-1, len(origin), PANEL)
         columns = -2 * np.hstack(list(lines))[:, used]
-        choices, norms = members[span][used], terms[0, span][used] * shrink
+        choices, norms = members[slots][used], terms[0, slots][used] * shrink
         among = centers if choices[0] < len(centers) else heads
         choices %= len(centers) + 1
-        step = max(_LEAST_PRODUCT_ROWS, _BLOCK_VALUES // max(columns.shape))
+        step = max(_LEAST_PRODUCT_ROWS, _SLICE_VALUES // max(columns.shape))
         for rows in np.split(visitors, range(step, len(visitors), step)):
             with np.errstate(over="ignore", invalid="ignore"):
                 offsets = ((points[rows] - origin) * scale).astype(np.float32)
@@ -219,8 +219,8 @@ def _groups(rows: Ints, labels: Ints) -> Iterator[tuple[int, Ints]]:
             start += size
 
 
-def _blocks(count: int, width: int) -> Iterator[slice]:
-    step = max(1, _BLOCK_VALUES // width)
+def _slices(count: int, width: int) -> Iterator[slice]:
+    step = max(1, _SLICE_VALUES // width)
     return (slice(start, start + step) for start in range(0, count, step))
 
 

@@ -81,10 +81,10 @@ class PackedCenters:
     def _too_coarse(self) -> bool:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""
         trial = self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
-        doubts = self.rank(trial, 2, 0).measured / len(trial) - 2 - self._probes
+        measured = self.rank(trial, 2, 0).measured / len(trial) - 2 - self._probes
         widths = np.diff(self._starts)
         searched = widths[-1] + self._probes * widths.mean()
-        return bool(doubts * _CENTERS_PER_MEASURE > searched)
+        return bool(measured * _CENTERS_PER_MEASURE > searched)
 
 
 def _origin(centers: Float64s) -> Float64s:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.arrays import Float64s, Ints, Mask, members_of
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import sums
 from ksharp.core.solve.solver import Solution
@@ -99,12 +99,6 @@ def as_centers(middles: Float64s, metric: Metric) -> Float64s:
     lengths = np.linalg.norm(middles, axis=1) if metric == "cosine" else np.ones(1)
     centers: Float64s = middles / np.where(lengths > 0, lengths, 1)[:, None]
     return centers
-
-
-def members_of(labels: Ints, count: int) -> list[Ints]:
-    """The rows of each label below `count`."""
-    ends = np.cumsum(np.bincount(labels, minlength=count))
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
 class _Cluster:

@@ -20,7 +20,7 @@ from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.description import Description, Sighting, describe
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample, thin
-from ksharp.core.solve.solver import as_guide, steer
+from ksharp.core.solve.solver import as_guide, solve_guide
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
@@ -85,7 +85,7 @@ class Model:
         if guide and self.new_weight < _STALE_SHARE * sum(one.weight for one in self.blocks()):
             return guide
         centers = guide.centers if guide else None
-        self.guide = steer(self.without_strays(params, centers, rng)[0], params, rng, centers)
+        self.guide = solve_guide(self.without_strays(params, centers, rng)[0], params, rng, centers)
         self.new_weight = 0.0
         return self.guide
 
@@ -188,7 +188,7 @@ class Model:
 
     @property
     def _vector_weight(self) -> float:
-        """Of the lightest sampled vector, before forgetting. Weights may be in any unit."""
+        """The lightest sampled vector's weight before forgetting, as weights have no fixed unit."""
         weights = (block.weights for block in self.reservoir.blocks)
         return min((1.0 if own is None else float(own.min()) for own in weights), default=0.0)
 

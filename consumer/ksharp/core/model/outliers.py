@@ -17,20 +17,20 @@ from ksharp.core.kernels.index import CenterIndex
 # The shares of the weight that make a neighbourhood. The narrowest sees a vector that strays from
 # a tight cluster, and the widest sees a flood that has filled the others.
 _REACHES = (0.01, 0.1, 0.5)
-# Their says in the score. More for the narrowest lets a small, tight group of outliers pass.
-_SAYS = (0.1, 1.0, 1.0)
+# Their parts in the score. More for the narrowest lets a small, tight group of outliers pass.
+_BLEND = (0.1, 1.0, 1.0)
 # Beyond so many usual deviations, a column counts in proportion and no longer squared (Huber's
 # loss). Less lets many odd columns outrank one with a long tail; more does the opposite.
 _KNEE_DEVIATIONS = 3.0
 # So many centers, drawn by weight, stand for a larger model. More is finer, and slower to prepare.
-_LANDMARKS = 512
+_PROXIES = 512
 # The members of an ordinary cluster score no more than this.
 _ORDINARY_SCORE = 1.5
 # Variances below these shares of the widest reach's, and of a center's squared length, are noise.
 _LEAST_SHARE_OF_WIDEST = 1e-6
 _LEAST_SHARE_OF_LENGTH = 1e-24
 _LEAST_VARIANCE = 1e-60
-_BLOCK_VALUES = 2**15  # stays in the processor's cache
+_SLICE_VALUES = 2**15  # stays in the processor's cache
 
 
 class Scorer:
@@ -51,20 +51,20 @@ class Scorer:
         # them, and a constant.
         reaches = list(zip(means, floors, strict=True))
         usuals = [self._usual(self._loss(centers - m) + f + own) for m, f in reaches]
-        says = np.divide(_SAYS, usuals)
-        says /= says.sum()
-        self._anchors: Float64s = np.tensordot(says, means, 1)
-        self._floors: Float64s = says @ [self._loss(m - self._anchors) + f for m, f in reaches]
-        self._members = self._loss(centers - self._anchors) + self._floors + own
+        blend = np.divide(_BLEND, usuals)
+        blend /= blend.sum()
+        self._targets: Float64s = np.tensordot(blend, means, 1)
+        self._floors: Float64s = blend @ [self._loss(m - self._targets) + f for m, f in reaches]
+        self._members = self._loss(centers - self._targets) + self._floors + own
         self._typical = self._usual(self._members)
 
     def scores(self, vectors: Floats, nearest: Ints) -> Float64s:
         """Near 1 for a typical member. `nearest` holds the index of each vector's center."""
         losses = self._floors[nearest]
-        step = max(1, _BLOCK_VALUES // vectors.shape[1])
+        step = max(1, _SLICE_VALUES // vectors.shape[1])
         for start in range(0, len(vectors), step):
             rows = slice(start, start + step)
-            gaps = self._anchors[nearest[rows]]
+            gaps = self._targets[nearest[rows]]
             gaps -= vectors[rows]
             losses[rows] += self._loss(gaps)
         return np.sqrt(losses / self._typical)
@@ -99,30 +99,30 @@ def _neighbourhoods(
     centers: Float64s, shares: Float64s, variances: Float64s
 ) -> tuple[Float64s, Float64s]:
     """For each reach and center, the mean of the nearest weight and the variance about it."""
-    picks, masses = _landmarks(shares)
-    landmarks = centers[picks]
-    measure = squared_euclidean(landmarks)
+    picks, masses = _proxies(shares)
+    proxies = centers[picks]
+    measure = squared_euclidean(proxies)
     means = np.empty((len(_REACHES), *centers.shape))
     scatters = np.empty((len(_REACHES), len(centers)))
-    for start in range(0, len(centers), _LANDMARKS):
-        rows = slice(start, start + _LANDMARKS)
+    for start in range(0, len(centers), _PROXIES):
+        rows = slice(start, start + _PROXIES)
         distances = measure(centers[rows]) + variances[picks]
         order = distances.argsort(axis=1)
-        nearer = np.empty_like(distances)  # the weight that comes before each landmark
+        nearer = np.empty_like(distances)  # the weight that comes before each proxy
         np.put_along_axis(nearer, order, masses[order].cumsum(axis=1) - masses[order], axis=1)
         for index, reach in enumerate(_REACHES):
             taken = (reach - nearer).clip(0, masses)
             taken /= taken.sum(axis=1, keepdims=True)
-            means[index, rows] = taken @ landmarks
+            means[index, rows] = taken @ proxies
             shifts = means[index, rows] - centers[rows]
             scatters[index, rows] = np.vecdot(taken, distances) - np.vecdot(shifts, shifts)
     return means, scatters.clip(min=0)
 
 
-def _landmarks(shares: Float64s) -> tuple[Ints, Float64s]:
+def _proxies(shares: Float64s) -> tuple[Ints, Float64s]:
     """The centers that stand for all, and the share of the weight that each stands for."""
-    if len(shares) <= _LANDMARKS:
+    if len(shares) <= _PROXIES:
         return np.arange(len(shares)), shares
-    steps = (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
+    steps = (np.arange(_PROXIES) + 0.5) / _PROXIES
     picks, counts = np.unique(np.searchsorted(shares.cumsum(), steps), return_counts=True)
-    return picks, counts / _LANDMARKS
+    return picks, counts / _PROXIES

@@ -1,6 +1,5 @@
 """Labels vectors by a model's centers: cluster, distance, outlier score, percentile and why."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -141,7 +140,8 @@ def label_points(
     if points.models is None and (centers := models.get(DEFAULT_MODEL)):
         return centers.labels(points.vectors, rows, why_percentile)
     labels = [Label()] * len(points)
-    for model, members in members_by_model(points).items():
+    for model, found_rows in points.rows_by_model().items():
+        members = found_rows.tolist()
         places = [rows[member] for member in members]
         if centers := models.get(model):
             found = centers.labels(points.vectors[members], places, why_percentile)
@@ -150,11 +150,3 @@ def label_points(
         for member, label in zip(members, found, strict=True):
             labels[member] = label
     return labels
-
-
-def members_by_model(points: Points) -> dict[str, list[int]]:
-    names = [DEFAULT_MODEL] * len(points) if points.models is None else points.models.tolist()
-    members = defaultdict(list)
-    for index, name in enumerate(names):
-        members[name].append(index)
-    return members

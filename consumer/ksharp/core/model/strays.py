@@ -5,7 +5,7 @@ import numpy as np
 from ksharp.core.arrays import Float64s, Mask, Rng
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.params import Params
-from ksharp.core.solve.solver import steer
+from ksharp.core.solve.solver import solve_guide
 from ksharp.core.summary import Summary
 
 # A faded cell is far at this many times the distance that nearly all of the weight stays within.
@@ -26,12 +26,12 @@ def without_strays(
     """
     if not params.trim and summary.weights.min() >= faded_weight:
         return summary, 0.0
-    rough = steer(summary, params, rng, None).centers if centers is None else centers
+    rough = solve_guide(summary, params, rng, None).centers if centers is None else centers
     faded, trimmed = _strays(summary, rough, params.trim, faded_weight)
     for _ in range(_ROUNDS - 1 if centers is None else 0):
         if not (strays := faded | trimmed).any():
             break
-        rough = steer(summary[~strays], params, rng, rough).centers
+        rough = solve_guide(summary[~strays], params, rng, rough).centers
         faded, trimmed = _strays(summary, rough, params.trim, faded_weight)
         if not (~strays & (faded | trimmed)).any():
             break

@@ -5,11 +5,11 @@ A small new group saves next to nothing of a model's whole cost, but much of its
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.arrays import Float64s, Ints, members_of
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import as_points, measure, sums
-from ksharp.core.model.matching import Matched, as_centers, means, members_of
+from ksharp.core.model.matching import Matched, as_centers, means
 from ksharp.core.params import Params
 from ksharp.core.solve.solver import Solution, price, settle
 from ksharp.core.summary import Summary

@@ -20,7 +20,7 @@ from ksharp.core.seeding import draw, seed
 from ksharp.core.summary import Summary
 
 
-class Sample(NamedTuple):
+class SharpRun(NamedTuple):
     picks: Ints  # the points drawn, round by round
     cost: float
 
@@ -36,7 +36,7 @@ def kmeans_sharp(summary: Summary, cells: int, params: Params, rng: Rng) -> Summ
     points, rounds = _sites(summary), min(params.k, cells)
     draws = min(draws_per_round(params.k), cells // rounds)
     run = partial(sharp_run, squared_euclidean(points), points, summary.weights, rounds, draws)
-    cheapest = min((run(rng) for _ in range(repetitions(params))), key=lambda sample: sample.cost)
+    cheapest = min((run(rng) for _ in range(repetitions(params))), key=lambda one: one.cost)
     return _gather(summary, points[np.unique(cheapest.picks)])
 
 
@@ -49,7 +49,7 @@ def kmeans_plus_plus(summary: Summary, cells: int, params: Params, rng: Rng) -> 
 
 def sharp_run(
     measure: Measure, points: Float64s, weights: Float64s, rounds: int, draws: int, rng: Rng
-) -> Sample:
+) -> SharpRun:
     """One run of k-means#: independent draws by w in the first round, by w·D² in the others."""
     closest = np.full(len(points), np.inf)
     mass = weights
@@ -58,7 +58,7 @@ def sharp_run(
         drawn.append(draw(mass, draws, rng))
         np.minimum(closest, measure(points[drawn[-1]]).min(axis=0), out=closest)
         mass = weights * closest
-    return Sample(np.concatenate(drawn), float(mass.sum()))
+    return SharpRun(np.concatenate(drawn), float(mass.sum()))
 
 
 def _sites(summary: Summary) -> Float64s:

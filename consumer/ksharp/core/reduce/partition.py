@@ -75,7 +75,7 @@ class _Tree:
         self._nearest = Nearest(self.labels, np.empty(len(points)))
         self._shares = cells  # how many cells share the error
         if roots is None:
-            self._plant(min(FAN_OUT, cells // 8 + 1))
+            self._draw_roots(min(FAN_OUT, cells // 8 + 1))
         else:
             cells = self._follow(roots)
         self._errors = sums(self.labels, weights * self._nearest.distances, cells)
@@ -112,7 +112,7 @@ class _Tree:
         """Start from given roots. Returns the cells to use: whole roots forgo their share."""
         labels, distances = self.labels, self._nearest.distances
         labels[:], distances[:] = roots.nearest.labels, roots.nearest.distances
-        self._seat(len(roots.whole), np.arange(len(labels)))
+        self._set_sites(len(roots.whole), np.arange(len(labels)))
         if not roots.whole.any():
             return self._shares
         errors = sums(labels, self._weights * distances, len(roots.whole))
@@ -121,7 +121,7 @@ class _Tree:
         self._shares = int((~roots.whole).sum() + spare)
         return self._shares + int(roots.whole.sum())
 
-    def _plant(self, roots: int) -> None:
+    def _draw_roots(self, roots: int) -> None:
         """The first split, by means of a sample: they cut through fewer clusters than points do."""
         points, labels = self._points, self.labels
         size = max(roots, min(roots * _SAMPLE_PER_ROOT, len(points) // 16))
@@ -134,9 +134,9 @@ class _Tree:
             np.copyto(sites, pooled.means, where=pooled.weights[:, None] > 0)
             labels[sample] = 0
         reassign(points, np.arange(len(points)), sites, lists, self._nearest)
-        self._seat(len(sites), np.append(np.arange(len(points)), sample))
+        self._set_sites(len(sites), np.append(np.arange(len(points)), sample))
 
-    def _seat(self, roots: int, rows: Ints) -> None:
+    def _set_sites(self, roots: int, rows: Ints) -> None:
         """Make the last of its `rows` each root's site.
 
         In many dimensions a mean would keep every point from the sites that are drawn next.

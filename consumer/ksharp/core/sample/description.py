@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.arrays import Float64s, Floats, Ints, members_of
 from ksharp.core.kernels.nearest import affordable_nearest, nearest
 from ksharp.core.sample.emerging import RECENT_SHARE, new_groups
 from ksharp.core.sample.profiles import Profile, Profiler
@@ -56,8 +56,7 @@ def describe(
     if sample.readable:
         profiler = Profiler(sample, sample.decays(spec.forgetting), spec.space.metric)
         labels = affordable_nearest(sample.vectors, centers)[0]
-        ends = np.cumsum(np.bincount(labels, minlength=len(centers)))
-        members = np.split(np.argsort(labels, kind="stable"), ends[:-1])
+        members = members_of(labels, len(centers))
         profiles = list(map(profiler.profile, members, centers))
     if not sample.counts.any():
         return Description(profiles, sightings=tuple(sightings))

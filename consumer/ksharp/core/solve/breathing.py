@@ -25,7 +25,10 @@ _NUDGE = 0.05  # of the way to any other point: so short a step cuts the cluster
 def improve(
     problem: Problem, best: Clustering, k: int, rng: Rng, *, tries: int, little: float
 ) -> Clustering:
-    """Breathe, less deeply after each failure, until `tries` have each saved a `little` share."""
+    """The best clustering from repeated breaths, which move fewer centers after each failure.
+
+    It stops once `tries` of them have each saved less than the share `little` of the cost.
+    """
     depth, patience = k // _CENTERS_PER_BREATH + 2, min(_PATIENCE, k)
     failures = 0
     while tries and failures < patience and _has_room(problem, best):

@@ -67,7 +67,7 @@ def solve(
 ) -> Solution:
     """k distinct centers, each with weight; fewer only if there are fewer distinct cells.
 
-    `warm` holds the last result's centers, and `guide` any that `steer` has given since.
+    `warm` holds the last result's centers, and `guide` any that `solve_guide` has given since.
     """
     problem = _problem(summary, params)
     if guide is not None:
@@ -84,7 +84,7 @@ def solve(
     return _finish(summary, problem, labels, params.metric)
 
 
-def steer(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Guide:
+def solve_guide(summary: Summary, params: Params, rng: Rng, last: Float64s | None) -> Guide:
     """Clusters that are good enough for a guide, for a part of a solve's work."""
     problem, k = replace(_problem(summary, params), rough=True), params.k
     if last is None:

@@ -29,7 +29,7 @@ class Excess:
         self._max_models = max_models
         self._rejects = rejects
         self._vectors: Counter[str] = Counter()
-        self._source = _Entry("", 0, (0, -1))  # the last summary that had any
+        self._source = _StandIn("", 0, (0, -1))  # the last summary that had any
         self._next_warning_s = -math.inf
 
     @property
@@ -39,7 +39,7 @@ class Excess:
     def add(self, pieces: Iterable[Piece], source: Record) -> None:
         for piece in pieces:
             self._vectors[piece.model] += piece.count
-            self._source = _Entry(source.topic(), source.offset(), source.timestamp())
+            self._source = _StandIn(source.topic(), source.offset(), source.timestamp())
 
     def take(self, now: Now) -> list[Output]:
         """The rejects, largest model first."""
@@ -55,9 +55,9 @@ class Excess:
     def _reject(self, models: list[tuple[str, int]]) -> Output:
         key = models[0][0].encode() if len(models) == 1 else None
         value = json.dumps(dict(models), ensure_ascii=False, separators=(",", ":")).encode()
-        entry = replace(self._source, _key=key, _value=value)
+        stand_in = replace(self._source, _key=key, _value=value)
         reject = Reject("too_many_models", self._detail(models))
-        return reject_output(self._rejects.topic, entry, reject, self._rejects.limit_bytes)
+        return reject_output(self._rejects.topic, stand_in, reject, self._rejects.limit_bytes)
 
     def _detail(self, models: list[tuple[str, int]]) -> str:
         others = f" and {len(models) - 1} others" if len(models) > 1 else ""
@@ -68,7 +68,7 @@ class Excess:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _StandIn:
     """A Record that stands where a summary does, with a key and value of its own."""
 
     _topic: str

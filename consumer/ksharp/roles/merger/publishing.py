@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ksharp.core.model.result import Result
 from ksharp.core.sample.description import Description
-from ksharp.roles.merger.status import emerging_groups
+from ksharp.roles.merger.status import group_statuses
 from ksharp.runtime.records import ClusterStats, ResultStats
 from ksharp.topics.centers import Document, part_key, split_document
 from ksharp.topics.descriptions import pack_profiles, unpack_profiles
@@ -33,7 +33,7 @@ def publish(
         document["made_ms"],
         len(parts),
         {one["id"]: one["recent_share"] for one in heaviest if "recent_share" in one},
-        emerging_groups(document),
+        group_statuses(document),
         pack_profiles(document),
     )
     return Published(parts, list(events_of(document, news, last_profiles)), publication)

@@ -134,7 +134,7 @@ class Merger:
         return Checkpoint(outputs, {PARTITION: state.offset}, report)
 
     def _learn_starts(self) -> None:
-        """Also makes up for whatever the last commit could not say without them."""
+        """Learn where the input began, and publish again if that changes what is covered."""
         state, progress, names = self._state, self._progress, self._topics.names
         if origin := progress.origins.get(names.worker_group()):
             check_settings(progress, names, {})
@@ -187,7 +187,7 @@ class Merger:
         self._rounds_left = self._changed = bool(state.unsolved())
         if not self._rounds_left:
             status = with_loss_times(state.status(), self._progress.status, now.wall_ms)
-            outputs.append(merged_output(self._topics.names, **vars(state.merged()), status=status))
+            outputs.append(merged_output(self._topics.names, state.merged(), status))
             self._schedule.began(now.steady_s)
         return results, outputs
 

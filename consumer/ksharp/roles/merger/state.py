@@ -80,7 +80,7 @@ class MergerState:
         self._lacking: set[str] = set()  # models to publish, though they may not have changed
         self._logged_gap_offsets = 0
         self.starts: Offsets | None = None  # where the input began, once a worker has said so
-        self.columns: tuple[str, ...] = ()  # the same, for the names of the dimensions
+        self.columns: tuple[str, ...] = ()  # the names of the dimensions, once they are pinned
 
     @property
     def offset(self) -> int:
@@ -104,14 +104,14 @@ class MergerState:
         for name, sample in message.samples:
             self._models.keep(name, sample, rng)
         self.count(message.tally + Tally(excess_vectors=sum(piece.count for piece in excess)))
-        for span in message.ranges:
-            self._ledger.coverage.add(*span)
+        for offsets in message.ranges:
+            self._ledger.coverage.add(*offsets)
         return excess
 
     def overlap(self, message: SummaryMessage) -> int:
         """How many of its input offsets are merged already."""
         coverage = self._ledger.coverage
-        overlap = sum(coverage.overlap(*span) for span in message.ranges)
+        overlap = sum(coverage.overlap(*offsets) for offsets in message.ranges)
         # A gap that is no longer tracked counts as covered, and its summary may just be late.
         return 0 if overlap <= coverage.lost_offsets else overlap
 

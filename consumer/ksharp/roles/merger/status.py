@@ -35,7 +35,7 @@ def merger_status(
     pins: Mapping[str, Pin],
 ) -> MergerStatus:
     """`publications` end with the newest."""
-    lines = [_line(results[name], one) for name, one in publications.items()]
+    lines = [_result_status(results[name], one) for name, one in publications.items()]
     recent = [line for line in lines if line.made_ms >= lines[-1].made_ms - _RECENT_MS]
     groups = (group for line in recent for group in publications[line.model].emerging)
     return MergerStatus(
@@ -65,7 +65,7 @@ def with_loss_times(status: MergerStatus, last: MergerStatus | None, wall_ms: in
     return replace(status, lost_ms=lost_ms)
 
 
-def emerging_groups(document: Document) -> tuple[GroupStatus, ...]:
+def group_statuses(document: Document) -> tuple[GroupStatus, ...]:
     return tuple(
         GroupStatus(document["model"], group["count"], group["first_seen_ms"] or 0, _caption(group))
         for group in document["emerging"]
@@ -84,7 +84,7 @@ def _caption(group: Document) -> str:
     return caption[:_CAPTION_CHARACTERS].encode(errors="replace").decode()
 
 
-def _line(result: Result, publication: Publication) -> ResultStatus:
+def _result_status(result: Result, publication: Publication) -> ResultStatus:
     return ResultStatus(
         result.model,
         result.version,
