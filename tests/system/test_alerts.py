@@ -78,6 +78,7 @@ TROUBLE = {
     "replayed summaries": ({OVERLAP: "0x60 9x59"}, 61, {"KsharpCountedTwice"}),
     "other units": ({COST: JUMPED_COST, FIT: "1x60 9 9 1x57"}, 71, {"KsharpCostJump"}),
     "a flood": ({OUTLIERS: "0+1200x60 372000+300000x59"}, 63, {"KsharpOutliers"}),
+    "a flood on a long history": ({FIT: "1x60 80 20 9x10 1x46"}, 71, {"KsharpCostJump"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
     "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
     "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
@@ -87,7 +88,7 @@ CALM = {
     "one huge record": {COST: JUMPED_COST},
     "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
     "an idle stream": IDLE,
-    "idle after a poor fit": {**IDLE, FIT: "1x59 3x60"},
+    "idle after a poor fit": {**IDLE, FIT: "1x59 9x60"},
     "a burst after an idle spell": {
         LAST_VECTOR: "0x60 3660+60x59",
         LAST_RESULT: "0x61 3720+60x58",

@@ -177,6 +177,7 @@ groups:
           description: The `why` of their labels names the fields that differ.
 
       # On heavy tails one record can move the cost, so the fit must have been poor as well.
+      # A flood hardly moves the cost of a long history: the last part looks at new vectors alone.
       - alert: KsharpCostJump
         expr: |
           max by (namespace, pipeline, model) (
@@ -190,6 +191,10 @@ groups:
           and max by (namespace, pipeline, model) (
             max_over_time(ksharp_result_fit_ratio{pipeline=~".+"}[1h])
           ) > 2
+          or max by (namespace, pipeline, model) (
+            ksharp_result_fit_ratio{pipeline=~".+"} > 4
+            and time() - ksharp_result_timestamp_seconds{pipeline=~".+"} < 300
+          )
         for: 10m
         labels: {severity: warning}
         annotations:
