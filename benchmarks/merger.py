@@ -56,9 +56,8 @@ class _Pipeline:
         began_s = time.process_time()
         while waits and not held.full:
             chunk, waits = Points(next(self._chunks)), held.may_wait(index)
-            held.add(
-                chunk, summarize(chunk, spec, params.for_chunk(index), rng, guides), guides, rng
-            )
+            pieces = summarize(chunk, spec, params.for_chunk(index), rng, guides)
+            held.add(chunk, index, pieces, guides, rng)
         chunks, (pieces, samples) = held.chunks, held.take(rng)
         limit_bytes = self._log.store.record_limit_bytes(NAMES.summaries)
         values = encode_summary(SummaryMessage(pieces, samples=samples), spec, limit_bytes)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ksharp.core.model.percentiles import calibrate
+from ksharp.core.model.percentiles import calibrate, is_enough
 from ksharp.core.model.scoring import Centers
 from ksharp.core.space import Space
-from tests.support.live_models import blobs, clustered, points, setup
+from tests.support.live_models import MergerRig, blobs, clustered, points, setup
 
 
 def fitted(rows, k):
@@ -91,9 +91,27 @@ def test_a_percentile_flags_its_share_of_new_scores(rng, draw, size):
         assert 0.6 < flagged / (100 - percentile) < 1.5
 
 
-def test_too_small_a_sample_gives_no_percentile(rng):
-    assert calibrate(rng.random(799), np.ones(799)) is None
-    assert calibrate(rng.random(5000), 0.99 ** np.arange(5000)) is None
+def test_too_small_a_sample_gives_no_percentile():
+    assert is_enough(np.ones(1500), calibrated=False)
+    assert not is_enough(np.ones(1499), calibrated=False)
+    assert not is_enough(0.99 ** np.arange(5000), calibrated=True)
+
+
+def test_percentiles_outlast_a_chunk_that_outweighs_the_model(rng):
+    rig = MergerRig(*setup(2, 2, cells=500))
+    young, grown, swamped = (
+        rig.merge(points(rng.normal(size=(count, 2))))["outlier_percentiles"]
+        for count in (1000, 1000, 30_000)
+    )
+    assert young is None
+    assert grown
+    assert swamped
+
+
+def test_dozens_of_models_have_percentiles_in_one_pass(rng):
+    batch = points(rng.normal(size=(120_000, 2)), models=np.tile([*map(str, range(30))], 4000))
+    clusterer = clustered(*setup(2, 2, model_by="key", chunk_size=100_000), batch)
+    assert all(clusterer.calibrated(one).calibration for one in clusterer.results().values())
 
 
 def test_a_repeated_outlier_does_not_become_the_yardstick(rng):

@@ -7,6 +7,7 @@ import pytest
 
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.models import Models
+from ksharp.core.model.percentiles import is_enough
 from ksharp.core.reduce.pieces import summarize
 from ksharp.core.sample.chunks import condense_samples, draw_samples
 from ksharp.topics.state.state import read_state
@@ -51,13 +52,24 @@ def test_a_tier_keeps_what_the_samples_stand_for():
 
 
 def test_models_share_one_budget():
-    spec, params = setup(2, 1, model_by="key", cells=400, cell_budget=2000)
+    spec, params = setup(2, 1, model_by="key", cells=400, cell_budget=200)
     models, rng = Models(spec, params, 100), np.random.default_rng(0)
     for step in range(200):
-        batch = points(rng.normal(size=(150, 1)), models=f"busy{step % 20}")
+        batch = points(rng.normal(size=(150, 1)), models=f"busy{step % 40}")
         feed(models, batch if step else points([[1.0]], models="quiet"), spec, params, rng)
-        assert sum(model.reservoir.rows for model in models.by_name.values()) <= 2000
+        assert sum(model.reservoir.rows for model in models.by_name.values()) <= 12 * 200
     assert len(models.by_name["quiet"].sample()) == 1
+
+
+def test_dozens_of_models_keep_enough_for_percentiles():
+    spec, params = setup(2, 2, model_by="key")
+    models, rng = Models(spec, params, 100), np.random.default_rng(0)
+    for step in range(200):
+        batch = points(rng.normal(size=(2000, 2)), models=str(step % 40))
+        feed(models, batch, spec, params, rng)
+    for model in models.by_name.values():
+        assert model.reservoir.rows < 5000
+        assert is_enough(model.sample().shares(FOREVER), calibrated=False)
 
 
 def test_neither_batches_nor_threads_change_what_the_sample_tells():

@@ -65,7 +65,7 @@ def test_a_repeated_outlier_stays_one_for_a_labeller_live_restarted_or_behind(pi
 
 
 def test_names_and_percentiles_outlast_the_merger(pipeline):
-    send(pipeline, readings(1500))
+    send(pipeline, readings(2000))
     worker, merger = (pipeline.loop(role) for role in ("worker", "merger"))
     [first] = turn_until(pipeline.documents, worker, merger)
     merger.close()

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,7 +147,8 @@ class Clusterer:
 
     def _summarize(self, chunk: Points, index: int, guides: Guides) -> _Summarized:
         params = self.params.for_chunk(index)
-        draw = draw_samples if len(chunk) == params.chunk_size else draw_latest
+        full = len(chunk) == params.chunk_size
+        draw = partial(draw_samples, sent=False) if full else draw_latest
         return _Summarized(
             summarize(chunk, self.spec, params, self._rng(_SUMMARIZE, index), guides),
             draw(chunk, params, self._rng(_SAMPLE, index)),

@@ -4,7 +4,7 @@ The chart has a copy, in _memory.tpl, and docs/reference/memory.md gives the ter
 """
 
 from ksharp.core.params import Params
-from ksharp.core.sample.reservoir import least_rows, model_rows, most_rows
+from ksharp.core.sample.reservoir import least_rows, model_rows, most_rows, row_budget
 from ksharp.core.spec import Spec
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES
 from ksharp.limits import MAX_RECORD_BYTES
@@ -70,7 +70,7 @@ class _Sizes:
         readable = bool(self._text or self._fields)
         one_sample = most_rows(model_rows(params), params.k, readable=readable)
         floors = models * most_rows(least_rows(params), params.k, readable=readable)
-        sampled = max(one_sample, floors, params.cell_budget if spec.model_by else 0)
+        sampled = max(floors, min(models * one_sample, max(one_sample, row_budget(params))))
         return (
             (4 * most_cells(spec, params, models) + 8 * params.cells) * self._cell
             # Each sample and its stored form, and two working copies of one.

@@ -33,9 +33,9 @@ class HeldChunks:
         """Whether the stream's chunk of this index may wait for another."""
         return self.chunks < min(self._most_chunks - 1, chunk_index // _EARLIER_CHUNKS)
 
-    def add(self, chunk: Points, pieces: list[Piece], guides: Guides, rng: Rng) -> None:
-        """`pieces` are the chunk's, and were cut by `guides`."""
-        samples = self._samples + draw_samples(chunk, self._params, rng)
+    def add(self, chunk: Points, index: int, pieces: list[Piece], guides: Guides, rng: Rng) -> None:
+        """`index` is the chunk's place in the stream, and its `pieces` were cut by `guides`."""
+        samples = self._samples + draw_samples(chunk, self._params.for_chunk(index), rng)
         if self.chunks:
             samples = condense_samples(samples, self._spec.forgetting, self._params, rng)
         self._pieces, self._samples = self._pieces + pieces, samples

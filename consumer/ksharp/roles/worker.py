@@ -126,7 +126,7 @@ class Worker:
         earlier = self._vectors_done // params.chunk_size
         if len(chunk) >= params.chunk_size and earlier.bit_count() == 1:
             known.stand_in(pieces, rng)
-        self._held.add(chunk, pieces, guides, rng)
+        self._held.add(chunk, self._chunk_index(), pieces, guides, rng)
         self._pending.vectors += len(chunk)
         self._vectors_done += len(chunk)
         self._chunk.clear()

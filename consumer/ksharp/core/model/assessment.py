@@ -22,7 +22,7 @@ def assessed(result: Result, last: Result | None, sample: Sample | None, spec: S
     ages = sample.counts[::-1].cumsum()[::-1] - sample.counts / 2  # in records
     rows = rows[:: -(len(rows) // _MOST_ROWS + 1)][::-1]
     vectors, weights = sample.vectors[rows], sample.shares(spec.forgetting)[rows]
-    if is_enough(weights):
+    if is_enough(weights, calibrated=bool(last and last.calibration)):
         _, _, scores = Centers.of(result, spec.space).assign(vectors)
         result = replace(result, calibration=calibrate(scores, weights))
     if last and (new := ages[rows] < result.count - last.count).any():

@@ -1,4 +1,4 @@
-"""All of a pipeline's models, within one budget of cells and as many sampled rows."""
+"""All of a pipeline's models, within one budget of cells and one of sampled rows."""
 
 import heapq
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.params import Params, fair_share
 from ksharp.core.reduce.pieces import Piece
-from ksharp.core.sample.reservoir import least_rows, model_rows
+from ksharp.core.sample.reservoir import least_rows, model_rows, percentile_rows, row_budget
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 
@@ -73,12 +73,8 @@ class Models:
         self._rows += len(sample)
         self._touched[name] = model
         self._thin(model, rng)
-        budget, least = self._params.cell_budget, least_rows(self._params)
-        if self._rows > budget and self._model_rows > least:
-            share = fair_share((one.reservoir.rows for one in self.by_name.values()), budget // 2)
-            self._model_rows = max(least, min(share, self._model_rows))
-            for one in self.by_name.values():
-                self._thin(one, rng)
+        if self._rows > self._params.cell_budget:
+            self._share_rows(rng)
 
     def remove(self, name: str) -> Model:
         model = self.by_name.pop(name)
@@ -109,6 +105,19 @@ class Models:
     def copy(self) -> "Models":
         models = (model.copy() for model in self.by_name.values())
         return Models(self._spec, self._params, self._max_models, models)
+
+    def _share_rows(self, rng: Rng) -> None:
+        """Thin the largest samples, but not below what percentiles need while there is room."""
+        params = self._params
+        least = percentile_rows(params)
+        if self._rows > row_budget(params) or self._model_rows < least:
+            least = least_rows(params)
+        if self._model_rows > least:
+            sizes = (model.reservoir.rows for model in self.by_name.values())
+            share = fair_share(sizes, params.cell_budget // 2)
+            self._model_rows = max(least, min(share, self._model_rows))
+            for model in self.by_name.values():
+                self._thin(model, rng)
 
     def _thin(self, model: Model, rng: Rng) -> None:
         if model.reservoir.outgrows(self._model_rows, self._params.k):

@@ -7,8 +7,10 @@ import numpy as np
 from ksharp.core.arrays import Float64s, Mask
 
 _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.99, 99.999])
-# A smaller sample says too little about its top hundredth.
-LEAST_RECORDS = 800
+# By a smaller sample, percentile 99.9 flags over twice its share about one time in three.
+LEAST_RECORDS = 1500
+# Once a model has percentiles, this share will do: a flood's few, heavy rows must not end them.
+_SHARE_TO_CARRY_ON = 0.5
 # A percentile with fewer records above it is extrapolated. More is steadier, and assumes more.
 _LEAST_RECORDS_ABOVE = 6
 _TAIL_RECORDS = 40  # that it is extrapolated from, with the same trade
@@ -41,14 +43,13 @@ class Calibration:
         return ranks
 
 
-def is_enough(weights: Float64s) -> bool:
-    return len(weights) > 0 and round(_records(weights)) >= LEAST_RECORDS
+def is_enough(weights: Float64s, *, calibrated: bool) -> bool:
+    """Whether a sample can give percentiles to a model, which may be `calibrated` already."""
+    return round(_records(weights)) >= LEAST_RECORDS * (_SHARE_TO_CARRY_ON if calibrated else 1)
 
 
-def calibrate(scores: Float64s, weights: Float64s) -> Calibration | None:
-    """From a fair sample's scores and weights, oldest first. None if it is too small to say."""
-    if not is_enough(weights):
-        return None
+def calibrate(scores: Float64s, weights: Float64s) -> Calibration:
+    """From the scores and weights, oldest first, of a fair sample that `is_enough`."""
     calm = ~_in_bursts(scores, weights)
     scores, weights = scores[calm], weights[calm]
     records = _records(weights)

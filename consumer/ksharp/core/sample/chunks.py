@@ -7,7 +7,7 @@ from ksharp.core.arrays import Rng
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import Points
-from ksharp.core.sample.reservoir import least_rows, model_rows
+from ksharp.core.sample.reservoir import least_rows, model_rows, percentile_rows, row_budget
 from ksharp.core.sample.rows import Sample, draw, thin
 
 Samples = list[tuple[str, Sample]]  # by model, which may occur more than once
@@ -19,17 +19,23 @@ _CHEAP_VALUES = 2**16
 _MOST_ROWS_PER_CELL = 2
 
 
-def draw_samples(chunk: Points, params: Params, rng: Rng) -> Samples:
-    """Rows from all over a chunk. At a worker, its end holds only the partition read last."""
+def draw_samples(chunk: Points, params: Params, rng: Rng, *, sent: bool = True) -> Samples:
+    """Rows from all over a chunk. At a worker, its end holds only the partition read last.
+
+    Rows that are not `sent` through a topic are cheap, so each model gets enough for percentiles.
+    """
     members = chunk.rows_by_model()
-    size = _share(map(len, members.values()), _rows_to_send(params), params)
+    sizes = list(map(len, members.values()))
+    size = _share(sizes, _rows_to_send(params), params)
+    size = size if sent else max(size, _for_percentiles(sizes, params))
     return [(model, draw(chunk, rows, size, 0, params.k, rng)) for model, rows in members.items()]
 
 
 def draw_latest(chunk: Points, params: Params, rng: Rng) -> Samples:
     """For the rows just before a result: as many as a model keeps, the newest among them."""
     members = chunk.rows_by_model()
-    share = _share(map(len, members.values()), params.cell_budget // 2, params)
+    sizes = list(map(len, members.values()))
+    share = max(_share(sizes, params.cell_budget // 2, params), _for_percentiles(sizes, params))
     half = min(share, model_rows(params)) // 2
     return [
         (model, draw(chunk, rows, half, half, params.k, rng)) for model, rows in members.items()
@@ -49,6 +55,12 @@ def condense_samples(samples: Samples, forgetting: Forgetting, params: Params, r
 def _rows_to_send(params: Params) -> int:
     cheap = min(_CHEAP_VALUES // params.dim, _MOST_ROWS_PER_CELL * params.cells)
     return min(max(params.cells // _CELLS_PER_ROW, cheap), model_rows(params))
+
+
+def _for_percentiles(sizes: Iterable[int], params: Params) -> int:
+    """The rows that they need of each model, or none if that is too many in all."""
+    rows = percentile_rows(params)
+    return rows if sum(min(size, rows) for size in sizes) <= row_budget(params) else 0
 
 
 def _share(sizes: Iterable[int], budget: int, params: Params) -> int:

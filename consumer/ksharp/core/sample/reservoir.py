@@ -12,6 +12,12 @@ _ROWS = 4096
 _VALUES = 2**20
 _ROWS_PER_CLUSTER = 4
 _LEAST_ROWS = 16
+# About half of a thinned sample's rows count towards percentiles, so they need this many.
+_PERCENTILE_ROWS = 3072
+# To keep those, short rows may outnumber the cell budget: so many times, or as many as make up
+# one row of so many values. More gives more models percentiles, for memory.
+_MOST_ROWS_PER_CELL = 12
+_VALUES_PER_CELL = 384
 # Thinning rewrites every row, so it waits until the sample has grown by this factor.
 _GROWTH = 1.5
 # Blocks up to this size are joined. Larger ones mean fewer records, rewritten more often.
@@ -22,6 +28,15 @@ def model_rows(params: Params) -> int:
     """What a model's sample is thinned to, unless many models share the budget."""
     wanted = max(_ROWS, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.k)
     return max(_LEAST_ROWS, min(wanted, params.cell_budget // 2))
+
+
+def percentile_rows(params: Params) -> int:
+    """What it is thinned to at the least, while all samples stay within `row_budget`."""
+    return max(least_rows(params), min(model_rows(params), _PERCENTILE_ROWS))
+
+
+def row_budget(params: Params) -> int:
+    return params.cell_budget * max(1, min(_MOST_ROWS_PER_CELL, _VALUES_PER_CELL // params.dim))
 
 
 def least_rows(params: Params) -> int:

@@ -66,7 +66,8 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
   {{- $examples := ternary 0 (mul 8 $s.k) (empty $kept) -}}
   {{- $oneSample := div (mul 3 (add $modelRows $examples)) 2 -}}
   {{- $floors := mul $models (div (mul 3 (add $leastRows $examples)) 2) -}}
-  {{- $sampled := max $oneSample $floors (ternary $p.cellBudget 0 $byModel) -}}
+  {{- $rowBudget := mul $p.cellBudget (max 1 (min 12 (div 384 $s.dim))) -}}
+  {{- $sampled := max $floors (min (mul $models $oneSample) (max $oneSample $rowBudget)) -}}
   {{- $bytes = add
     (mul (add (mul 4 $atRest) (mul 8 $p.cells)) $cell)
     (mul 2 (add $sampled $oneSample) (add $row $kept))
