@@ -8,6 +8,7 @@ import msgpack
 import numpy as np
 import pytest
 
+from ksharp.errors import KsharpError
 from ksharp.topics.centers import split_document
 from ksharp.topics.events import Event, event_output
 from tests.support.memory_loop import turn_until
@@ -76,6 +77,14 @@ def test_nothing_is_stored_unless_asked_for(settings, words):
     pipeline = Tickets(**settings)
     pipeline.merge(invoice=20, password=20)
     assert [word for word in (b"invoice", b"ann") if word in pipeline.stored()] == words
+
+
+@pytest.mark.parametrize("text", ["secret!", "it's secret", "'a' \"b\" \\ secret"])
+def test_a_worker_that_finds_text_for_a_vector_stops_without_quoting_it(text):
+    pipeline = Tickets(field="text")
+    pipeline.send([msgpack.packb({"text": text})] * 2000)
+    with pytest.raises(KsharpError, match=r"\(expected a vector, found text\)"):
+        turn_until(pipeline.documents, *pipeline.loops)
 
 
 def test_labels_carry_the_kept_fields_and_the_timestamp_but_no_text():

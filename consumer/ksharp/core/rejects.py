@@ -1,5 +1,6 @@
 """A refused row or record, and the words for what it held."""
 
+import re
 import reprlib
 from dataclasses import dataclass
 from typing import Literal
@@ -19,6 +20,8 @@ RejectReason = Literal[
     "bad_model",
     "too_many_models",
 ]
+
+_QUOTED_TEXT = re.compile(r"""the text (['"])(?:\\.|(?!\1).)*\1""")
 
 
 @dataclass
@@ -53,3 +56,8 @@ def describe(value: object) -> str:
         case dict():
             return "a map"
     return f"a value of type {type(value).__name__}"
+
+
+def without_text(detail: str) -> str:
+    """For logs, which must not hold the text that `describe` quotes."""
+    return _QUOTED_TEXT.sub("text", detail)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
 from ksharp.core.kept import KEPT
-from ksharp.core.rejects import Reject, RejectReason
+from ksharp.core.rejects import Reject, RejectReason, without_text
 from ksharp.core.space import Space
 from ksharp.decode.columns import Column, by_row, kept_by_row
 from ksharp.decode.nested import KeepFields, read_nested, unread
@@ -175,7 +175,7 @@ def hint(rejects: Sequence[Reject], format_name: str) -> str:
     if not rejects:
         return advice
     [(reason, _)] = Counter(reject.reason for reject in rejects).most_common(1)
-    detail = next(reject.detail for reject in rejects if reject.reason == reason)
+    detail = without_text(next(reject.detail for reject in rejects if reject.reason == reason))
     suspect = _SUSPECTS.get(reason, f"--format (now {format_name})")
     if format_name == "raw":
         suspect += ", or --format (now raw)"
