@@ -32,6 +32,21 @@ def test_keywords_fade_and_a_plural_is_not_a_second_word():
     assert Vocabulary(texts, weights).keywords(np.arange(30))[0] == "refund"
 
 
+@pytest.mark.parametrize(
+    ("words", "count"),
+    [
+        ("оплата оплаты оплатой", 1),
+        ("konto konten", 1),
+        ("किताबें किताबों", 1),
+        ("http2 http3", 2),
+        ("card cart password passport", 4),
+    ],
+)
+def test_forms_of_one_word_are_one_keyword(words, count):
+    vocabulary = Vocabulary([words] * 5 + ["other"] * 20, np.ones(25))
+    assert vocabulary.keywords(np.arange(5)) == tuple(words.split()[:count])
+
+
 def examples(vectors, texts, decays=None):
     rows = len(vectors)
     encoded = np.array([text.encode() for text in texts], object)
@@ -49,6 +64,12 @@ def test_examples_are_central_and_recent():
         assert int(example.text) > 300
         assert example.distance == pytest.approx(lengths[int(example.text)])
         assert example.distance < np.quantile(lengths, 0.2)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_dense_cluster_has_three_examples(dim):
+    vectors = np.random.default_rng(0).normal(size=(4000, dim))
+    assert len(examples(vectors, map(str, range(4000)))) == 3
 
 
 def test_examples_differ_though_most_records_are_one_message():

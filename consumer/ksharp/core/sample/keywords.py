@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,7 +12,8 @@ KEYWORDS = 8
 # A word must be this many times as common inside as outside. That leaves out most function words.
 _LEAST_LIFT = 2.0
 _LONGEST_WORD = 32  # in characters; longer ones are identifiers
-# Words that differ only in so short an ending, after so long a stem, count as one.
+# Words that differ only in so short an ending, after so long a stem, count as one. Where both
+# have an ending, the stem must be a letter longer.
 _ENDING, _STEM = 2, 3
 _JOINERS = "\u200c\u200d"  # which Persian and Indic scripts put inside words
 
@@ -81,5 +83,7 @@ def _words(text: str, separators: _Separators) -> list[str]:
 
 
 def _alike(one: str, other: str) -> bool:
-    short, long = sorted((one, other), key=len)
-    return len(short) >= _STEM and len(long) - len(short) <= _ENDING and long.startswith(short)
+    stem = sum(takewhile(bool, map(str.__eq__, one, other)))
+    endings = one[stem:], other[stem:]
+    inflected = all(len(end) <= _ENDING and not any(map(str.isdigit, end)) for end in endings)
+    return inflected and stem >= _STEM + all(endings)

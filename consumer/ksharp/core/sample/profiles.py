@@ -1,9 +1,7 @@
 """What a group of sampled records is about: a few examples, and keywords."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,11 @@ from ksharp.core.sample.rows import Sample
 from ksharp.core.space import Metric
 
 EXAMPLES = 3
-_CANDIDATES = 32
 # The oldest member is as bad an example as one this much of the way from the nearest to the
 # farthest, and each half-life adds to that.
 _AGE_PENALTY = 0.3
 _HALF_LIFE_PENALTY = 0.1
-# Two examples are one if their squared distance is under this share of the group's mean.
+# Two examples are one if their squared distance is under this share of the group's median.
 _LEAST_GAP = 0.25
 
 
@@ -68,26 +65,22 @@ class Profiler:
         penalties -= _HALF_LIFE_PENALTY * np.log2(self._decays[members])
         penalties += [self._texts[member] is None for member in members]
         least_gap = _LEAST_GAP * np.median(squared)
-        chosen: list[int] = []
-        order = np.argsort(places + penalties, kind="stable")
-        for at in islice(self._distinct(members, order), _CANDIDATES):
-            gaps = offsets[chosen] - offsets[at]
-            if (np.vecdot(gaps, gaps) >= least_gap).all():
-                chosen.append(at)
-            if len(chosen) == EXAMPLES:
-                break
+        chosen: dict[object, int] = {}  # by wording
+        apart = np.ones(len(members), bool)
+        for at in np.argsort(places + penalties, kind="stable").tolist():
+            if apart[at] and (wording := self._wording(members[at])) not in chosen:
+                chosen[wording] = at
+                if len(chosen) == EXAMPLES:
+                    break
+                gaps = offsets - offsets[at]
+                apart &= np.vecdot(gaps, gaps) >= least_gap
         distances = squared / 2 if self._metric == "cosine" else np.sqrt(squared)
-        return tuple(self._example(members[at], float(distances[at])) for at in chosen)
+        return tuple(self._example(members[at], float(distances[at])) for at in chosen.values())
 
-    def _distinct(self, members: Ints, order: Ints) -> Iterator[int]:
-        """Places in this order, but for those that say what an earlier one does."""
-        said = set()
-        for at in order.tolist():
-            text = self._texts[members[at]]
-            wording = self._fields[members[at]] if text is None else tuple(text.casefold().split())
-            if wording not in said:
-                said.add(wording)
-                yield at
+    def _wording(self, row: int) -> object:
+        """Equal for rows that say the same."""
+        text = self._texts[row]
+        return self._fields[row] if text is None else tuple(text.casefold().split())
 
     def _example(self, row: int, distance: float) -> Example:
         fields = self._fields[row]
