@@ -7,34 +7,34 @@ import pytest
 from ksharp.core.model.scoring import Label
 from ksharp.errors import KsharpError
 from ksharp.names import Names
-from ksharp.topics import progress as wire
+from ksharp.topics import progress as formats
 from ksharp.topics.labels import label_output
 from tests.support.records import record
 from tests.support.schemas import SCHEMAS, validate
 
 NAMES = Names("ksharp-vectors", "vectors")
 SETTINGS = {"dim": 2, "metric": "euclidean"}
-ORIGIN = wire.Origin("vectors", "kVQqfnbcTfW6Wz0WmPj6cA", {0: 5, 1: 0})
+ORIGIN = formats.Origin("vectors", "kVQqfnbcTfW6Wz0WmPj6cA", {0: 5, 1: 0})
 OUTPUTS = [
-    wire.claim_output(NAMES, "a1", SETTINGS),
-    wire.origin_output(NAMES, NAMES.worker_group(), "b2", ORIGIN),
-    wire.proven_output(NAMES, SETTINGS),
-    wire.offset_output(NAMES, NAMES.worker_group(), 1, 42),
-    wire.skip_output(NAMES, NAMES.summaries, 0, 7),
-    wire.merged_output(NAMES, wire.Merged({0: 5, 1: 42}, 1, False)),
+    formats.claim_output(NAMES, "a1", SETTINGS),
+    formats.origin_output(NAMES, NAMES.worker_group(), "b2", ORIGIN),
+    formats.proven_output(NAMES, SETTINGS),
+    formats.offset_output(NAMES, NAMES.worker_group(), 1, 42),
+    formats.skip_output(NAMES, NAMES.summaries, 0, 7),
+    formats.merged_output(NAMES, formats.Merged({0: 5, 1: 42}, 1, False)),
 ]
-EXPECTED = wire.Progress(
+EXPECTED = formats.Progress(
     origins={NAMES.worker_group(): ORIGIN},
     claims={b"claim/a1": SETTINGS},
     proven=SETTINGS,
     offsets={NAMES.worker_group(): {1: 42}},
     skips={(NAMES.summaries, 0, 7)},
-    merged=wire.Merged({0: 5, 1: 42}, 1, False),
+    merged=formats.Merged({0: 5, 1: 42}, 1, False),
 )
 
 
 def decode(outputs):
-    return wire.decode_progress(record(output.value, key=output.key) for output in outputs)
+    return formats.decode_progress(record(output.value, key=output.key) for output in outputs)
 
 
 def test_records_round_trip_and_match_their_schema():
@@ -46,7 +46,7 @@ def test_records_round_trip_and_match_their_schema():
 def test_the_frozen_examples_open():
     frozen = json.loads((SCHEMAS / "examples/progress.v1.json").read_text())
     records = [record(json.dumps(one["value"]).encode(), key=one["key"].encode()) for one in frozen]
-    assert wire.decode_progress(records) == EXPECTED
+    assert formats.decode_progress(records) == EXPECTED
 
     label = json.loads((SCHEMAS / "examples/label.v1.json").read_text())
     written = label_output(
@@ -58,8 +58,10 @@ def test_the_frozen_examples_open():
 
 def test_the_first_claim_wins():
     later = [
-        wire.claim_output(NAMES, "c3", {"dim": 9}),
-        wire.origin_output(NAMES, NAMES.worker_group(), "d4", wire.Origin("vectors", "x", {})),
+        formats.claim_output(NAMES, "c3", {"dim": 9}),
+        formats.origin_output(
+            NAMES, NAMES.worker_group(), "d4", formats.Origin("vectors", "x", {})
+        ),
     ]
 
     progress = decode([*OUTPUTS[:2], *later])
@@ -72,7 +74,7 @@ def test_the_first_claim_wins():
 )
 def test_a_newer_or_damaged_record_is_refused(value):
     with pytest.raises(KsharpError, match="damaged, or from a newer ksharp"):
-        wire.decode_progress([record(value, key=b"offset/group/0")])
+        formats.decode_progress([record(value, key=b"offset/group/0")])
 
 
 def test_mutations_raise_nothing_but_our_error():
@@ -87,5 +89,5 @@ def test_mutations_raise_nothing_but_our_error():
         )
         with suppress(KsharpError):
             assert isinstance(
-                wire.decode_progress([record(bytes(value), key=bytes(key))]), wire.Progress
+                formats.decode_progress([record(bytes(value), key=bytes(key))]), formats.Progress
             )

@@ -1,19 +1,21 @@
 """One pass over files, as `fit`, `elbow` and `report` make it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
-from ksharp.core.admit import Admitted, EventClock, admit
+from ksharp.core.admit import Admitted, EventClock, Rows, admit
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL
-from ksharp.core.scales import AUTO
+from ksharp.core.scales import AUTO, ScaleSample
+from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.files.given import read_first_results
-from ksharp.offline.scales import learn_scales_first
+from ksharp.files.streams import STDIN
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
@@ -57,7 +59,7 @@ def fit_files(
     with open_vectors(paths, files) as source:
         spec, batches = model.spec(source.dim), source.batches()
         if model.scales == AUTO:
-            scales, batches = learn_scales_first(paths, files, batches, source.dim)
+            scales, batches = _learn_scales_first(paths, files, batches, source.dim)
             spec = replace(model, scales=scales).spec(source.dim)
         params = algorithm.params(spec.space)
         init, max_models = algorithm.init, model.max_models
@@ -98,3 +100,29 @@ def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings,
             "A file's rows have no key or header. Give --model-column, not --model-by."
         )
     return replace(files, model_column=model.model_by.removeprefix("field:")), model
+
+
+def _learn_scales_first(
+    paths: Sequence[Path], settings: FileSettings, batches: Iterator[Rows], dim: int
+) -> tuple[tuple[float, ...], Iterator[Rows]]:
+    """The scales, and all of the files' batches.
+
+    Files are sampled in a pass of their own. A pipe cannot be read twice, so its start must serve.
+    """
+    sample = ScaleSample(dim)
+
+    def take(batch: Rows) -> None:
+        sample.add(admit(Rows.of(batch.vectors), Space(dim)).points.vectors)
+
+    if all(str(path) != STDIN and path.is_file() for path in paths):
+        with open_vectors(paths, settings) as source:
+            for batch in source.batches():
+                take(batch)
+        return sample.scales(), batches
+    held, rows = [], 0
+    for batch in batches:
+        take(batch)
+        held.append(batch)
+        if (rows := rows + len(batch.vectors) + len(batch.rejects)) >= sample.capacity:
+            break
+    return sample.scales(), chain(held, batches)

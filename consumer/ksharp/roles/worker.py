@@ -1,6 +1,5 @@
 """The worker: records in, summaries out."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -25,7 +24,7 @@ from ksharp.roles.held_chunks import HeldChunks
 from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
-from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Record, Report
+from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Record, Report, system_clock
 from ksharp.topics.progress import Progress, Settings, proven_output
 from ksharp.topics.rejects import reject_output
 from ksharp.topics.summaries import SummaryMessage
@@ -188,9 +187,9 @@ class WorkerJob:
         self._proven = progress.proven is not None and not unpinned
         # A running pipeline adopts settings that it lacks, such as --fields, if its input fits.
         if progress.proven and unpinned:
-            newest = self._try(newest_records(store, names.vectors, {}))
+            newest = self._decode_sample(newest_records(store, names.vectors, {}))
             if len(newest.points) > len(newest.rejects):
-                self._pin()
+                self._pin_settings()
         outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
         worker = Worker(self._plan, self._decoder, cursor, *outlets)
         self._centers.retry()
@@ -205,30 +204,31 @@ class WorkerJob:
             self._prove(checkpoint.report, origin.starts)
 
     def _prove(self, report: Report, starts: Offsets) -> None:
+        """Pin the settings for good once they are seen to read a vector."""
         if not (report.vectors or report.rejects):
             return
         store, names = self._reading.store, self._reading.names
         progress = pin_settings(store, names, self._plan.spec.by_setting())
         first_run = progress.proven is None
         if report.vectors or (first_run and self._topic_has_vectors(report, starts, progress)):
-            self._pin()
+            self._pin_settings()
 
-    def _pin(self) -> None:
+    def _pin_settings(self) -> None:
         store, names = self._reading.store, self._reading.names
         progress = pin_settings(store, names, self._settings)
         if progress.proven is None:
             store.write([proven_output(names, progress.settings or self._settings)])
         self._proven = True
 
-    def _try(self, sample: Sequence[Record]) -> Admitted:
+    def _decode_sample(self, sample: Sequence[Record]) -> Admitted:
         self._decoder.prepare(sample)
-        return self._decoder.decode(sample, time.time_ns() // 1_000_000)
+        return self._decoder.decode(sample, system_clock().wall_ms)
 
     def _topic_has_vectors(self, report: Report, starts: Offsets, progress: Progress) -> bool:
         """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
         store, names = self._reading.store, self._reading.names
         sample = newest_records(store, names.vectors, starts)
-        admitted = self._try(sample)
+        admitted = self._decode_sample(sample)
         count = max(len(admitted.rejects), report.records["rejected"])
         if len(admitted.points) or count < EARLY_REJECTS_LIMIT:
             return len(admitted.points) > 0

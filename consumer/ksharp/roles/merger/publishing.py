@@ -1,16 +1,20 @@
-"""What one result adds to the centers and events topics, and what the merger keeps of that."""
+"""What a result or a pin adds to the centers and events topics, and what is kept of that."""
 
+import json
 from typing import NamedTuple
 
 from ksharp.core.model.result import Result
 from ksharp.core.sample.description import Description
+from ksharp.core.space import Space
+from ksharp.errors import KsharpError
 from ksharp.roles.merger.status import group_statuses
 from ksharp.runtime.records import ClusterStats, ResultStats
-from ksharp.topics.centers import Document, part_key, split_document
+from ksharp.topics.centers import Document, load_centers, part_key, split_document
 from ksharp.topics.descriptions import pack_profiles, unpack_profiles
 from ksharp.topics.events import Event, events_of
 from ksharp.topics.state.entries import Write
 from ksharp.topics.state.model import Publication
+from ksharp.topics.state.pin import Pin
 
 # Each adds two series to a model's metrics.
 CLUSTERS_WITH_METRICS = 10
@@ -65,3 +69,28 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
             )
         ],
     )
+
+
+def make_pin(sent: bytes, last: Result, space: Space, wall_ms: int, *, from_file: bool) -> Pin:
+    """The document that a user sent, as it is to be published.
+
+    A file takes the model's next version, so that a label's version means one thing.
+    """
+    try:
+        centers = load_centers(document := json.loads(sent))
+        if centers.space != space:
+            raise KsharpError("the centers have another dim, metric or scales than the pipeline")
+        if from_file:
+            document |= {"model": last.model, "version": last.version + 1, "made_ms": wall_ms}
+        elif centers.model != last.model or not 1 <= centers.version <= last.version:
+            raise KsharpError(f"the model never had version {centers.version}")
+        # Nothing was born or is emerging just now, whatever the document said in its day.
+        document |= {"born": [], "retired": [], "emerging": [], "pinned_ms": wall_ms}
+        text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise KsharpError(f"the centers are not valid JSON: {error}") from error
+    return Pin(document["version"], wall_ms, text.encode())
+
+
+def pin_parts(pin: Pin, limit_bytes: int) -> list[tuple[bytes, bytes]]:
+    return split_document(json.loads(pin.document), limit_bytes)

@@ -18,8 +18,7 @@ from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.limits import DEFAULT_HISTORY_MIB
 from ksharp.roles.merger.history import History
-from ksharp.roles.merger.pins import make_pin, pin_parts
-from ksharp.roles.merger.publishing import publish, replacing, result_stats
+from ksharp.roles.merger.publishing import make_pin, pin_parts, publish, replacing, result_stats
 from ksharp.roles.merger.status import merger_status
 from ksharp.runtime.records import Offsets, Report
 from ksharp.topics.centers import to_document
