@@ -19,9 +19,9 @@ def test_wild_readings_hardly_change_it(column):
     assert learn_scales(column) == pytest.approx((1,), rel=0.05)
 
 
-def test_a_rare_flag_has_a_scale_though_most_rows_agree():
-    flags = (np.arange(10_000) < 25).astype(np.float32)
-    assert learn_scales(flags[:, None]) == (0.05,)
+def test_a_rare_flag_has_a_scale_that_does_not_shrink_without_end():
+    flags = np.arange(10_000)[:, None] < [2500, 200, 25, 1]
+    assert learn_scales(flags.astype(np.float32)) == (0.5, 0.1414, 0.1414, 0.1414)
 
 
 def test_a_constant_column_is_measured_in_its_own_size():

@@ -19,6 +19,9 @@ _MOST_VALUES = 2**22
 # The farthest values of a column count as if they lay at this quantile. Lower withstands more
 # wild readings; higher keeps a column with a long tail from drowning the others.
 _CLIPPED_QUANTILE = 0.98
+# A column that differs in fewer rows than this share is scaled as if it differed in so many, which
+# puts a rare flag 7 scales out. Lower lets the rare flags of usual data fill the top percentile.
+_LEAST_VARYING_SHARE = 0.02
 # Differences below this share of a column's size are rounding.
 _LEAST_RELATIVE_SCALE = 1e3 / MAX_MAGNITUDE
 _DIGITS = 4
@@ -61,4 +64,5 @@ def _scale(column: Float64s) -> float:
     if not len(gaps):
         return abs(median) or 1.0  # so that a later change counts in proportion
     most = float(np.quantile(gaps, _CLIPPED_QUANTILE, method="lower"))
-    return most * float(np.sqrt(np.square(gaps.clip(max=most) / most).sum() / len(column)))
+    rows = min(len(column), len(gaps) / _LEAST_VARYING_SHARE)
+    return most * float(np.sqrt(np.square(gaps.clip(max=most) / most).sum() / rows))
