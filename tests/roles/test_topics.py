@@ -129,6 +129,20 @@ def test_a_retired_cluster_is_described_as_it_was_though_its_text_is_forgotten()
     assert (born["cluster"], born["keywords"]) == (2, ["thunder"])
 
 
+def test_an_evicted_model_retires_its_clusters_once_and_without_their_text():
+    pipeline = Tickets(window_s=600.0, model_by="field:tenant", max_models=1, **TEXT)
+    for tenant, births in ("old", 2), ("new", 4):
+        tickets = ({"v": [x, 0], "text": "secret", "tenant": tenant} for x in (0, 9))
+        pipeline.send(map(msgpack.packb, tickets))
+        turn_until(lambda births=births: len(pipeline.events("born")) == births, *pipeline.loops)
+        pipeline.log.now_s += 3600
+        pipeline.restart()
+
+    retired = pipeline.events("retired")
+    assert [(one["model"], one["cluster"]) for one in retired] == [("old", 0), ("old", 1)]
+    assert "secret" not in str(retired)
+
+
 def test_a_pipeline_without_the_events_topic_runs_on():
     pipeline = Tickets()
     pipeline.log.delete_topic(pipeline.names.events)

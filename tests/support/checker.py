@@ -112,19 +112,30 @@ def _counts(history):
 
 def _events(history):
     """Each birth and retirement is told once. So is a group, if its document shows it."""
-    wanted, groups = Counter(), Counter()
+    wanted, groups, alive = Counter(), Counter(), set()
     for document in history.documents:
         if "emerging" not in document:  # of 0.1.0, which told nothing
             continue
         where = document["model"], document["version"]
         for kind in "born", "retired":
             wanted.update((kind, *where, cluster) for cluster in document[kind])
+        alive |= _model_ids(document)
+        alive -= {(document["model"], cluster) for cluster in document["retired"]}
         groups.update(("emerged", *where, group["first_seen_ms"]) for group in document["emerging"])
-    found = Counter(
-        (one["event"], one["model"], one["version"], one.get("cluster", one.get("first_seen_ms")))
-        for one in (json.loads(record.value()) for record in history.events)
-    )
+    # These went with their model, and no document says so.
+    removed = alive.difference(*map(_model_ids, history.latest.values()))
+    wanted.update(("retired", model, None, cluster) for model, cluster in removed)
+    found = Counter()
+    for one in (json.loads(record.value()) for record in history.events):
+        kind, model = one["event"], one["model"]
+        subject = one.get("cluster", one.get("first_seen_ms"))
+        version = None if kind == "retired" and (model, subject) in removed else one["version"]
+        found[kind, model, version, subject] += 1
     yield from _once("event", wanted + (groups & found), found)
+
+
+def _model_ids(document):
+    return {(document["model"], cluster["id"]) for cluster in document["clusters"]}
 
 
 def _commands(history):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from ksharp.core.model.result import Result
 from ksharp.runtime.records import Output
 from ksharp.topics.centers import Document
 from ksharp.topics.descriptions import profile_of, without_profile
@@ -47,6 +48,12 @@ def events_of(
         if is_new:
             facts = {"count": group["count"], "first_seen_ms": group["first_seen_ms"]}
             yield _event("emerged", document, facts, group)
+
+
+def removal_events(last: Result, made_ms: int) -> Iterator[Event]:
+    """A removed model's clusters retire. It may have been erased, so no text is written again."""
+    head = {"model": last.model, "version": last.version, "made_ms": made_ms}
+    return (_event("retired", head, {"cluster": one}, {}) for one in last.ids.tolist())
 
 
 def _event(

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -108,9 +109,10 @@ class Merger:
         models are saved early and published in rounds, with no input taken between those.
         """
         results: list[Result] = []
-        outputs: list[Output] = []
+        outputs = self._announce(self._state.take_removals(now.wall_ms))
         if self._time_to_publish(now) or not self._crowded():
-            results, outputs = self._publish(now)
+            results, published = self._publish(now)
+            outputs += published
         for reject in self._excess.take(now):
             self._pending.add(reject)
             self._pending.rejects["too_many_models"] += 1
@@ -191,11 +193,13 @@ class Merger:
             self._schedule.began(now.steady_s)
         return results, outputs
 
-    def _announce(self, events: list[Event]) -> list[Output]:
-        self._events.update(event.kind for event in events)
-        if (outlet := self._topics.events) is None:
-            return []
-        return [event_output(outlet.topic, outlet.limit_bytes, event) for event in events]
+    def _announce(self, events: Iterable[Event]) -> list[Output]:
+        outputs = []
+        for event in events:
+            self._events[event.kind] += 1
+            if outlet := self._topics.events:
+                outputs.append(event_output(outlet.topic, outlet.limit_bytes, event))
+        return outputs
 
 
 def _outputs(topic: str, writes: list[Write]) -> list[Output]:

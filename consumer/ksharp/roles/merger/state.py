@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from ksharp.roles.merger.status import merger_status
 from ksharp.runtime.records import Offsets, Report
 from ksharp.topics.centers import to_document
 from ksharp.topics.commands import Answer
-from ksharp.topics.events import Event
+from ksharp.topics.events import Event, removal_events
 from ksharp.topics.progress import Merged
 from ksharp.topics.state.entries import Write
 from ksharp.topics.state.ledger import Ledger
@@ -75,6 +75,7 @@ class MergerState:
         self._history = history
         self._limit_bytes = limit_bytes
         self._renewed: list[Model] = []  # since the last save
+        self._removed: list[Result] = []  # the last of each removed model, for the events topic
         self._documents: list[Write] = []  # for the centers topic
         self._lacking: set[str] = set()  # models to publish, though they may not have changed
         self._logged_gap_offsets = 0
@@ -131,6 +132,8 @@ class MergerState:
             self._ledger.used.add(model.result)
         if last := self._publications.pop(name, None):
             self._documents += replacing(name, [], last.parts)
+            if model.result and last.made_ms:
+                self._removed.append(model.result)
         self._pins.pop(name, None)
         self._renewed = [one for one in self._renewed if one is not model]
         if self._history:
@@ -188,6 +191,11 @@ class MergerState:
         """For the centers topic, in the transaction of the next `save`."""
         documents, self._documents = self._documents, []
         return documents
+
+    def take_removals(self, made_ms: int) -> Iterator[Event]:
+        """For the events topic, likewise."""
+        removed, self._removed = self._removed, []
+        return (event for last in removed for event in removal_events(last, made_ms))
 
     def take_history(self) -> list[Write]:
         """For the history topic, likewise."""
