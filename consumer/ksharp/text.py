@@ -1,11 +1,20 @@
 """Text for people to read: users' own made safe for a terminal, and lengths of time."""
 
+from itertools import pairwise
+
+_JOINERS = "\u200c\u200d"
 _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that a terminal does not obey them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """With control characters spelled out, so that a terminal does not obey them.
+
+    Joiners stay after a character beyond Latin-1: Persian, Indic scripts and emoji need them.
+    """
+    return "".join(
+        char if char.isprintable() or (char in _JOINERS and before > "\xff") else ascii(char)[1:-1]
+        for before, char in pairwise(f" {text}")
+    )
 
 
 def unit_for(seconds: float) -> tuple[str, int]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ksharp.report.wording import FALLING, RISING, trend
+from ksharp.text import printable
 
 ODD = "=1+1 \x1b[2J[bold]<img src=x>"
 FLAGS = ("-k2", "--text-column=text", "--keep=id", "--time-column=at", "--half-life=1d")
@@ -36,6 +37,11 @@ def test_the_table_shows_words_trends_and_news_as_plain_text(ksharp):
     assert r"=1+1 \x1b[2J[bold]<img src=x> refund" in lines[6]
     assert lines[8] == "Emerging: 19 records since 2025-01-01 00:30 UTC"
     assert lines[9].strip() == "storm"
+
+
+def test_joiners_stay_inside_words_that_need_them_and_show_elsewhere():
+    words = "نمی\u200cدانم क्\u200dष 👩\u200d💻"
+    assert printable(f"{words} a\u200db \u202e") == rf"{words} a\u200db \u202e"
 
 
 def test_a_csv_holds_no_formula_and_still_labels_with_the_kept_columns(ksharp):
