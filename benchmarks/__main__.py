@@ -2,28 +2,21 @@
 
 import subprocess
 import sys
+import time
 
 from benchmarks.measure import parser
 
 NAMES = [
     *("speed", "peers", "worker", "labeller", "merger", "stored", "memory"),
-    *(
-        "quality",
-        "pipeline",
-        "drift",
-        "ids",
-        "emerging",
-        "anomalies",
-        "embeddings",
-        "papers",
-        "chains",
-    ),
+    *("quality", "embeddings", "pipeline", "anomalies", "emerging"),
+    *("ids", "drift", "papers", "chains"),
 ]
 
 parser(__doc__).parse_args()
-failed = [
-    name
-    for name in NAMES
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]]).returncode
-]
+failed = []
+for name in NAMES:
+    started_s = time.monotonic()
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]]).returncode:
+        failed.append(name)
+    print(f"\nbenchmarks.{name} took {time.monotonic() - started_s:.0f} s.", flush=True)
 sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

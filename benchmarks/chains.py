@@ -122,7 +122,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--plot", type=Path, help="write the plot to this .svg or .png file")
     options = arguments.parse_args()
-    count, k, held_out, runs = (50_000, 50, 5000, 3) if options.quick else (2**21, 500, 100_000, 10)
+    count, k, held_out, runs = (50_000, 50, 5000, 3) if options.quick else (2**19, 500, 50_000, 10)
     rows = heavy_tailed(count + held_out)
     experiment = Experiment(rows[:count], rows[count:], k)
     exact = experiment.trial("kmeans++", runs)
