@@ -1,7 +1,9 @@
 """Outputs and offsets in one transaction."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from threading import Thread
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
@@ -13,6 +15,7 @@ from ksharp.runtime.records import Checkpoint, Output
 
 _OPEN_TIMEOUT_S = 15
 _ABORT_TIMEOUT_S = 5
+_OFFSETS_TIMEOUT_S = 5
 _TRIES = 3
 
 
@@ -20,8 +23,7 @@ class KafkaSink:
     def __init__(self, config: Config, input_topic: str) -> None:
         self._config = config
         self._input_topic = input_topic
-        # With no limit, the client can wait for ever on a coordinator that has died. Past this
-        # one the transaction is over anyway, and the next `open` settles how it ended.
+        # Past this the transaction is over anyway, and the next `open` settles how it ended.
         self._timeout_s = int(config["transaction.timeout.ms"]) / 1000
         self._producer: Producer | None = None
 
@@ -45,11 +47,8 @@ class KafkaSink:
                 producer.begin_transaction()
                 for output in checkpoint.outputs:
                     self._send(producer, output)
-                timeout_s = self._timeout_s
-                _retrying(
-                    lambda: producer.send_offsets_to_transaction(offsets, membership, timeout_s)
-                )
-                _retrying(lambda: producer.commit_transaction(timeout_s))
+                self._send_offsets(producer, offsets, membership)
+                _retrying(lambda: producer.commit_transaction(self._timeout_s))
             except KafkaException:
                 # Only to free readers sooner. The next `open` or the timeout settles it anyway.
                 with suppress(KafkaException):
@@ -64,6 +63,39 @@ class KafkaSink:
 
     def _send(self, producer: Producer, output: Output) -> None:
         send(producer, output)
+
+    def _send_offsets(
+        self, producer: Producer, offsets: list[TopicPartition], membership: object
+    ) -> None:
+        """If the group's coordinator restarts meanwhile, the call can ignore its timeout and never
+        return (librdkafka issues 5456 and 5511). So it runs on a thread that can be left behind,
+        which is safe: that thread never commits, and the next `open` fences its producer.
+        """
+        sent = _on_daemon_thread(
+            lambda: _retrying(
+                lambda: producer.send_offsets_to_transaction(offsets, membership, self._timeout_s)
+            )
+        )
+        if wait([sent], _OFFSETS_TIMEOUT_S).not_done:
+            producer.flush(self._timeout_s)  # on a slow link the request queues behind the outputs
+            if wait([sent], _OFFSETS_TIMEOUT_S).not_done:
+                reason = "the group's coordinator does not answer"
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, reason))
+        sent.result()
+
+
+def _on_daemon_thread(call: Callable[[], None]) -> Future[None]:
+    """An executor's thread would keep the process from exiting."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, name="ksharp-offsets", daemon=True).start()
+    return future
 
 
 def _retrying(call: Callable[[], None]) -> None:
