@@ -1,28 +1,35 @@
 """Whether the broker would let a service do its work, found out without doing it."""
 
 from collections.abc import Collection
+from contextlib import closing
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from ksharp.errors import KsharpError
-from ksharp.kafka.failures import GRANT
-from ksharp.kafka.store import TIMEOUT_S, KafkaStore
+from ksharp.kafka.config import reader_config
+from ksharp.kafka.failures import GRANT, new_client
+from ksharp.kafka.store import KafkaStore
+
+_NO_SUCH_PARTITION = 1_000_000
 
 
 def check_topic_access(store: KafkaStore, topic: str, needed: Collection[str]) -> None:
-    _require(f"topic {topic}", store.describe(topic).authorized_operations, needed)
-
-
-def check_group_access(store: KafkaStore, group: str) -> None:
-    with store.admin(f"look up group {group}") as admin:
-        futures = admin.describe_consumer_groups(
-            [group], include_authorized_operations=True, request_timeout=TIMEOUT_S
-        )
-        allowed = futures[group].result().authorized_operations
-    _require(f"group {group}", allowed, ["READ"])
-
-
-def _require(resource: str, allowed: Collection[object] | None, needed: Collection[str]) -> None:
-    # A broker does not say what is allowed on a group that has never had a member.
-    if allowed:
-        names = {getattr(operation, "name", "") for operation in allowed}
+    # Not every broker says what is allowed.
+    if allowed := store.describe(topic).authorized_operations:
+        names = {operation.name for operation in allowed}
         if missing := [operation for operation in needed if operation not in names]:
-            raise KsharpError(f"Not allowed on {resource}: {', '.join(missing)}. {GRANT}")
+            raise KsharpError(f"Not allowed on topic {topic}: {', '.join(missing)}. {GRANT}")
+
+
+def check_group_access(store: KafkaStore, group: str, topic: str) -> None:
+    """Commits an offset for a partition that does not exist, so the broker stores nothing, but
+    it tests the group's ACL first. The admin call that describes a group can abort the process.
+    """
+    with closing(new_client(Consumer, reader_config(store.config, group))) as consumer:
+        consumer.poll(0)  # serves the OAuth callback, if there is one
+        try:
+            nowhere = TopicPartition(topic, _NO_SUCH_PARTITION, 0)
+            consumer.commit(offsets=[nowhere], asynchronous=False)
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise KsharpError(f"Not allowed on group {group}: READ. {GRANT}") from exception

@@ -87,9 +87,9 @@ class Check:
         tiers = range(1, self._settings.service.tiers + 1)
         names = self._names
         groups = [*map(names.worker_group, tiers), names.merger_group, names.labeller_group]
-        check_group(self._store, groups[0], names.vectors)
         for group in groups:
-            check_group_access(self._store, group)
+            check_group(self._store, group, names.vectors)
+            check_group_access(self._store, group, names.vectors)
         return ", ".join(groups)
 
     def _transactions(self) -> str:
