@@ -155,6 +155,13 @@ def test_each_documented_acl_is_needed_and_check_misses_it_too(secured, pipeline
     assert re.search(r"^FAIL .*ACL", check.stdout, re.MULTILINE), check.stdout
 
 
+def test_check_misses_read_on_a_group_that_has_never_had_a_member(secured, pipeline):
+    grant(secured, pipeline, [acl for acl in documented_acls() if acl[0] != "Group"])
+    grant(secured, pipeline, [("Group", "NAME.", "prefixed", "Describe")])
+    check = pipeline.command("check", *pipeline.flags)
+    assert re.search(r"^FAIL .*Not allowed on group .*READ", check.stdout, re.MULTILINE), check
+
+
 @pytest.mark.parametrize(
     ("present", "allowed", "had"),
     [

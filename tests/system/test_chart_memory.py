@@ -52,3 +52,11 @@ def test_each_role_gets_its_peak(chart, settings_of, size, settings):
         resources = container_of(deployment)["resources"]
         assert resources["limits"]["memory"] == f"{math.ceil(peak / MIB)}Mi", name
         assert resources["requests"] == resources["limits"]
+
+
+@pytest.mark.parametrize(("k", "dim"), [(16_384, 768), (65_536, 128)])
+def test_the_largest_models_fit_ordinary_nodes(chart, k, dim):
+    deployments = chart.render({"k": k, "dim": dim})["Deployment"]
+    for role, most_mib in ("worker", 2048), ("merger", 8192):
+        limit = container_of(deployments[f"ksharp-{role}"])["resources"]["limits"]["memory"]
+        assert int(limit.removesuffix("Mi")) <= most_mib, role
