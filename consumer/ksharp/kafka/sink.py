@@ -90,9 +90,11 @@ def _on_daemon_thread(call: Callable[[], None]) -> Future[None]:
 
     def run() -> None:
         try:
-            future.set_result(call())
+            call()
         except Exception as error:
             future.set_exception(error)
+        else:
+            future.set_result(None)
 
     Thread(target=run, name="ksharp-offsets", daemon=True).start()
     return future
