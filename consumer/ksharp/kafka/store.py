@@ -71,6 +71,7 @@ class KafkaStore:
         """The admin client, for as long as its answers are awaited."""
         if (client := self._admin) is None:
             self._admin = client = new_client(AdminClient, self.config)
+            self._trimmers.clear()  # they would wait for ever on the old client's answers
         try:
             with attempt(action):
                 client.poll(0)  # drains its events, and renews an OAuth token
