@@ -1,5 +1,6 @@
 """Blocking reads and writes on a cluster."""
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -40,7 +41,7 @@ TIMEOUT_S = 8.0
 _PENDING_S = 15.0
 _REFUSAL_S = 2.0
 # Under ZooKeeper, a broker that has just started denies its topics until it is told of them.
-_RELEARNING_S = 3.0
+_RELEARNING_S = 5.0
 _FRAMING_BYTES = 512
 # A read learns of a topic's end from an empty fetch, so a short wait makes restores quick. It is
 # not for the input: Kafka 3.6 and 3.7 give up a read from tiered storage after the same time.
@@ -82,11 +83,13 @@ class KafkaStore:
             raise
 
     def describe(self, topic: str) -> TopicDescription:
-        deadline_s = time.monotonic() + _RELEARNING_S
+        deadline_s = math.inf
         while True:
             try:
                 description = self._describe(topic)
             except MissingTopicError:
+                # From the first denial: the call may have spent seconds waiting for that broker.
+                deadline_s = min(deadline_s, time.monotonic() + _RELEARNING_S)
                 if topic not in self._seen or time.monotonic() > deadline_s:
                     self._seen.discard(topic)
                     raise
