@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 
 # Most of the time goes to waiting for Kafka, so there are more processes than cores.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --ignore tests/system $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/system $(ARGS)
 
 test-system: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint requirements.txt --constraint benchmarks/requirements.txt \

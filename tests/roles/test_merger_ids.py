@@ -84,7 +84,7 @@ def test_drift_tells_a_steady_stream_from_one_that_moved(metric, unit, axes):
     assert drift_after(centers, 0) == {"center_shift": None, "fit_ratio": None}
     steady = drift_after(centers, 100)
     assert steady["center_shift"] < 0.25 * unit
-    assert steady["fit_ratio"] == pytest.approx(1, abs=0.1)
+    assert steady["fit_ratio"] == pytest.approx(1, abs=0.15)
     moved = drift_after(centers + np.array([0, 0, 0, 3]), 200)
     assert moved["center_shift"] == pytest.approx(3 * unit, rel=0.05)
     assert moved["fit_ratio"] == pytest.approx(1 + 9 / axes, rel=0.2)

@@ -83,7 +83,10 @@ def match(
                 new_anchors[after] += growth * moves[after]
     if wandered.any():
         stretches = _stretches(heirs[homes], labels, summary.weights, has)
-        new_anchors[wandered] += _common_moves(moves, has, stretches, wandered)
+        own, common = moves[wandered], _common_moves(moves, has, stretches, wandered)
+        # Only towards its own mean, or an anchor would make up for its neighbours' trades.
+        shares = np.clip(np.vecdot(own, common) / np.vecdot(own, own), 0, 1)
+        new_anchors[wandered] += shares[:, None] * own
     return _ordered(new, found, new_anchors)
 
 
@@ -157,7 +160,7 @@ def _stretches(sources: Ints, targets: Ints, weights: Float64s, totals: Float64s
 
 
 def _common_moves(moves: Float64s, weights: Float64s, stretches: Ints, chosen: Mask) -> Float64s:
-    """The mean move of each chosen cluster's stretch. Trading members leaves that mean alone."""
+    """The mean move of each chosen cluster's stretch. Trades of members mostly cancel in it."""
     totals = np.zeros((stretches.max() + 1, moves.shape[1]))
     np.add.at(totals, stretches, weights[:, None] * moves)
     return totals[stretches[chosen]] / sums(stretches, weights)[stretches[chosen], None]
