@@ -59,13 +59,7 @@ def test_given_models_survive_a_kill_between_their_first_rounds(monkeypatch):
     document = MergerRig(*setup(1, 1)).merge(points([5]))
     given = [given_result(load_centers(document | {"model": name}), 1) for name in "abc"]
     rig = MergerRig(*setup(1, 1, model_by="key"), first_results=lambda: given)
-
-    def die(report):
-        raise SystemExit
-
-    rig.observer.committed = die
-    with pytest.raises(SystemExit):
-        rig.idle()
+    rig.die_after_next_commit()
     assert len(rig.documents()) == 1
     rig.restart()
     rig.idle()

@@ -78,13 +78,7 @@ def test_all_models_are_converted_once_though_a_kill_parts_their_results(monkeyp
     monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 1)
     rig.spec = replace(rig.spec, forgetting=Forgetting(half_life_ms=7 * HOUR_MS))
     rig.restart()
-
-    def die(report):
-        raise SystemExit
-
-    rig.observer.committed = die
-    with pytest.raises(SystemExit):
-        rig.idle()
+    rig.die_after_next_commit()
     assert len(rig.documents()) == 4
     rig.restart()
     rig.idle()

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.forgetting import Forgetting
@@ -142,6 +143,14 @@ class MergerRig:
     def idle(self, seconds=10):
         until_s = self.log.now_s + seconds
         turn_until(lambda: self.log.now_s >= until_s, self.loop)
+
+    def die_after_next_commit(self):
+        def die(report):
+            raise SystemExit
+
+        self.observer.committed = die
+        with pytest.raises(SystemExit):
+            self.idle()
 
     def documents(self):
         """Every one that was ever committed."""

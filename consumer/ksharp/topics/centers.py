@@ -113,7 +113,7 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     cluster's examples, an emerging group, or the columns' names.
     """
     head = {name: value for name, value in document.items() if name != "clusters"}
-    if len(_dumps({"columns": head.get("columns")})) > limit_bytes // 2:
+    if len(dump_json({"columns": head.get("columns")})) > limit_bytes // 2:
         del head["columns"]
     key = part_key(document["model"], 0)
     bare: Document = head | {"emerging": []}
@@ -123,7 +123,7 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     spare_bytes = min(room_bytes // 2, room_bytes - 1 - max(map(len, clusters)))
     head["emerging"] = []
     for group in document.get("emerging", ()):
-        if (size_bytes := len(_dumps(group)) + 1) <= spare_bytes:
+        if (size_bytes := len(dump_json(group)) + 1) <= spare_bytes:
             head["emerging"].append(group)
             spare_bytes, room_bytes = spare_bytes - size_bytes, room_bytes - size_bytes
     groups = _grouped(clusters, room_bytes)
@@ -197,16 +197,16 @@ def _grouped(clusters: list[bytes], room_bytes: int) -> list[list[bytes]]:
 
 def _part(head: Document, clusters: list[bytes]) -> bytes:
     # Numbers are slow to print, so each cluster is printed once and spliced in.
-    return b'%s,"clusters":[%s]}' % (_dumps(head)[:-1], b",".join(clusters))
+    return b'%s,"clusters":[%s]}' % (dump_json(head)[:-1], b",".join(clusters))
 
 
 def _dump_cluster(cluster: Document) -> bytes:
     # orjson prints numbers ten times as fast, but refuses some values of users' fields.
     center = b'"center":' + orjson.dumps(cluster["center"])
-    return _dumps(cluster | {"center": 0}).replace(b'"center":0', center, 1)
+    return dump_json(cluster | {"center": 0}).replace(b'"center":0', center, 1)
 
 
-def _dumps(value: Document) -> bytes:
+def dump_json(value: Document) -> bytes:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 

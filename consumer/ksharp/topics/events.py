@@ -1,12 +1,11 @@
 """The events topic: one JSON record when a cluster is born or retired, or a group emerges."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ksharp.core.model.result import Result
 from ksharp.runtime.records import Output
-from ksharp.topics.centers import Document
+from ksharp.topics.centers import Document, dump_json
 from ksharp.topics.descriptions import profile_of, without_profile
 
 SCHEMA = 1
@@ -22,8 +21,8 @@ class Event(NamedTuple):
 def event_output(topic: str, limit_bytes: int, event: Event) -> Output:
     """Under its model's name, so that a model's events stay in order."""
     key = event.fields["model"].encode()
-    if len(key) + len(value := _dumps(event.fields)) > limit_bytes:
-        value = _dumps(without_profile(event.fields))
+    if len(key) + len(value := dump_json(event.fields)) > limit_bytes:
+        value = dump_json(without_profile(event.fields))
     return Output(topic, key, value)
 
 
@@ -70,7 +69,3 @@ def _event(
         "examples": [],
     } | profile_of(group)
     return Event(kind, fields)
-
-
-def _dumps(fields: dict[str, Any]) -> bytes:
-    return json.dumps(fields, separators=(",", ":"), allow_nan=False).encode()

@@ -9,7 +9,7 @@ from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.roles.merger.status import group_statuses
 from ksharp.runtime.records import ClusterStats, ResultStats
-from ksharp.topics.centers import Document, load_centers, part_key, split_document
+from ksharp.topics.centers import Document, dump_json, load_centers, part_key, split_document
 from ksharp.topics.descriptions import pack_profiles, unpack_profiles
 from ksharp.topics.events import Event, events_of
 from ksharp.topics.state.entries import Write
@@ -86,10 +86,10 @@ def make_pin(sent: bytes, last: Result, space: Space, wall_ms: int, *, from_file
             raise KsharpError(f"the model never had version {centers.version}")
         # Nothing was born or is emerging just now, whatever the document said in its day.
         document |= {"born": [], "retired": [], "emerging": [], "pinned_ms": wall_ms}
-        text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+        text = dump_json(document)
     except (ValueError, RecursionError) as error:
         raise KsharpError(f"the centers are not valid JSON: {error}") from error
-    return Pin(document["version"], wall_ms, text.encode())
+    return Pin(document["version"], wall_ms, text)
 
 
 def pin_parts(pin: Pin, limit_bytes: int) -> list[tuple[bytes, bytes]]:

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 _NUMBERS_PER_ROUND = 2**20
 _GAPS_LOGGED = 10
 _ANSWERS_KEPT = 32  # as many commands as a batch can hold
+_NO_SUCH_MODEL = "there is no such model. `ksharp centers` shows their names"
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class MergerState:
         """Returns the model's last version."""
         model = self._models.by_name.get(name)
         if model is None:
-            raise KsharpError("there is no such model. `ksharp centers` shows their names")
+            raise KsharpError(_NO_SUCH_MODEL)
         self.remove(name)
         self._ledger.published = Tally()  # its document may have been the one with the totals
         return model.result.version if model.result else 0
@@ -165,7 +166,7 @@ class MergerState:
         """Publish the document in place of the model's results. Returns its version."""
         model = self._models.by_name.get(name)
         if not (model and model.result and name in self._publications):
-            raise KsharpError("there is no such model. `ksharp centers` shows their names")
+            raise KsharpError(_NO_SUCH_MODEL)
         pin = make_pin(document, model.result, self._plan.spec.space, wall_ms, from_file=from_file)
         parts = pin_parts(pin, self._limit_bytes)
         if from_file:
