@@ -2,7 +2,7 @@ ARG PYTHON_VERSION=3.11
 
 # The full image has a C compiler. Only the finished environment leaves this stage.
 FROM python:${PYTHON_VERSION}-bookworm AS builder
-# Add "tables" or "report" to run the file commands in the image too.
+# Add "report" to run `ksharp report` in the image too.
 ARG EXTRAS=registry,msk
 WORKDIR /src
 COPY . .

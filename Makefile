@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 TOOLS := PATH="$(CURDIR)/.cache/tools/bin:$$PATH"
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: demo test test-system lint kafka chaos bench docs manifests image
+.PHONY: demo test test-quick test-system lint kafka chaos bench docs manifests image
 
 demo: $(INSTALLED)
 	$(BIN)/ksharp demo $(FILE)
@@ -12,6 +12,9 @@ demo: $(INSTALLED)
 # Most of the time goes to waiting for Kafka, so there are more processes than cores.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/system $(ARGS)
+
+test-quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick --ignore tests/system $(ARGS)
 
 test-system: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint requirements.txt --constraint benchmarks/requirements.txt \

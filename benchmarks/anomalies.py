@@ -17,9 +17,9 @@ from benchmarks.measure import parser, print_table
 from ksharp.core.arrays import Float64s, Mask
 from ksharp.core.scales import learn_scales
 from ksharp.estimator import StreamingKMeans
-from ksharp.topics.centers import load_centers
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import Kafka
+from tests.support.documents import load_centers
 from tests.support.kafka import start_kafka
 from tests.support.live_models import MergerRig, points, setup
 from tests.support.pipeline import own_pipeline

@@ -19,6 +19,7 @@ from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Float64s
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.forgetting import Forgetting
+from ksharp.core.model.model import Finish
 from ksharp.core.params import choose_params
 from ksharp.core.points import Points
 from ksharp.core.space import Space
@@ -58,7 +59,7 @@ def ksharp(batches: Batches, half_life: float) -> Iterator[Float64s]:
     clusterer = Clusterer(spec, choose_params(K, dim, chunk_size=BATCH_ROWS), seed=0)
     for index, batch in enumerate(batches):
         clusterer.add(Points(batch, times_ms=np.full(len(batch), index * BATCH_MS)))
-        (result,) = clusterer.results().values()
+        (result,) = clusterer.results(Finish(sampled=False)).values()
         yield result.centers
 
 

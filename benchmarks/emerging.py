@@ -13,7 +13,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-import msgpack
 import numpy as np
 
 from benchmarks.datasets import load, mixture
@@ -31,10 +30,9 @@ from ksharp.core.sample.chunks import draw_samples
 from ksharp.core.sample.description import describe
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
+from ksharp.stored.sample import pack_sample, unpack_sample
+from ksharp.stored.summaries import SummaryMessage, encode_summary
 from ksharp.threads import limit_threads
-from ksharp.topics.fields import Fields
-from ksharp.topics.sample import pack_sample, unpack_sample
-from ksharp.topics.summaries import SummaryMessage, encode_summary
 
 K = 50
 SLICE_ROWS, NEW_ROWS, SLICES = 200, 4, 36
@@ -71,13 +69,11 @@ def ksharp(dim: int, metric: Metric = "cosine") -> Watcher:
         # Neither cells nor centers have any part in the test, so one of each will do.
         models.fold(summarize(chunk[-1:], spec, params, rng)[0], rng)
         for name, sample in draw_samples(chunk, params, rng):
-            models.keep(
-                name, unpack_sample(Fields.unpack(msgpack.packb(pack_sample(sample))), dim), rng
-            )
+            models.keep(name, unpack_sample(pack_sample(sample), dim), rng)
         model = models.by_name[DEFAULT_MODEL]
         description = describe(model.sample(), model.summary().means[:1], spec, model.sightings)
         model.sightings = description.sightings
-        news = [group.sighting.center for group in description.emerging if group.news]
+        news = [group.sighting.center for group in description.emerging if group.is_new]
         return np.reshape(news, (-1, dim))
 
     return watch

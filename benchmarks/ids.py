@@ -13,6 +13,7 @@ from benchmarks.emerging import HALF_LIFE, SLICE_MS, SLICES, START_MS, K, Slice,
 from benchmarks.measure import parser, print_table
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.model import Finish
 from ksharp.core.params import choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.space import Space
@@ -40,7 +41,7 @@ def follow(slices: list[Slice]) -> Outcome:
     for one in slices:
         start, end = end, end + len(one.new)
         live.add(Points(one.vectors, times_ms=times_ms[start:end]))
-        result = live.results()[DEFAULT_MODEL]
+        result = live.results(Finish(sampled=False))[DEFAULT_MODEL]
         births.append(len(result.born))
         if not new[:end].any():
             first_new_id = result.next_id
@@ -53,7 +54,7 @@ def follow(slices: list[Slice]) -> Outcome:
     fresh.add(Points(vectors, times_ms=times_ms))
     kept, refitted = (
         weights @ nearest(vectors, answer.centers)[1]
-        for answer in (result, fresh.results()[DEFAULT_MODEL])
+        for answer in (result, fresh.results(Finish(sampled=False))[DEFAULT_MODEL])
     )
     return Outcome(statistics.mean(births[SETTLING_SLICES:]), kept / refitted, records, taken_over)
 

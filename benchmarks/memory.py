@@ -17,7 +17,7 @@ import msgpack
 from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table
 from ksharp.pipeline.memory import MIB, peak_bytes
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import Kafka
 from tests.support.kafka import start_kafka
 from tests.support.memory_pipeline import pipeline_settings

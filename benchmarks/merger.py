@@ -17,17 +17,17 @@ from benchmarks.measure import parser, print_table, timed
 from ksharp.core.arrays import Floats
 from ksharp.core.params import Params, choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
-from ksharp.core.reduce.pieces import summarize
+from ksharp.core.sample.chunks import reduce_chunk
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.names import Names
 from ksharp.roles.guides import KnownGuides
 from ksharp.roles.held_chunks import MOST_CHUNKS, HeldChunks
 from ksharp.roles.merger.job import MergerJob
-from ksharp.roles.merger.state import MergerPlan
+from ksharp.roles.merger.models import MergerPlan
 from ksharp.runtime.records import Batch, Now, Record
 from ksharp.settings.service import ServiceSettings
-from ksharp.topics.summaries import SummaryMessage, encode_summary
+from ksharp.stored.summaries import SummaryMessage, encode_summary
 from tests.support.memory_log import MemoryLog
 
 NAMES = Names("bench", "vectors")
@@ -56,8 +56,7 @@ class _Pipeline:
         began_s = time.process_time()
         while waits and not held.full:
             chunk, waits = Points(next(self._chunks)), held.may_wait(index)
-            pieces = summarize(chunk, spec, params.for_chunk(index), rng, guides)
-            held.add(chunk, index, pieces, guides, rng)
+            held.add(reduce_chunk(chunk, index, spec, params, guides, rng, sent=True), guides, rng)
         chunks, (pieces, samples) = held.chunks, held.take(rng)
         limit_bytes = self._log.store.record_limit_bytes(NAMES.summaries)
         values = encode_summary(SummaryMessage(pieces, samples=samples), spec, limit_bytes)

@@ -13,6 +13,7 @@ from benchmarks.published import TABLE_1, TABLE_2
 from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.model import Finish
 from ksharp.core.params import Params, Seeding, choose_params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.paper_reducers import kmeans_plus_plus, kmeans_sharp
@@ -82,7 +83,7 @@ def ksharp(rows: Float64s, k: int, rng: Rng, *, memory: int | None = None) -> li
     params = choose_params(k, dim, chunk_size=memory, cells=cells, cell_budget=memory)
     clusterer = Clusterer(Spec(Space(dim)), params, int(rng.integers(2**31)))
     clusterer.add(Points(rows))
-    return [clusterer.results()[DEFAULT_MODEL].centers]
+    return [clusterer.results(Finish(sampled=False))[DEFAULT_MODEL].centers]
 
 
 def mean_costs(method: Method, rows: Float64s, k: int, runs: int) -> list[float]:

@@ -10,7 +10,7 @@ from benchmarks.datasets import Reference, load, references
 from benchmarks.measure import parser, print_table, true_cost
 from benchmarks.streams import broker
 from ksharp.core.arrays import Floats
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import Kafka
 from tests.support.pipeline import DEFAULT_INTERVALS, Pipeline, await_restored, own_pipeline
 

@@ -16,7 +16,7 @@ from benchmarks.streams import broker
 from ksharp.client import CentersClient
 from ksharp.core.arrays import Floats
 from ksharp.settings.service import ServiceSettings
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import Kafka, fresh_name
 from tests.support.pipeline import Pipeline, own_pipeline
 from tests.support.waiting import wait_until

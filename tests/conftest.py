@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -9,6 +10,32 @@ from tests.support.clients import Kafka
 from tests.support.java import NoKafkaError
 from tests.support.kafka import start_kafka
 from tests.support.processes import Service
+
+_NEED_A_BROKER = "integration", "contract"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="no broker, and nothing marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_quick(item):
+        broker = "kafka" in item.fixturenames or item.path.parent.name in _NEED_A_BROKER
+        return not (broker or item.get_closest_marker("slow"))
+
+    if config.getoption("quick"):
+        items[:] = filter(is_quick, items)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """xdist's processes share one broker, whose address they inherit."""
+    config, stack = session.config, ExitStack()
+    config.add_cleanup(stack.close)
+    parallel = config.getoption("numprocesses") and not hasattr(config, "workerinput")
+    if parallel and not (config.getoption("quick") or os.environ.get("TEST_KAFKA_BOOTSTRAP")):
+        with suppress(NoKafkaError):
+            os.environ["TEST_KAFKA_BOOTSTRAP"] = stack.enter_context(start_kafka()).bootstrap
 
 
 def pytest_configure():

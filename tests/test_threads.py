@@ -49,7 +49,7 @@ def test_a_quota_of_one_gives_one_blas_thread_and_says_so(write, caplog):
     with caplog.at_level(logging.INFO, "ksharp"):
         assert threads.limit_threads(None) == 1
     assert blas_threads() == {1}
-    assert "BLAS threads: 1" in caplog.text
+    assert "threads: 1" in caplog.text
 
 
 def test_a_request_overrides_the_quota(write):

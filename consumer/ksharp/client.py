@@ -15,8 +15,8 @@ from ksharp.core.space import Space
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import CentersReader
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.topics.centers import Document, load_centers
-from ksharp.topics.labels import label_fields
+from ksharp.stored.document import Document, load_centers
+from ksharp.stored.labels import label_fields
 
 
 class CentersClient:
@@ -37,8 +37,8 @@ class CentersClient:
         connection = ConnectionSettings(
             bootstrap_servers=bootstrap_servers, topic=topic, name=name, kafka_option=options
         )
-        reader = CentersReader(open_store(connection), connection.names, self._forget)
-        self._models: dict[str, tuple[Document, Centers]] = {}
+        reader = CentersReader(open_store(connection), connection.names)
+        self._models: dict[str, tuple[dict[str, Any], Centers]] = {}
         self._failure: Exception | None = None
         self._changed = Condition()
         self._stop = Event()
@@ -47,7 +47,7 @@ class CentersClient:
         self._thread = Thread(target=self._follow, args=[reader], daemon=True)
         self._thread.start()
 
-    def document(self, model: str = DEFAULT_MODEL, *, timeout_s: float = 60.0) -> Document:
+    def document(self, model: str = DEFAULT_MODEL, *, timeout_s: float = 60.0) -> dict[str, Any]:
         """The model's newest centers document. It waits for the first, or raises TimeoutError."""
         return self._newest(model, timeout_s)[0]
 
@@ -76,7 +76,7 @@ class CentersClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _newest(self, model: str, timeout_s: float) -> tuple[Document, Centers]:
+    def _newest(self, model: str, timeout_s: float) -> tuple[dict[str, Any], Centers]:
         with self._changed:
             if not self._changed.wait_for(
                 lambda: self._failure or model in self._models, timeout_s
@@ -89,7 +89,7 @@ class CentersClient:
     def _adopt(self, document: Document) -> None:
         centers = load_centers(document)
         with self._changed:
-            self._models[centers.model] = document, centers
+            self._models[centers.model] = document.as_dict(), centers
             self._changed.notify_all()
 
     def _forget(self, model: str) -> None:
@@ -98,8 +98,11 @@ class CentersClient:
 
     def _follow(self, reader: CentersReader) -> None:
         try:
-            for document in reader.follow(self._stop):
-                self._adopt(document)
+            for update in reader.follow(self._stop):
+                if update.parts:
+                    self._adopt(update.document())
+                else:
+                    self._forget(update.model)
         except Exception as error:  # Callers must not go on with centers that no longer move.
             with self._changed:
                 self._failure = error

@@ -1,4 +1,4 @@
-"""BLAS threads that follow the container's CPU quota."""
+"""`--threads`: how many cores a process computes on. By default, the container's CPU quota."""
 
 import logging
 import os
@@ -14,13 +14,16 @@ CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
-def limit_threads(requested: int | None) -> int:
-    """Set the number of BLAS threads, by default to the CPUs available, and return it."""
+def limit_threads(requested: int | None, *, by_chunk: bool = False) -> int:
+    """Hold this process's arithmetic to that many cores, and return their number.
+
+    They go to numpy's BLAS, unless the caller reduces one chunk on each: that is faster.
+    """
     # A lower number that the user has set, as by OPENBLAS_NUM_THREADS, stands.
-    current = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    threads = requested or min([available_cpus(), *current])
-    threadpool_limits(threads, user_api="blas")
-    log.info("BLAS threads: %d", threads, extra={"threads": threads})
+    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    threads = requested or min([available_cpus(), *([] if by_chunk else blas)])
+    threadpool_limits(1 if by_chunk else threads, user_api="blas")
+    log.info("threads: %d", threads, extra={"threads": threads})
     return threads
 
 

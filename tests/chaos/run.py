@@ -13,7 +13,7 @@ from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import read_models
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.topics.centers import DocumentFollower
+from ksharp.stored.centers import DocumentFollower
 from tests.chaos.faults import SESSION_S, TRANSACTION_TIMEOUT_S, Faults
 from tests.chaos.feed import Feed
 from tests.chaos.fleet import Fleet
@@ -133,7 +133,12 @@ def _storm(cluster, dealer, faults, rng, say):
         if rng.random() < MOST_COMMANDS / faults:
             with suppress(TransientError):  # the checker goes by what has reached the topic
                 store.write(
-                    operator.next([*DocumentFollower().catch_up(store.read(_NAMES.centers))])
+                    operator.next(
+                        [
+                            one.as_dict()
+                            for one in DocumentFollower().catch_up(store.read(_NAMES.centers))
+                        ]
+                    )
                 )
         told = _tend_until(dealer, dealer.strike, "a service to get back to work")
         say(f"{time.monotonic() - started_s:6.1f} s  fault {number}: {told}")

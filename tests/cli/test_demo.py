@@ -1,10 +1,12 @@
 import signal
 
 import numpy as np
+import pytest
 
 from tests.support.processes import run_ksharp
 
 
+@pytest.mark.slow
 def test_generated_data_is_all_counted():
     result = run_ksharp("demo")
 
@@ -13,6 +15,7 @@ def test_generated_data_is_all_counted():
     assert "Sent 300,000, counted 300,000, rejected 0." in result.stdout
 
 
+@pytest.mark.slow
 def test_a_file_larger_than_the_embedded_broker_holds(tmp_path):
     rows = np.random.default_rng(0).normal(size=(3000, 1024))
     rows[7, 0] = np.nan
@@ -32,6 +35,7 @@ def test_a_file_with_no_usable_row_ends_with_a_message(tmp_path):
     assert "None of the 3 rows holds a vector" in result.stderr
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_it_quietly(start_ksharp, tmp_path):
     many_rows = np.random.default_rng(0).integers(256, size=(10**7, 2), dtype=np.uint8)
     np.save(tmp_path / "long.npy", many_rows)

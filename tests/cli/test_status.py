@@ -2,24 +2,33 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
-from ksharp.report.status import RecentRejects, RoleStatus, Status
-from ksharp.topics.status import GroupStatus, MergerStatus, PinStatus, ResultStatus, pack_status
-from ksharp.topics.tally import Tally
+from ksharp.report.status_screen import RecentRejects, RoleStatus, Status
+from ksharp.stored.merger_status import (
+    GroupStatus,
+    MergerStatus,
+    PinStatus,
+    ResultStatus,
+)
+from ksharp.stored.tally import Omissions, Tally
 from tests.support.live_models import MergerRig, points, setup
 from tests.support.schemas import validate
 
 NOW_MS = 10**12
 HOUR_AGO_MS = NOW_MS - 3_600_000
 RESULT = ResultStatus("default", 7, NOW_MS - 5000, 10**6, 10, 0.01, 1.0)
-MERGER = MergerStatus(0, 10**6, Tally(), RESULT, None, 0, [], [], [])
+MERGER = MergerStatus(0, 10**6, Tally().to(Omissions), RESULT, None, 0, [], [], [])
 WORKERS = RoleStatus("workers", alive=2, idle=0, lag=500, old_lag=0, rate=100, committed_ms=NOW_MS)
 
 
 def status(workers=None, merger=None, **changes):
-    roles, own = [replace(WORKERS, **workers or {})], replace(MERGER, **merger or {})
+    roles, own = (
+        [replace(WORKERS, **workers or {})],
+        msgspec.structs.replace(MERGER, **merger or {}),
+    )
     return replace(Status("pipe", NOW_MS, roles, 1, own, RecentRejects({}, more=False)), **changes)
 
 
@@ -30,9 +39,16 @@ def status(workers=None, merger=None, **changes):
         status({"lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}),  # an idle stream wakes up
         status({"old_lag": 500}),  # a replay of old records
         status(rejects=RecentRejects({"malformed": 3}, more=False)),
-        status(merger={"newest": replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}),
+        status(
+            merger={"newest": msgspec.structs.replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}
+        ),
         status(merger={"pinned": 1, "pins": [PinStatus("default", 3, HOUR_AGO_MS)]}),
-        status(merger={"omissions": Tally(missed=9), "lost_ms": {"missed": NOW_MS - 10**7}}),
+        status(
+            merger={
+                "omissions": Tally(missed=9).to(Omissions),
+                "lost_ms": {"missed": NOW_MS - 10**7},
+            }
+        ),
     ],
 )
 def test_an_ordinary_day_needs_no_attention(sound):
@@ -48,10 +64,18 @@ def test_an_ordinary_day_needs_no_attention(sound):
         (status({"lag": 10**6, "old_lag": 1}), "3 h behind"),
         (status(rejects=RecentRejects({"malformed": 400}, more=True)), "ksharp rejects"),
         (
-            status(merger={"omissions": Tally(missed=1200), "lost_ms": {"missed": HOUR_AGO_MS}}),
+            status(
+                merger={
+                    "omissions": Tally(missed=1200).to(Omissions),
+                    "lost_ms": {"missed": HOUR_AGO_MS},
+                }
+            ),
             "1,200 records deleted before a worker read them, the last 60 min ago",
         ),
-        (status(merger={"worst_fit": replace(RESULT, model="b", fit_ratio=9)}), "'b' 9 times"),
+        (
+            status(merger={"worst_fit": msgspec.structs.replace(RESULT, model="b", fit_ratio=9)}),
+            "'b' 9 times",
+        ),
         (status(merger={"newest": None}), "No result"),
     ],
 )
@@ -93,4 +117,4 @@ def test_a_loss_keeps_its_time_through_a_restart_until_it_grows():
     rig.restart()
     assert lost_ms_after("first") == lost_ms
     assert lost_ms_after("second") >= lost_ms + 300_000
-    validate(pack_status(rig.status()), "merger-status")
+    validate(msgspec.to_builtins(rig.status()), "merger-status")

@@ -1,4 +1,4 @@
-import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -45,12 +45,12 @@ def test_batching_and_threads_change_nothing(rows, batch_size, threads):
     assert np.array_equal(clusterer.results()["default"].centers, expected.centers)
 
 
-def test_asking_for_results_and_pickling_change_no_later_cell(rows):
+def test_asking_for_results_and_resuming_change_no_later_cell(rows):
     spec, params = setup(3, 3, **SMALL)
     clusterer = Clusterer(spec, params, 0, threads=2)
     for start in range(0, len(rows), 330):
         clusterer.add(rows[start : start + 330])
-        clusterer = pickle.loads(pickle.dumps(clusterer))
+        clusterer = Clusterer.resume(deepcopy(clusterer.snapshot()))
         assert clusterer.results()["default"].ids.tolist() == [0, 1, 2]
     assert cells_of(clusterer) == cells_of(clustered(spec, params, rows))
 

@@ -18,11 +18,19 @@ def tagged(start, end):
 
 
 def test_a_new_column_stays_with_its_rows_through_chunks():
-    chunker = Chunker(4, 1, reuse=False)
-    chunks = [*chunker.add(tagged(0, 3)), *chunker.add(tagged(3, 9)), chunker.rest()]
+    chunker, chunks = Chunker(4, 1), []
+    for start, end in (0, 3), (3, 4), (4, 8), (8, 9):
+        chunker.append(tagged(start, end))
+        chunks += [chunker.take(reuse=False)] if chunker.full else []
+    chunks.append(chunker.points())
     assert [chunk.tags.tolist() for chunk in chunks] == [[0, 1, 2, 3], [4, 5, 6, 7], [8]]
     taken = Tagged.concatenate(chunks)[np.array([8, 2])]
     assert taken.tags.tolist() == taken.vectors[:, 0].tolist() == [8, 2]
+
+
+def test_a_chunk_ends_with_a_whole_record():
+    chunker, records = Chunker(4, 1), np.array([0, 1, 1, 2, 2, 2, 3])
+    assert (chunker.fitting(7), chunker.fitting(7, records), chunker.fitting(3)) == (4, 6, 3)
 
 
 def test_columns_of_different_lengths_are_refused():

@@ -38,6 +38,6 @@ def test_a_known_group_that_grows_rises_and_does_not_emerge(seed):
     means = np.array([[0, 0], [30, 0]])
     before, after = topics(rng, means[[0] * 9 + [1]], 3000, 1), topics(rng, means, 1000, 1)
     clusterer = clustered(*setup(2, 2), points(before), points(after))
-    description = clusterer.describe(clusterer.results()["default"])
+    description = clusterer.results()["default"].description
     assert description.emerging == []
     assert description.recent_shares == pytest.approx([0.5, 0.5], abs=0.05)

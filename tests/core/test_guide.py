@@ -9,7 +9,7 @@ from ksharp.core.params import choose_params
 from ksharp.core.points import Points
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
-from ksharp.core.solve.solver import price
+from ksharp.core.solve.solver import evaluate
 from tests.core.streams import as_cells, moments, true_cost
 from tests.support.live_models import setup
 
@@ -35,7 +35,7 @@ def reduced(rows, guide):
 
 
 def looseness(summary, rows):
-    return price(summary, CENTERS, "euclidean").cost_bound / true_cost(rows, CENTERS)
+    return evaluate(summary, CENTERS, "euclidean").cost_bound / true_cost(rows, CENTERS)
 
 
 def test_guided_cells_straddle_no_border_where_blind_ones_do():

@@ -3,7 +3,7 @@ import pytest
 
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.matching import NEW, match
-from ksharp.core.solve.solver import price, solve
+from ksharp.core.solve.solver import evaluate, solve
 from ksharp.core.summary import Summary
 from tests.support.live_models import (
     EPOCH_MS,
@@ -25,7 +25,7 @@ def clusters(groups, centers):
     """Cells of 200 points about each of the groups, and their clusters under these centers."""
     rows = blobs(np.random.default_rng(0), column(groups), each=200)
     summary = Summary(np.ones(len(rows)), rows, np.zeros(len(rows)))
-    return price(summary, column(centers), "euclidean"), summary
+    return evaluate(summary, column(centers), "euclidean"), summary
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def id_at(result, place):
 
 @pytest.mark.parametrize(("dim", "metric"), [(2, "euclidean"), (64, "euclidean"), (64, "cosine")])
 @pytest.mark.parametrize("wanders", [True, False])
+@pytest.mark.slow
 def test_a_group_that_wanders_keeps_its_id_and_a_slide_to_another_does_not(dim, metric, wanders):
     rng = np.random.default_rng(0)
     others, start = -100 * np.eye(2, dim), 100 * np.eye(dim)[0]

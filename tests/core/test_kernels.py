@@ -35,7 +35,18 @@ def test_reassign_finds_the_two_nearest_on_each_list(dtype):
                 best = np.sort(exact[row, choices[home]])[[0, min(1, len(choices[home]) - 1)]]
                 assert set(chosen) <= set(choices[home])
                 assert np.allclose(found, exact[row, chosen], rtol=1e-3, atol=0)
-                assert np.allclose(found, best, rtol=1e-3, atol=1e-5 * exact[row, home])
+                assert np.allclose(found, best, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [1, 4, 8, 50])
+def test_reassign_tells_close_centers_apart_far_from_the_rows_old_one(dtype, count):
+    centers, rows = np.array([[0.0], [10_000], [10_001]]), np.arange(count)
+    points = (10_000.9 + rows[:, None] / 1000).astype(dtype)
+    at = Nearest(np.zeros(count, np.int64), np.empty(count), rows.copy(), np.empty(count))
+    reassign(points, rows, centers, Shortlists(np.array([0, 3]), np.arange(3)), at)
+    assert (set(at.labels), set(at.rivals)) == ({2}, {1})
+    assert np.allclose(at.distances, squared_distances(points, centers)[:, 2], rtol=1e-3, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

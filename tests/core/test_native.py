@@ -6,13 +6,14 @@ import pytest
 native = pytest.importorskip("ksharp.core._native", reason="install with a C compiler")
 
 
-def search_arguments():
+def reassign_arguments():
     return {
         "points": np.zeros((6, 2), np.float32),
         "rows": np.arange(6),
         "centers": np.zeros((2, 2)),
         "starts": np.array([0, 2, 2]),
         "candidates": np.array([0, 1]),
+        "tolerance": 0.0,
         "labels": np.zeros(6, np.int64),
         "distances": np.ones(6),
         "rivals": np.zeros(6, np.int64),
@@ -21,8 +22,8 @@ def search_arguments():
 
 
 def test_arrays_that_fit_are_searched():
-    arguments = search_arguments()
-    native.search(*arguments.values())
+    arguments = reassign_arguments()
+    native.reassign(**arguments)
     assert not arguments["distances"].any()
 
 
@@ -43,8 +44,8 @@ def test_arrays_that_fit_are_searched():
     ],
 )
 def test_an_array_that_does_not_fit_is_refused(name, wrong):
-    with pytest.raises(ValueError, match=r"wrong type|contiguous"):
-        native.search(*(search_arguments() | {name: wrong}).values())
+    with pytest.raises(ValueError, match=f"{name}.* has the wrong type|rival_distances"):
+        native.reassign(**reassign_arguments() | {name: wrong})
 
 
 def test_pool_and_measure_refuse_a_label_out_of_range():

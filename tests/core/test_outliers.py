@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.model.percentiles import calibrate, is_enough
-from ksharp.core.model.scoring import Centers
+from ksharp.core.model.scoring import Cause, Centers
 from ksharp.core.space import Space
 from tests.support.live_models import MergerRig, blobs, clustered, points, setup
 
@@ -37,7 +37,7 @@ def test_an_outlier_with_a_center_of_its_own_stays_one(rng, copies):
 
     assert label.distance == pytest.approx(0, abs=1e-3)
     assert label.outlier_score > 100 * scores(centers, usual).max()
-    assert label.why[0] == ("x3", 693_375_640, pytest.approx(0, abs=2), 1)
+    assert label.why[0] == Cause("x3", 693_375_640, pytest.approx(0, abs=2), 1)
 
 
 def test_a_small_wide_cluster_shelters_nothing(rng):
@@ -72,7 +72,11 @@ def test_why_names_the_three_columns_that_differ_most_in_their_own_units():
     usual, far = centers.labels(np.array([[1.0, 1, 1, 1], [1, 91, -29, 16]]), [0, 1])
 
     assert usual.why is None
-    assert far.why == (("b", 91_000, 1000, 0.8), ("c", -2.9, 0.1, 0.16), ("d", 16, 1, 0.04))
+    assert far.why == [
+        Cause("b", 91_000, 1000, 0.8),
+        Cause("c", -2.9, 0.1, 0.16),
+        Cause("d", 16, 1, 0.04),
+    ]
 
 
 TAILS = {
@@ -111,7 +115,7 @@ def test_percentiles_outlast_a_chunk_that_outweighs_the_model(rng):
 def test_dozens_of_models_have_percentiles_in_one_pass(rng):
     batch = points(rng.normal(size=(120_000, 2)), models=np.tile([*map(str, range(30))], 4000))
     clusterer = clustered(*setup(2, 2, model_by="key", chunk_size=100_000), batch)
-    assert all(clusterer.calibrated(one).calibration for one in clusterer.results().values())
+    assert all(one.calibration for one in clusterer.results().values())
 
 
 def test_a_repeated_outlier_does_not_become_the_yardstick(rng):

@@ -62,7 +62,7 @@ def test_examples_are_central_and_recent():
     assert len(found) == 3
     for example in found:
         assert int(example.text) > 300
-        assert example.distance == pytest.approx(lengths[int(example.text)])
+        assert example.distance == float(f"{lengths[int(example.text)]:.4g}")
         assert example.distance < np.quantile(lengths, 0.2)
 
 

@@ -8,7 +8,7 @@ import pytest
 from ksharp.core.params import choose_params
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
-from ksharp.core.solve.solver import price, solve
+from ksharp.core.solve.solver import evaluate, solve
 from tests.core.streams import as_cells, blobs, moments, true_cost
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -70,7 +70,7 @@ def test_a_weight_prices_as_repetition():
         reduce_points(points, counts.astype(float), 100, choose_params(3, 3), rng),
         reduce_points(np.repeat(points, counts, axis=0), None, 100, choose_params(3, 3), rng),
     )
-    weighted, repeated = (price(summary, np.eye(3) * 50, "euclidean") for summary in summaries)
+    weighted, repeated = (evaluate(summary, np.eye(3) * 50, "euclidean") for summary in summaries)
     assert (weighted.weights == repeated.weights).all()
     assert np.allclose(weighted.costs, repeated.costs, rtol=1e-10)
 

@@ -7,7 +7,7 @@ import pytest
 
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.rounding import rounded
-from ksharp.core.solve.solver import price
+from ksharp.core.solve.solver import evaluate
 from ksharp.core.space import Space
 from ksharp.core.summary import Summary
 
@@ -21,7 +21,7 @@ def solved(rows, space):
     if space.metric == "cosine":
         centers /= np.linalg.norm(centers, axis=1, keepdims=True)
     cells = Summary(np.ones(len(points)), points, np.zeros(len(points)))
-    return points, price(cells, centers, space.metric)
+    return points, evaluate(cells, centers, space.metric)
 
 
 def groups(k=K, spread=1.0):

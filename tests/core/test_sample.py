@@ -10,8 +10,8 @@ from ksharp.core.model.models import Models
 from ksharp.core.model.percentiles import is_enough
 from ksharp.core.reduce.pieces import summarize
 from ksharp.core.sample.chunks import condense_samples, draw_samples
-from ksharp.topics.state.state import read_state
-from ksharp.topics.summaries import SummaryMessage, decode_summary, encode_summary
+from ksharp.stored.state.state import read_state
+from ksharp.stored.summaries import SummaryMessage, decode_summary, encode_summary
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, points, setup
 
 
@@ -81,7 +81,7 @@ def test_neither_batches_nor_threads_change_what_the_sample_tells():
         clusterer = Clusterer(spec, params, seed=1, threads=threads)
         for start in range(0, len(rows), step):
             clusterer.add(rows[start : start + step])
-        description = clusterer.describe(clusterer.results()["default"])
+        description = clusterer.results()["default"].description
         told.append((description.profiles, description.recent_shares.tolist()))
     assert told[0] == told[1]
 

@@ -10,7 +10,7 @@ from ksharp.core import seeding
 from ksharp.core.params import Seeding, choose_params
 from ksharp.core.reduce.reducers import reduce_points
 from ksharp.core.solve import solver
-from ksharp.core.solve.solver import price, settle, solve
+from ksharp.core.solve.solver import evaluate, settle, solve
 from tests.core.streams import as_cells, blobs, cluster, true_cost
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -100,22 +100,24 @@ def test_settle_only_descends_and_drops_centers_without_weight():
     cells = as_cells([[0], [1], [10], [11], [20], [21]])
     solution = settle(cells, np.array([[0.0], [1], [500], [15]]), choose_params(4, 1))
     assert len(solution.centers) == 3
-    assert solution.cost_bound <= price(cells, np.array([[0.0], [1], [15]]), "euclidean").cost_bound
+    assert (
+        solution.cost_bound <= evaluate(cells, np.array([[0.0], [1], [15]]), "euclidean").cost_bound
+    )
 
 
 def test_each_cluster_reports_its_own_weight_and_cost():
     cells = replace(as_cells([[0], [2], [10]], np.array([1.0, 3, 5])), errors=np.array([1.0, 2, 4]))
-    priced = price(cells, np.array([[1.0], [12], [99]]), "euclidean")
-    assert priced.weights.tolist() == [4, 5, 0]
-    assert priced.costs.tolist() == pytest.approx([7, 24, 0])
-    assert priced.cost_bound == pytest.approx(31)
+    evaluated = evaluate(cells, np.array([[1.0], [12], [99]]), "euclidean")
+    assert evaluated.weights.tolist() == [4, 5, 0]
+    assert evaluated.costs.tolist() == pytest.approx([7, 24, 0])
+    assert evaluated.cost_bound == pytest.approx(31)
 
 
 @pytest.mark.parametrize("center", [0.5, -3.0])
 def test_the_bound_allows_for_means_that_were_rounded(center):
     rounded = replace(as_cells([[0.5]], np.array([8.0])), rounding=8 * 0.25**2)
     worst = 8 * (abs(0.5 - center) + 0.25) ** 2
-    assert price(rounded, np.array([[center]]), "euclidean").cost_bound == pytest.approx(worst)
+    assert evaluate(rounded, np.array([[center]]), "euclidean").cost_bound == pytest.approx(worst)
 
 
 def test_cosine_has_unit_centers_and_its_own_bound():

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from ksharp.core.rejects import Reject, RejectReason
-from ksharp.topics.rejects import read_reject, reject_output
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.rejects import read_reject, reject_output
+from ksharp.stored.vectors import pack_vectors
 from tests.support.records import decode, record
 from tests.support.schemas import SCHEMAS, validate
 
@@ -24,12 +24,16 @@ def as_json(output):
     return {"key": key or None, "value": value or None, "headers": headers}
 
 
+def ours(headers):
+    return {name: text for name, text in headers.items() if name.startswith("ksharp.")}
+
+
 def rejected(source, reject=MALFORMED, limit_bytes=10**6):
     """As it is read back, once it is shown to fit its limit and its schema."""
     output = reject_output("rejects", source, reject, limit_bytes)
     parts = [output.key, output.value, *(part for header in output.headers for part in header)]
     assert sum(len(part or b"") for part in parts) <= limit_bytes
-    validate(as_json(output), "reject")
+    validate(ours(as_json(output)["headers"]), "reject")
     return read_reject(record(output.value, output.key, output.headers))
 
 
@@ -85,13 +89,13 @@ def test_a_foreign_record_is_no_reject():
 
 def test_the_frozen_reject_is_what_is_written():
     frozen = json.loads((SCHEMAS / "examples/reject.v1.json").read_text())
-    validate(frozen, "reject")
+    validate(ours(frozen["headers"]), "reject")
     assert frozen == as_json(example_reject())
 
 
 def test_the_schema_and_the_docs_list_every_reason():
     schema = json.loads((SCHEMAS / "reject.schema.json").read_text())
-    listed = schema["properties"]["headers"]["properties"]["ksharp.reason"]["enum"]
+    listed = schema["properties"]["ksharp.reason"]["enum"]
     assert tuple(listed) == get_args(RejectReason)
     page = (SCHEMAS.parent / "docs/reference/input-records.md").read_text()
     assert [reason for reason in listed if f"`{reason}`" not in page] == []

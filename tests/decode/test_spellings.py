@@ -49,6 +49,7 @@ def test_a_number_with_commas_is_no_vector():
     assert reasons(decode_json("1,5", "(1,234.50)", "1 234", dim=2)) == ["not_numeric"] * 3
 
 
+@pytest.mark.slow
 def test_a_few_bytes_cannot_claim_a_large_matrix():
     empty = {"size": 65_536, "indices": [], "values": []}
     decoded = decode_json([empty] * 1000, dim=65_536, field="*")

@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 
 from ksharp.report.terminal import centers_table
+from ksharp.stored.document import Document
 from tests.support.processes import run_ksharp
 
 SCHEMA = Path(__file__).parents[2] / "schemas/centers.schema.json"
@@ -136,7 +137,7 @@ def test_no_number_is_folded_on_a_terminal_of_80_columns():
     head = {"model": "default", "version": 1, "dim": 9, "metric": "euclidean", "count": 1}
     document = head | {"weight": 2e8, "cost_bound": 1.0, "clusters": [cluster]}
     console = Console(width=80, file=io.StringIO())
-    console.print(centers_table(document))
+    console.print(centers_table(Document.from_dict({"schema": 1, **document})))
     assert console.file.getvalue().count("-1.2345e-05") == 3
 
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.manual import examples
 from tests.support.processes import run_ksharp
 

@@ -9,7 +9,7 @@ import pytest
 
 from ksharp.kafka.config import member_config
 from ksharp.kafka.source import KafkaSource
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import fresh_name
 from tests.support.waiting import wait_until
 

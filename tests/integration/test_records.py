@@ -6,7 +6,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.pipeline import await_restored, mean_of
 
 GOOD = msgpack.packb([1.0, 2.0])

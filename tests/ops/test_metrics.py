@@ -3,7 +3,7 @@ import pytest
 from ksharp.errors import TransientError
 from ksharp.ops.catalogue import MAX_MODEL_LABELS
 from ksharp.ops.health import ALIVE_WITHIN_S, READY_WITHIN_S
-from ksharp.runtime.records import ClusterStats, Report, ResultStats
+from ksharp.stats import ClusterStats, MergerStats, Report, ResultStats
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def values(registry):
 def merger(metrics):
     observer = metrics.observer("merger")
     observer.assigned(frozenset({0}))
-    observer.restored(Report(results=[result("first")], state_bytes=100))
+    observer.restored(Report(merger=MergerStats(results=[result("first")], state_bytes=100)))
     return observer
 
 
@@ -85,7 +85,7 @@ def test_a_merger_is_active_only_once_it_has_restored(metrics, values):
 def test_a_deposed_merger_shows_no_results(merger, values, depose):
     assert values("ksharp_result_weight", "model") == {"first": 5}
     depose(merger)
-    merger.committed(Report(results=[result("first")], state_bytes=100))
+    merger.committed(Report(merger=MergerStats(results=[result("first")], state_bytes=100)))
     assert values("ksharp_merger_active") == {"merger": 0}
     for name in ("result_weight", "state_bytes", "last_result_timestamp_seconds"):
         assert values(f"ksharp_{name}") == {}
@@ -99,8 +99,14 @@ def test_one_role_leaves_the_series_of_another_alone(metrics, merger, values):
 
 
 def test_model_labels_are_capped_but_every_model_counts_as_fresh(merger, values):
-    merger.committed(Report(results=[result(f"m{n}", weight=n + 10.0) for n in range(1000)]))
-    merger.committed(Report(results=[result("late", made_ms=9000), result("first", weight=6.0)]))
+    merger.committed(
+        Report(merger=MergerStats(results=[result(f"m{n}", weight=n + 10.0) for n in range(1000)]))
+    )
+    merger.committed(
+        Report(
+            merger=MergerStats(results=[result("late", made_ms=9000), result("first", weight=6.0)])
+        )
+    )
     weights = values("ksharp_result_weight", "model")
     assert len(weights) == MAX_MODEL_LABELS
     assert (weights["first"], weights["m999"]) == (6, 1009)
@@ -108,16 +114,18 @@ def test_model_labels_are_capped_but_every_model_counts_as_fresh(merger, values)
 
 
 def test_a_removed_model_takes_its_series_along(merger, values):
-    merger.committed(Report(results=[result("gone"), result("kept")]))
-    merger.committed(Report(model_names={"kept"}))
+    merger.committed(Report(merger=MergerStats(results=[result("gone"), result("kept")])))
+    merger.committed(Report(merger=MergerStats(model_names={"kept"})))
     assert values("ksharp_result_version", "model") == {"kept": 1}
 
 
 def test_drift_shows_only_while_a_result_has_it(merger, values):
-    merger.committed(Report(results=[result("first", center_shift=0.0, fit_ratio=1.5)]))
+    merger.committed(
+        Report(merger=MergerStats(results=[result("first", center_shift=0.0, fit_ratio=1.5)]))
+    )
     assert values("ksharp_result_center_shift", "model") == {"first": 0}
     assert values("ksharp_result_fit_ratio", "model") == {"first": 1.5}
-    merger.committed(Report(results=[result("first")]))
+    merger.committed(Report(merger=MergerStats(results=[result("first")])))
     assert values("ksharp_result_fit_ratio", "model") == {}
 
 
@@ -177,7 +185,9 @@ def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, valu
         [ClusterStats(0, 0.6, 0.7), ClusterStats(1, 0.4, 0.3)],
         [ClusterStats(2, 1, None)],
     ):
-        merger.committed(Report(events={"born": 1}, results=[result("first", heaviest=heaviest)]))
+        merger.committed(
+            Report(events={"born": 1}, merger=MergerStats([result("first", heaviest=heaviest)]))
+        )
         assert values("ksharp_cluster_share", "cluster") == {str(c.id): c.share for c in heaviest}
     assert values("ksharp_cluster_recent_share", "cluster") == {}
     assert values("ksharp_events_total", "event") == {"born": 2, "retired": 0, "emerged": 0}

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ksharp.errors import KsharpError
 from ksharp.ops.health import ALIVE_WITHIN_S
 from ksharp.ops.server import serve
-from ksharp.runtime.records import Report, ResultStats
+from ksharp.stats import MergerStats, Report, ResultStats
 
 
 def get(address, path):
@@ -35,7 +35,7 @@ def test_probes_pass_only_when_every_role_does(metrics, registry, clock):
 def test_a_model_name_stays_one_label_value(metrics, registry):
     name = 'a"} 1\nksharp_ready 0\\ é'
     merger = metrics.observer("merger")
-    merger.restored(Report(results=[ResultStats(name, 1, 1, 1, 1.0, 1.0, 1)]))
+    merger.restored(Report(merger=MergerStats(results=[ResultStats(name, 1, 1, 1, 1.0, 1.0, 1)])))
     with serve("127.0.0.1:0", registry, [merger]) as address:
         families = {f.name: f for f in text_string_to_metric_families(get(address, "/metrics")[1])}
     assert [s.labels["model"] for s in families["ksharp_result_weight"].samples] == [name]

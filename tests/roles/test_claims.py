@@ -6,8 +6,8 @@ import pytest
 
 from ksharp.decode.field_names import field_names, same_fields
 from ksharp.errors import KsharpError
-from ksharp.roles.claims import pin_settings, read_progress
-from ksharp.topics.progress import claim_output, proven_output
+from ksharp.roles.claims import fix_settings, read_progress
+from ksharp.stored.progress import claim_output, proven_output
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline, pipeline_settings
 
@@ -101,7 +101,7 @@ def test_a_claim_that_lost_pins_none_of_its_further_settings():
     store, names = pipeline.log.store, pipeline.names
     claims = {"dim": 2}, {"dim": 3, "fields": ["a", "b", "c"]}
     store.write([claim_output(names, str(number), one) for number, one in enumerate(claims)])
-    pinned = pin_settings(store, names, {"fields": ["x", "y"]}).settings
+    pinned = fix_settings(store, names, {"fields": ["x", "y"]}).settings
     assert pinned == {"dim": 2, "fields": ["x", "y"]}
 
 

@@ -7,14 +7,14 @@ import pytest
 
 from ksharp.core.model.given import given_result
 from ksharp.errors import KsharpError
-from ksharp.roles.merger import state
-from ksharp.topics.centers import load_centers
-from ksharp.topics.vectors import pack_vectors
+from ksharp.roles.merger import models as merger_models
+from ksharp.stored.vectors import pack_vectors
+from tests.stored.test_stored_formats import validate_state
+from tests.support.documents import load_centers
 from tests.support.live_models import MergerRig, points, setup
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline
 from tests.support.schemas import validate
-from tests.topics.test_stored_formats import validate_state
 
 
 def by_id(document):
@@ -55,7 +55,7 @@ def test_given_centers_label_at_once_keep_their_ids_and_are_applied_only_once(ta
 
 
 def test_given_models_survive_a_kill_between_their_first_rounds(monkeypatch):
-    monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 1)
+    monkeypatch.setattr(merger_models, "_NUMBERS_PER_ROUND", 1)
     document = MergerRig(*setup(1, 1)).merge(points([5]))
     given = [given_result(load_centers(document | {"model": name}), 1) for name in "abc"]
     rig = MergerRig(*setup(1, 1, model_by="key"), first_results=lambda: given)

@@ -10,8 +10,8 @@ from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, TransientError
 from ksharp.roles.guides import KnownGuides, guided_models
 from ksharp.runtime.records import Output
-from ksharp.topics.centers import split_document
-from ksharp.topics.summaries import decode_summary
+from ksharp.stored.summaries import decode_summary
+from tests.support.documents import split_document
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline
@@ -107,7 +107,7 @@ def test_a_worker_on_a_backlog_solves_a_guide_of_its_own(monkeypatch):
     pipeline = MemoryPipeline(**SIZES)
     follows_the_guide(pipeline, pipeline.loop("worker"), chunks=4)
 
-    assert [list(guides) for guides in seen] == [[], [], ["default"], ["default"]]
+    assert [list(guides) for guides in seen] == [[], ["default"], ["default"], ["default"]]
 
 
 def published(*documents, limit_bytes=2**20):

@@ -7,8 +7,8 @@ import pytest
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.errors import KsharpError
-from ksharp.roles.merger import state
-from ksharp.topics.vectors import pack_vectors
+from ksharp.roles.merger import models as merger_models
+from ksharp.stored.vectors import pack_vectors
 from tests.roles.test_given_centers import await_count, by_id
 from tests.support.live_models import HALF_LIFE, HOUR_MS, MergerRig, points, setup
 from tests.support.memory_loop import turn_until
@@ -75,7 +75,7 @@ def test_afterwards_the_old_half_life_is_refused(pipeline):
 def test_all_models_are_converted_once_though_a_kill_parts_their_results(monkeypatch):
     rig = MergerRig(*setup(1, 1, HALF_LIFE, model_by="key"), former_half_life_ms=HOUR_MS)
     rig.merge(points([1, 2, 3], 3.5, models=list("abc")))
-    monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 1)
+    monkeypatch.setattr(merger_models, "_NUMBERS_PER_ROUND", 1)
     rig.spec = replace(rig.spec, forgetting=Forgetting(half_life_ms=7 * HOUR_MS))
     rig.restart()
     rig.die_after_next_commit()

@@ -8,7 +8,7 @@ from ksharp.core import params
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.roles import held_chunks
-from ksharp.topics.summaries import decode_summary
+from ksharp.stored.summaries import decode_summary
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline
 

@@ -8,8 +8,8 @@ import pytest
 from ksharp.roles.claims import read_progress
 from ksharp.roles.merger.schedule import Schedule
 from ksharp.runtime.records import Output
-from ksharp.topics.centers import load_centers
-from ksharp.topics.progress import Merged
+from ksharp.stored.progress import Merged
+from tests.support.documents import load_centers
 from tests.support.live_models import (
     EPOCH_MS,
     HALF_LIFE,
@@ -49,7 +49,7 @@ def test_nothing_is_written_while_nothing_changes_even_after_a_restart(rig):
     rig.restart()
     rig.idle()
     assert not rig.observer.reports
-    assert rig.observer.restores[0].results[0].made_ms == rig.newest()["made_ms"]
+    assert rig.observer.restores[0].merger.results[0].made_ms == rig.newest()["made_ms"]
 
 
 def test_moving_past_markers_commits_the_offset_with_no_new_version(rig):

@@ -4,21 +4,21 @@ import json
 from dataclasses import replace
 
 import msgpack
+import msgspec
 import numpy as np
 import pytest
 
 from ksharp.pipeline.history import PastResults
 from ksharp.roles.claims import read_progress
-from ksharp.topics.commands import KEY, Command, CommandJoiner, encode_command
-from ksharp.topics.state.state import read_state
-from ksharp.topics.status import pack_status
+from ksharp.stored.commands import KEY, Command, CommandJoiner, encode_command
+from ksharp.stored.state.state import read_state
+from tests.stored.test_stored_formats import validate_state
 from tests.support.live_models import WINDOW, MergerRig, points, setup
 from tests.support.schemas import SCHEMAS, validate
-from tests.topics.test_stored_formats import validate_state
 
 
 def in_use(rig):
-    return PastResults(rig.log.store, rig.names).in_use
+    return {name: one.as_dict() for name, one in past(rig).in_use.items()}
 
 
 def past(rig):
@@ -48,9 +48,9 @@ def test_a_pin_stays_in_use_through_restarts_while_the_model_learns(rig):
     assert [(pin.model, pin.version) for pin in rig.status().pins] == [("default", 1)]
     assert rig.status().newest.count == 6
     assert read_progress(rig.log.store, rig.names).merged.newest == ("default", 1)
-    assert centers_of(next(past(rig).learned("default"))) == [2, 102]
+    assert centers_of(next(past(rig).learned("default")).as_dict()) == [2, 102]
     validate(pinned, "centers")
-    validate(pack_status(rig.status()), "merger-status")
+    validate(msgspec.to_builtins(rig.status()), "merger-status")
     validate_state(rig.log.read(rig.names.state))
 
     assert rig.command("unpin").version == 1
@@ -70,8 +70,8 @@ def test_a_pinned_file_takes_a_version_of_its_own_that_can_be_looked_up(rig):
 
     assert [one["version"] for one in rig.documents()] == [1, 2, 3, 5]
     [kept] = past(rig).version(3)
-    assert (kept["model"], centers_of(kept)) == ("default", [50])
-    assert [one["version"] for one in past(rig).learned("default")] == [5, 4, 2, 1]
+    assert (kept.model, centers_of(kept.as_dict())) == ("default", [50])
+    assert [one.version for one in past(rig).learned("default")] == [5, 4, 2, 1]
 
 
 def test_a_pin_that_the_centers_topic_has_lost_is_published_again(rig):
@@ -108,8 +108,13 @@ def test_a_document_in_many_records_is_pinned_whole_or_not_at_all():
         ("pin", "default", {"version": 9}, "never had version 9"),
         ("pin-file", "default", {"metric": "cosine"}, "another dim, metric or scales"),
         ("pin-file", "default", {"clusters": []}, "cannot be read"),
-        ("pin-file", "default", {"weight": np.nan}, "not valid JSON"),
-        ("pin-file", "default", {"note": "x" * 10**6}, "has room for"),
+        ("pin-file", "default", {"weight": np.nan}, "expected JSON"),
+        (
+            "pin-file",
+            "default",
+            {"outlier_percentiles": [{"percentile": 1, "score": 1}] * 10**5},
+            "has room for",
+        ),
     ],
 )
 def test_a_refused_command_changes_nothing(rig, action, model, changes, refusal):
@@ -148,7 +153,7 @@ def test_a_dropped_model_that_returns_has_a_new_version_and_no_past():
     rig.command("drop")
     document = rig.merge(points([7]))
     assert (document["version"], document["count"], centers_of(document)) == (2, 1, [7])
-    assert list(past(rig).learned("default")) == [document]
+    assert [one.as_dict() for one in past(rig).learned("default")] == [document]
 
 
 def test_a_pinned_model_keeps_its_place_however_idle():

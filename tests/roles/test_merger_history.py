@@ -9,7 +9,8 @@ from ksharp.errors import KsharpError
 from ksharp.pipeline.history import PastResults
 from ksharp.roles.merger import history
 from ksharp.roles.merger.history import History
-from ksharp.topics.history import read_history
+from ksharp.stored.document import Document
+from ksharp.stored.history import read_history
 from tests.support.live_models import MergerRig, points, setup, stored
 from tests.support.schemas import SCHEMAS
 
@@ -22,15 +23,15 @@ def test_a_result_is_found_by_version_and_by_time():
     rig = MergerRig(*setup(8, 3, model_by="key"), limit_bytes=1100)
     for _ in range(3):
         rig.merge(points(rig.rng.normal(size=(8, 3)), models="süd/1%"))
-    first, second, third = rig.documents()
+    first, second, third = map(Document.from_dict, rig.documents())
     past = PastResults(rig.log.store, rig.names)
 
     assert len(rig.log.read(rig.names.history)) > 3
     assert past.version(2) == [second]
-    assert past.at(second["made_ms"] - 1) == [first]
-    assert past.at(third["made_ms"] + 1) == [third]
+    assert past.at(second.made_ms - 1) == [first]
+    assert past.at(third.made_ms + 1) == [third]
     with pytest.raises(KsharpError, match=r"no result that old.*1, 2, 3"):
-        past.at(first["made_ms"] - 1)
+        past.at(first.made_ms - 1)
 
 
 def test_the_budget_holds_through_restarts_and_each_models_newest_stays():
@@ -48,7 +49,8 @@ def test_a_week_of_results_is_kept_closer_the_newer_they_are(monkeypatch):
     monkeypatch.setattr(history, "_MOST_RESULTS", 40)
     past, writes = History([], {}, 2**30), []
     for minute in range(10_000):
-        past.add("m", minute + 1, 60_000 * minute, [b'"made_ms":%d' % minute], only_copy=False)
+        part = b'{"schema":1,"version":%d}' % (minute + 1)
+        past.add("m", minute + 1, 60_000 * minute, [part], only_copy=False)
         writes += past.take()
     live = {key: value for key, value in dict(writes).items() if value}
     ages = [10_001 - one.version for one in read_history(stored(live.items()))]
@@ -62,8 +64,8 @@ def test_a_large_result_is_copied_now_and_then_and_the_newest_is_still_found(mon
     for turn in range(12):
         rig.merge(points([turn]))
     past = PastResults(rig.log.store, rig.names)
-    assert [one["version"] for one in past.learned("default")] == [12, 11, 1]
-    assert past.version(12) == [rig.newest()]
+    assert [one.version for one in past.learned("default")] == [12, 11, 1]
+    assert past.version(12) == [Document.from_dict(rig.newest())]
 
 
 def test_what_was_dropped_while_the_topic_was_out_of_reach_is_erased_later(monkeypatch):
@@ -85,4 +87,4 @@ def test_the_frozen_history_opens():
     pairs = json.loads((SCHEMAS / "examples/history.v1.json").read_bytes())
     records = stored((key.encode(), value and json.dumps(value).encode()) for key, value in pairs)
     [result] = read_history(records, lambda _: True)
-    assert (result.model, result.version, result.document()["count"]) == ("north", 2, 6)
+    assert (result.model, result.version, result.document().count) == ("north", 2, 6)

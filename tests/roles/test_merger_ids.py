@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ksharp.topics.centers import load_centers
+from tests.support.documents import load_centers
 from tests.support.live_models import (
     EPOCH_MS,
     FOREVER,
@@ -88,4 +88,4 @@ def test_drift_tells_a_steady_stream_from_one_that_moved(metric, unit, axes):
     moved = drift_after(centers + np.array([0, 0, 0, 3]), 200)
     assert moved["center_shift"] == pytest.approx(3 * unit, rel=0.05)
     assert moved["fit_ratio"] == pytest.approx(1 + 9 / axes, rel=0.2)
-    assert rig.observer.reports[-1].results[0].fit_ratio == moved["fit_ratio"]
+    assert rig.observer.reports[-1].merger.results[0].fit_ratio == moved["fit_ratio"]

@@ -7,9 +7,10 @@ import pytest
 
 from ksharp.pipeline.inspect import read_models
 from ksharp.roles.claims import read_progress
-from ksharp.roles.merger import excess, role, state
-from ksharp.topics.centers import published_versions
-from ksharp.topics.progress import Merged
+from ksharp.roles.merger import excess, role
+from ksharp.roles.merger import models as merger_models
+from ksharp.stored.centers import published_versions
+from ksharp.stored.progress import Merged
 from tests.support.live_models import HALF_LIFE, WINDOW, MergerRig, points, setup
 
 
@@ -27,7 +28,7 @@ def test_of_1000_models_only_those_that_change_are_written():
     state_records = len(rig.log.history(rig.names.state))
     rig.merge(points([7], models="7"))
     rig.merge(rejected=1)
-    assert len(rig.observer.restores[0].results) == 1000
+    assert len(rig.observer.restores[0].merger.results) == 1000
     later = [(one["model"], one["count"], one["rejected"]) for one in rig.documents()[1000:]]
     assert later == [("7", 3, 0), ("7", 3, 1)]
     assert len(rig.log.history(rig.names.state)) - state_records < 10
@@ -104,13 +105,13 @@ def test_a_model_that_returns_repeats_no_version_or_id():
 
 
 def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypatch):
-    monkeypatch.setattr(state, "_NUMBERS_PER_ROUND", 4)
+    monkeypatch.setattr(merger_models, "_NUMBERS_PER_ROUND", 4)
     rig = MergerRig(*setup(2, 1, model_by="key"))
     committed = rig.observer.committed
 
     def die_after_a_round(report):
         committed(report)
-        if report.results:
+        if report.merger.results:
             raise SystemExit
 
     rig.observer.committed = die_after_a_round
@@ -121,7 +122,7 @@ def test_many_large_models_are_published_in_rounds_that_a_kill_may_part(monkeypa
 
     rig.restart()
     rig.idle()
-    assert [len(report.results) for report in rig.observer.reports] == [2, 2, 1]
+    assert [len(report.merger.results) for report in rig.observer.reports] == [2, 2, 1]
     published = [(one["model"], one["version"], one["count"]) for one in rig.documents()]
     assert published == [(name, 1, 1) for name in "abcdefg"]
     assert read_progress(rig.log.store, rig.names).merged == Merged({0: 7}, 7, False, ("g", 1))
@@ -132,7 +133,7 @@ def test_the_cells_of_many_large_models_are_saved_before_the_interval_ends(monke
     rig = MergerRig(*setup(1, 1, model_by="key"))
     rig.merge(points([0], models="a"))
     rig.merge(points(np.arange(5), models=list("abcde")))
-    assert (rig.observer.reports[1].vectors, rig.observer.reports[1].results) == (5, [])
+    assert (rig.observer.reports[1].vectors, rig.observer.reports[1].merger.results) == (5, [])
     rig.restart()
     rig.idle()
     assert [one["count"] for one in rig.documents()] == [1, 2, 1, 1, 1, 1]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.kernels.nearest import nearest
-from ksharp.topics.state.state import read_state
+from ksharp.stored.state.state import read_state
 from tests.support.live_models import MergerRig, points, setup
 
 K, DIM = 40, 512

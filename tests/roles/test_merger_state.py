@@ -8,8 +8,8 @@ import pytest
 from ksharp.errors import KsharpError
 from ksharp.pipeline.inspect import read_models
 from ksharp.roles.claims import read_progress
-from ksharp.topics.progress import offset_output, skip_output
-from ksharp.topics.state.state import read_state
+from ksharp.stored.progress import offset_output, skip_output
+from ksharp.stored.state.state import read_state
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, points, setup
 
 
@@ -47,7 +47,7 @@ def test_the_compacted_state_levels_off(forgetting):
         rig.log.compact(topic)
         live = [record for record in rig.log.read(topic) if record.key() != b"manifest"]
         sizes.append(sum(len(record.value() or b"") for record in live))
-        assert rig.observer.reports[-1].state_bytes == sizes[-1]
+        assert rig.observer.reports[-1].merger.state_bytes == sizes[-1]
     assert rig.newest()["count"] == 12_000
     assert max(sizes[60:]) <= 1.2 * max(sizes[:60])
     assert len({record.key() for record in rig.log.history(topic)}) < 100
@@ -78,7 +78,7 @@ def test_a_live_pipelines_models_can_be_read(rig):
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        (b"\xff\xfe", "expected msgpack"),
+        (b"\xff\xfe", "expected `object`, got `int`"),
         (None, "expected msgpack"),
         (b"\x81\xa6schema\x63", "newer"),
     ],
@@ -163,7 +163,7 @@ def test_summaries_lost_to_retention_show_in_log_report_and_document(rig, caplog
     rig.log.delete_records(rig.names.summaries, 0, below=end)
     document = rig.merge(noise(rig))
     assert (document["count"], document["missed_summary_offsets"]) == (200, end - start)
-    assert document["gap_offsets"] == rig.observer.reports[-1].gap_offsets == 100
+    assert document["gap_offsets"] == rig.observer.reports[-1].merger.gap_offsets == 100
     assert rig.observer.reports[-1].records["missed"] == end - start
     assert "100 input offsets are in no summary" in caplog.text
 

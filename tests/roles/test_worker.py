@@ -8,9 +8,9 @@ from ksharp.pipeline.jobs import SET_UP
 from ksharp.roles.claims import read_progress
 from ksharp.roles.worker import REJECT_BUDGET_BYTES
 from ksharp.runtime.records import Batch, Now
-from ksharp.topics.progress import skip_output
-from ksharp.topics.summaries import decode_summary
-from ksharp.topics.tally import Tally
+from ksharp.stored.progress import skip_output
+from ksharp.stored.summaries import decode_summary
+from ksharp.stored.tally import Tally
 from tests.support.memory_loop import turn_until
 from tests.support.memory_pipeline import MemoryPipeline, pipeline_settings
 from tests.support.memory_ports import MemorySink

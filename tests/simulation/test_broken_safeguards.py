@@ -54,6 +54,7 @@ def write_labels_outside_the_transaction(patch):
         (write_labels_outside_the_transaction, "duplicate label"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_safeguard_is_found_out(monkeypatch, break_safeguard, anomaly):
     break_safeguard(monkeypatch)
     assert any(anomaly in _kinds(seed) for seed in range(_MOST_SEEDS))

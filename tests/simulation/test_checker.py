@@ -8,7 +8,7 @@ import pytest
 
 from ksharp.runtime.records import Output
 from ksharp.settings.model import ModelSettings
-from ksharp.topics.summaries import decode_summary
+from ksharp.stored.summaries import decode_summary
 from tests.simulation.scenario import DIM, Scenario
 from tests.simulation.world import World
 from tests.support.checker import check

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ksharp.settings.model import ModelSettings
+from ksharp.stored.commands import Answer
 from tests.simulation.scenario import DIM, Scenario
 from tests.simulation.world import World
 from tests.support.checker import check
@@ -30,7 +31,7 @@ def test_a_command_that_is_lost_or_carried_out_twice(sound):
 
 def test_commands_that_were_refused_for_no_reason(sound):
     ends = {command.id for command in sound.commands if command.action in ("unpin", "drop")}
-    answers = [replace(one, refusal="no") if one.id in ends else one for one in sound.answers]
+    answers = [Answer(one.id, refusal="no") if one.id in ends else one for one in sound.answers]
     assert "wrong answer" in kinds(sound, answers=answers)
 
 

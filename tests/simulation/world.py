@@ -7,12 +7,12 @@ from unittest.mock import patch
 from ksharp.core.model import percentiles
 from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
-from ksharp.topics.centers import DocumentJoiner
 from tests.simulation.faults import Faults
 from tests.simulation.process import Process
 from tests.simulation.scenario import CONNECTION, DIM, Scenario
 from tests.simulation.scheduler import ScheduledLog
 from tests.support.checker import Anomaly, check
+from tests.support.documents import DocumentJoiner
 from tests.support.history import History, caught_up
 from tests.support.operator import Operator
 from tests.support.workload import Workload

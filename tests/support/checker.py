@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.topics.history import read_history
-from ksharp.topics.rejects import read_reject
+from ksharp.stored.history import read_history
+from ksharp.stored.rejects import read_reject
 
 # Cells may travel as float32, which has seven digits.
 _TOLERANCE = 1e-5

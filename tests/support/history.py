@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ksharp.core.spec import Spec
-from ksharp.topics.centers import DocumentJoiner, part_key
-from ksharp.topics.commands import Command, CommandJoiner, is_command
-from ksharp.topics.state.ledger import read_ledger
-from ksharp.topics.summaries import decode_summary
+from ksharp.stored.centers import part_key
+from ksharp.stored.commands import Command, CommandJoiner, is_command
+from ksharp.stored.state.ledger import read_ledger
+from ksharp.stored.summaries import decode_summary
+from tests.support.documents import DocumentJoiner
 from tests.support.places import Places
 from tests.support.workload import expected_of
 

@@ -16,11 +16,11 @@ from ksharp.core.spec import Spec
 from ksharp.names import Names
 from ksharp.roles.claims import claim_origin, read_progress
 from ksharp.roles.merger.job import MergerJob
-from ksharp.roles.merger.state import MergerPlan
-from ksharp.topics.centers import DocumentJoiner
-from ksharp.topics.commands import KEY, Command, encode_command
-from ksharp.topics.summaries import SummaryMessage, encode_summary
-from ksharp.topics.tally import Tally
+from ksharp.roles.merger.models import MergerPlan
+from ksharp.stored.commands import KEY, Command, encode_command
+from ksharp.stored.summaries import SummaryMessage, encode_summary
+from ksharp.stored.tally import Tally
+from tests.support.documents import DocumentJoiner
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import Recorder, memory_loop, turn_until
 

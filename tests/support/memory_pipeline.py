@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from ksharp.pipeline.jobs import SET_UP
 from ksharp.settings.pipeline import GROUPS, PipelineSettings
-from ksharp.topics.centers import DocumentJoiner
+from tests.support.documents import DocumentJoiner
 from tests.support.memory_log import MemoryLog
 from tests.support.memory_loop import Recorder, memory_loop
 

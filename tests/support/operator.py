@@ -3,7 +3,7 @@
 import json
 
 from ksharp.runtime.records import Output
-from ksharp.topics.commands import KEY, Command, encode_command
+from ksharp.stored.commands import KEY, Command, encode_command
 
 MOST_COMMANDS = 30  # the merger keeps its last 32 answers, and the checker needs them all
 

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ksharp.names import Names
-from ksharp.topics.centers import DocumentJoiner
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 from tests.support.clients import fresh_name
+from tests.support.documents import DocumentJoiner
 from tests.support.processes import Service, run_ksharp
 from tests.support.waiting import wait_until
 

@@ -1,4 +1,4 @@
-"""Writes the reference pages from the code: `make docs`."""
+"""Writes the reference pages and the JSON Schemas from the code: `make docs`."""
 
 import click
 
@@ -6,6 +6,7 @@ from ksharp.cli.main import COMMANDS, main
 from ksharp.settings.define import options
 from ksharp.settings.pipeline import ALL_GROUPS
 from tests.support.manual import DOCS
+from tests.support.schemas import write_schemas
 
 SETTINGS_PAGE = DOCS / "reference/settings.md"
 
@@ -56,4 +57,5 @@ def _row(option):
 
 
 if __name__ == "__main__":
+    write_schemas()
     SETTINGS_PAGE.write_text(settings_page(), encoding="utf-8")

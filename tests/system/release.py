@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[2]
-COMMITS = {"0.1.0": "4790d03"}
+COMMITS = {"0.1.0": "4790d03", "0.2.0": "906fa9c"}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from threading import Event
 
@@ -17,7 +16,7 @@ from ksharp.pipeline.inspect import CentersReader
 from ksharp.report.terminal import centers_table, show
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import Moment
-from ksharp.topics.centers import Document
+from ksharp.stored.document import Document
 
 version_option = click.option(
     "--version", type=click.IntRange(min=1), help="A past result, by its version."
@@ -61,7 +60,7 @@ def centers(
     elif at_ms:
         latest = PastResults(store.stable(), names, model).at(at_ms)
     else:
-        latest = [document for document in reader.latest() if model in (None, document["model"])]
+        latest = [document for document in reader.latest() if model in (None, document.model)]
     if not (latest or follow):
         of_model = "" if model is None else f" of model {model!r}"
         raise KsharpError(
@@ -71,13 +70,15 @@ def centers(
     if output:
         save_centers(latest, output)
     with suppress(KeyboardInterrupt):
-        for document in chain(latest, reader.follow(Event()) if follow else ()):
-            if model in (None, document["model"]):
-                _show(document, as_json)
+        for document in latest:
+            _show(document, as_json)
+        for update in reader.follow(Event()) if follow else ():
+            if update.parts and model in (None, update.model):
+                _show(update.document(), as_json)
 
 
 def _show(document: Document, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(document))
+        click.echo(json.dumps(document.as_dict()))
     else:
         show(centers_table(document))

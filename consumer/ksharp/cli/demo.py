@@ -96,7 +96,7 @@ def _watch(statuses: Iterator["DemoStatus"]) -> "DemoStatus":
                 live.update(_picture(status))
             elif document and document is not shown:
                 shown = document
-                console.print(f"{_counts(status)}, cost at most {document['cost_bound']:.6g}")
+                console.print(f"{_counts(status)}, cost at most {document.cost_bound:.6g}")
     return status
 
 

@@ -48,7 +48,7 @@ def elbow(
     files: FileSettings,
     connection: ConnectionSettings,
 ) -> None:
-    """Show cost against k, and suggest a k.
+    """Plot the k-means cost against k, and suggest a k.
 
     It makes one pass over the FILEs, or reads the state of the pipeline on --topic.
     """

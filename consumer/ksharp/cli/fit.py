@@ -47,7 +47,7 @@ def fit(
         check_centers_path(output, several_models=bool(files.model_column or model.model_by))
         check_destination(output, paths)
     fitted = fit_files(paths or [Path(STDIN)], files, model, algorithm, threads)
-    results = fitted.clusterer.results()
+    results = fitted.results()
     documents = [fitted.document(results[name]) for name in sorted(results)]
     if output:
         save_centers(documents, output)

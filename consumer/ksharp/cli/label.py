@@ -16,7 +16,7 @@ from ksharp.files.documents import read_documents
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
-from ksharp.topics.centers import load_centers
+from ksharp.stored.document import load_centers
 
 
 @click.command(cls=Command)
@@ -26,7 +26,7 @@ def label(paths: tuple[Path, ...], files: FileSettings, **groups: Any) -> None:
     """Label each vector with its nearest cluster.
 
     With --topic it is a service that writes NAME.labels, by the pipeline's centers or those of
-    --centers. With FILE and --centers it prints labels, and then --outliers prints no others.
+    --centers. With FILE and --centers it prints labels: all, or with --outliers only those.
     """
     settings = PipelineSettings(**groups)
     centers_path = settings.service.centers

@@ -12,21 +12,21 @@ import click
 
 from ksharp.settings.define import options
 from ksharp.settings.pipeline import ALL_GROUPS
+from ksharp.settings.service import ServiceSettings
 
 Callback = Callable[..., None]
 files_argument = click.argument(
     "paths", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path)
 )
-threads_option = click.option(
-    "--threads",
-    type=click.IntRange(1, 1024),
-    envvar="KSHARP_THREADS",
-    show_default="the CPU quota",
-    help="Chunks to reduce at once. It does not change the result.",
-)
 model_option = click.option(
     "--model", "wanted_model", show_default="the largest", help="Which model, if there are several."
 )
+
+
+def threads_option(callback: Callback) -> Callback:
+    """The services' setting, for a command that takes no other of its group."""
+    vars(callback)["__click_params__"].append(options(ServiceSettings)["threads"])
+    return callback
 
 
 class Command(click.Command):

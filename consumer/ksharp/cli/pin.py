@@ -14,8 +14,8 @@ from ksharp.pipeline.commands import Commander
 from ksharp.pipeline.history import PastResults
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import Duration
+from ksharp.stored.document import Document, load_centers
 from ksharp.text import printable
-from ksharp.topics.centers import Document, load_centers
 
 timeout_option = click.option(
     "--timeout",
@@ -48,7 +48,7 @@ def pin(
     timeout_s: float,
     connection: ConnectionSettings,
 ) -> None:
-    """Fix the centers that labellers and clients use.
+    """Freeze the centers that labellers and clients use.
 
     They are a past result, those in FILE, or by default the newest. The merger goes on learning.
     """
@@ -59,17 +59,17 @@ def pin(
     past = PastResults(store.stable(), names, model)
     in_use = _only(past.in_use, model, names)
     if path:
-        document = read_for_model(path, load_centers(in_use).space, in_use["model"])
+        document = read_for_model(path, load_centers(in_use).space, in_use.model)
     elif version:
         [document] = past.version(version)
     elif at_ms:
         [document] = past.at(at_ms)
     else:
-        document = next(past.learned(in_use["model"]), in_use)
-    pinned = commander.send("pin-file" if path else "pin", in_use["model"], document)
+        document = next(past.learned(in_use.model), in_use)
+    pinned = commander.send("pin-file" if path else "pin", in_use.model, document)
     what = f"{printable(str(path))}, as version {pinned}" if path else f"version {pinned}"
     click.echo(
-        f"Pinned model {in_use['model']!r} to {what}. It was at version {in_use['version']}.\n"
+        f"Pinned model {in_use.model!r} to {what}. It was at version {in_use.version}.\n"
         "Labellers and clients use the pin until `ksharp unpin`. The merger goes on learning."
     )
 

@@ -19,7 +19,7 @@ from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.runtime.records import Output
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.vectors import pack_vectors
 
 _BYTES_A_NUMBER = 9  # in msgpack, at most
 
@@ -33,7 +33,7 @@ _BYTES_A_NUMBER = 9  # in msgpack, at most
     type=click.IntRange(min=1),
     default=1,
     show_default=True,
-    help="Send a matrix a record, of up to so many rows as fit. It is much faster.",
+    help="Send up to this many rows in each record, which is much faster.",
 )
 @click.option(
     "--partitions",

@@ -14,8 +14,8 @@ from ksharp.core.rejects import RejectReason
 from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Record
 from ksharp.settings.connection import ConnectionSettings
+from ksharp.stored.rejects import RejectedRecord, read_reject
 from ksharp.text import printable
-from ksharp.topics.rejects import RejectedRecord, read_reject
 
 _PREVIEW_BYTES = 60
 
@@ -40,7 +40,7 @@ class _Group:
 def rejects(
     connection: ConnectionSettings, reason: str | None, examples: int, as_json: bool
 ) -> None:
-    """Sum up rejected records by reason, with examples."""
+    """Count rejected records by reason, with examples."""
     topic = connection.names.rejects
     groups = _group(open_store(connection).stable().read(topic), reason, examples)
     if as_json:

@@ -1,7 +1,7 @@
 """`ksharp report`: one model as a self-contained HTML page."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.topics.centers import Document, to_document
+from ksharp.stored.document import Document, to_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ def report(
     files: FileSettings,
     connection: ConnectionSettings,
 ) -> None:
-    """Write a page with pictures of the clusters.
+    """Write an HTML report on the clusters.
 
     It makes one pass over the FILEs, or reads the state of the pipeline on --topic.
     """
@@ -77,7 +77,7 @@ def report(
         sample = LabelledSample(algorithm.seed)
         fitted = fit_files(paths, files, model, algorithm, threads, _keep_labels(sample))
         study = study_files(fitted, paths, algorithm, wanted_model)
-        result = fitted.clusterer.results()[study.model]
+        result = fitted.results()[study.model]
         document = fitted.document(result)
         columns, agreement = fitted.columns, _agreement(sample, result)
         facts = {
@@ -89,7 +89,9 @@ def report(
         study, result, live = study_pipeline(connection, algorithm, wanted_model)
         if study.params.k != result.k:
             raise KsharpError(f"-k is {study.params.k}, but the pipeline's is {result.k}. Drop -k.")
-        document = to_document(result, study.spec, 0, None, live.describe(result, study.spec))
+        document = to_document(
+            replace(result, description=live.describe(result, study.spec)), study.spec, 0
+        )
         columns, agreement = result.columns, None
         facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
         facts |= {"Fields": listing(columns)} if columns else {}

@@ -6,7 +6,7 @@ from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
 from ksharp.kafka.store import open_store
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.topics.progress import skip_output
+from ksharp.stored.progress import skip_output
 
 
 @click.command(cls=Command)
@@ -19,7 +19,7 @@ from ksharp.topics.progress import skip_output
 def skip_summary(
     offset: int, partition: int, tier: int | None, connection: ConnectionSettings
 ) -> None:
-    """Let the pipeline go on past a summary that it cannot read.
+    """Skip a summary that the pipeline cannot read.
 
     That summary's vectors are left out for good, and the centers document reports the gap.
     """

@@ -10,7 +10,7 @@ import click
 from ksharp.cli.options import Command, with_settings
 from ksharp.errors import KsharpError
 from ksharp.pipeline.watching import StatusOrError, watch_status
-from ksharp.report.status import Status
+from ksharp.report.status_screen import Status
 from ksharp.settings.connection import ConnectionSettings
 
 

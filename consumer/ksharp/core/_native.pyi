@@ -3,7 +3,7 @@ from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool
 from ksharp.core.kernels.numpy_loops import rank as rank
-from ksharp.core.kernels.numpy_loops import search as search
+from ksharp.core.kernels.numpy_loops import reassign as reassign
 from ksharp.core.kernels.numpy_loops import unit as unit
 
 def unpack(

@@ -30,7 +30,8 @@ _BUDGET_VALUES = 3 * 2**22  # 96 MiB of float64
 class Params:
     """How clusters are computed. Unlike a Spec, these may change while a pipeline runs."""
 
-    k: int
+    k: int  # the number of clusters to find
+    max_k: int  # the number that cells and samples are sized for
     dim: int
     metric: Metric
     reducer: Reducer
@@ -41,7 +42,7 @@ class Params:
     levels: int
     cell_budget: int  # most cells held at rest, over all models, panes and levels
     opening_cells: int  # in place of `cells` at the start of a stream: see `for_chunk`
-    trim: float = 0.0  # the share of the weight, the farthest, that a result may leave out
+    trim: float = 0.0  # the fraction of farthest points to exclude as outliers
 
     @property
     def guided(self) -> bool:
@@ -53,7 +54,7 @@ class Params:
         """The fewest cells that a level is worth reducing to."""
         if self.reducer != "adaptive":
             return self.cells
-        return min(self.cells, _CELLS_PER_CLUSTER * self.k)
+        return min(self.cells, _CELLS_PER_CLUSTER * self.max_k)
 
     def for_chunk(self, index: int) -> "Params":
         """For a process that sees a stream from its start: the first chunks get more cells.
@@ -67,6 +68,7 @@ def choose_params(
     k: int,
     dim: int,
     *,
+    max_k: int | None = None,
     metric: Metric = "euclidean",
     reducer: Reducer = "adaptive",
     seeding: Seeding = "auto",
@@ -78,17 +80,18 @@ def choose_params(
     trim: float = 0.0,
 ) -> Params:
     """Fill in each size that is not given."""
+    max_k = max_k or k
     adaptable = cells is None and reducer == "adaptive"
-    cells = cells or _default_cells(k, dim, reducer)
-    unit = max(cells, _default_cells(k, dim, "adaptive"))
+    cells = cells or _default_cells(max_k, dim, reducer)
+    unit = max(cells, _default_cells(max_k, dim, "adaptive"))
     levels = levels or _LEVELS
     chunk_size = chunk_size or _default_chunk_size(unit, dim)
     roomy = max(4 * unit, min(12 * unit, _BUDGET_VALUES // dim))
     cell_budget = cell_budget or roomy * max(levels, _LEVELS) // _LEVELS
-    unguided = min(chunk_size, _OPENING_CELLS_PER_CLUSTER * k, 4 * cell_budget)
+    unguided = min(chunk_size, _OPENING_CELLS_PER_CLUSTER * max_k, 4 * cell_budget)
     opening_cells = max(cell_budget // 2, unguided) if adaptable else cells
     sizes = chunk_size, cells, levels, cell_budget, opening_cells
-    return Params(k, dim, metric, reducer, seeding, chain_length, *sizes, trim)
+    return Params(k, max_k, dim, metric, reducer, seeding, chain_length, *sizes, trim)
 
 
 def draws_per_round(k: int) -> int:

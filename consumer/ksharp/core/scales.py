@@ -8,7 +8,7 @@ from ksharp.core.arrays import Float64s, Floats
 from ksharp.limits import MAX_MAGNITUDE
 
 AUTO: Final = "auto"
-# Scales are pinned for good, so a stream is given time to show this many vectors. One that has
+# Scales are fixed for good, so a stream is given time to show this many vectors. One that has
 # stopped needs only the least.
 AMPLE_ROWS = 1000
 LEAST_ROWS = 100
@@ -19,7 +19,7 @@ _MOST_VALUES = 2**22
 # The farthest values of a column count as if they lay at this quantile. Lower withstands more
 # wild readings; higher keeps a column with a long tail from drowning the others.
 _CLIPPED_QUANTILE = 0.98
-# A column that differs in fewer rows than this share is scaled as if it differed in so many, which
+# A column that differs in less than this share of rows is scaled as if it differed in that, which
 # puts a rare flag 7 scales out. Lower lets the rare flags of usual data fill the top percentile.
 _LEAST_VARYING_SHARE = 0.02
 # Differences below this share of a column's size are rounding.

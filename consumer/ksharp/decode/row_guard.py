@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _LARGEST_FACTOR = 8
 # From here up a vector is taken for an embedding, which mostly has a record to itself.
 _EMBEDDING_DIM = 64
-# So many records in a row of one size show what the producer means to send.
+# This many records in a row of one size show what the producer means to send.
 _STEADY_RECORDS = 100
 
 

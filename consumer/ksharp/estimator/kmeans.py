@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeGuard
 
 import numpy as np
@@ -17,14 +18,17 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.clusterer import Clusterer
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.model import Finish
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.params import Reducer, Seeding
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO, LEAST_ROWS
 from ksharp.core.space import Metric
+from ksharp.estimator import old_pickles
 from ksharp.estimator.batches import (
     InputError,
     Matrix,
@@ -35,10 +39,13 @@ from ksharp.estimator.batches import (
 )
 from ksharp.estimator.parameters import make_clusterer, scales_of
 from ksharp.estimator.positions import Positions, place
+from ksharp.estimator.saving import FITTED, Fitted, decode, encode
+from ksharp.stored.codec import Unreadable, reading
 
 Duration = str | float | timedelta
 
 _FEATURES = {"n_features_in_", "feature_names_in_"}
+_ENGINE = {"_clusterer", "_placed"}
 _OF_LAST_ROWS = {"labels_", "inertia_", "_last_batch"}
 
 
@@ -63,7 +70,7 @@ class StreamingKMeans(
         Each feature is divided by its scale. Centers keep the original units. "auto" learns them
         once, from the X of `fit` or the first batch of `partial_fit`.
     trim : float, default=0
-        This share of the weight, the farthest, earns no center.
+        The fraction of farthest points to exclude as outliers.
     half_life, window, pane : seconds, timedelta or text such as "6h", optional
         Forget by halving weights, or by a window that slides a pane at a time. Either needs
         `timestamps` with each batch.
@@ -85,6 +92,8 @@ class StreamingKMeans(
     inertia_ : float
         The weighted cost of the rows, with no forgetting. Only `fit` sets it.
     """
+
+    __module__ = "ksharp.estimator"  # Pickles name it, so it must be the public path.
 
     _placed: Positions | None
 
@@ -172,7 +181,7 @@ class StreamingKMeans(
                 setattr(self, name, getattr(other, name))
             scales = other.scales_ if self._learns_scales() else self.scales
             self._begin(self.n_features_in_, scales)
-        ours, theirs = self._pinned(), other._pinned()
+        ours, theirs = self._fixed_settings(), other._fixed_settings()
         for name, expected in ours.items():
             if theirs[name] != expected:
                 raise InputError(
@@ -182,6 +191,25 @@ class StreamingKMeans(
         self._clusterer.merge(other._clusterer)
         self._count(other.n_samples_seen_)
         return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted estimator to a file that this and every later release can `load`."""
+        check_is_fitted(self)
+        Path(path).write_bytes(self._encode())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` wrote, or any release's pickle. It runs no code from the file."""
+        data, loaded = Path(path).read_bytes(), cls()
+        try:
+            is_pickle = data.startswith(old_pickles.MAGIC)
+            loaded._decode(old_pickles.migrate(data, _STORED) if is_pickle else data)
+        except Unreadable as error:
+            raise InputError(
+                f"{path} cannot be loaded: {error}. Give a file from `save`, `pickle.dump`, or "
+                "`joblib.dump` without compression."
+            ) from error
+        return loaded
 
     def predict(self, X: ArrayLike) -> Ints:
         """Each row's nearest center, as an index into `cluster_centers_` and `cluster_ids_`."""
@@ -263,6 +291,22 @@ class StreamingKMeans(
         centers = np.reshape([group.sighting.center for group in groups], (-1, space.dim))
         return space.original_units(centers)
 
+    def __getstate__(self) -> Any:
+        """The bytes of `save`, beside any attributes that other code has set."""
+        if not self.__sklearn_is_fitted__():
+            return {name: value for name, value in vars(self).items() if name not in _ENGINE}
+        others = {name: vars(self)[name] for name in vars(self).keys() - {*_STORED, *_ENGINE}}
+        return self._encode(), others
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, tuple):
+            with reading("The pickled StreamingKMeans"):
+                self._decode(state[0])
+            state = state[1]
+        elif "_clusterer" in state:
+            raise InputError("This pickle is from ksharp 0.2.0. Open it with StreamingKMeans.load.")
+        self.__dict__.update(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -278,7 +322,7 @@ class StreamingKMeans(
     @property
     def _positions(self) -> Positions:
         check_is_fitted(self)
-        result = self._clusterer.results()[DEFAULT_MODEL]
+        result = self._clusterer.results(Finish(sampled=False))[DEFAULT_MODEL]
         if self._placed is None or self._placed.result is not result:
             self._placed = place(result, self._placed)
         return self._placed
@@ -290,6 +334,21 @@ class StreamingKMeans(
     @property
     def _cosine(self) -> bool:
         return self._clusterer.spec.space.metric == "cosine"
+
+    def _encode(self) -> bytes:
+        attributes = {name: vars(self)[name] for name in _STORED if name in vars(self)}
+        order = self._placed.order.tolist() if self._placed else None
+        return encode(Fitted(attributes, order, self._clusterer.snapshot()))
+
+    def _decode(self, data: bytes) -> None:
+        attributes, order, snapshot = decode(data)
+        # Parameters that came after the file was written take their defaults.
+        self.__dict__.update(
+            _DEFAULTS | {name: attributes[name] for name in _STORED & attributes.keys()}
+        )
+        self._clusterer = Clusterer.resume(snapshot)
+        result = snapshot.results.get(DEFAULT_MODEL)
+        self._placed = Positions(result, np.array(order)) if result and order else None
 
     def _rows(self, X: ArrayLike, least: int) -> Matrix:
         """Only the shape and type. `Space.admit` makes the one pass over the values."""
@@ -348,12 +407,16 @@ class StreamingKMeans(
         cost = float(squared.sum() if weights is None else weights @ squared)
         return labels, cost / 2 if self._cosine else cost
 
-    def _pinned(self) -> dict[str, object]:
+    def _fixed_settings(self) -> dict[str, object]:
         """The settings that two estimators must share to merge."""
         settings = self._clusterer.spec.by_setting()
-        pinned = {flag.replace("-", "_"): value for flag, value in settings.items()}
-        return pinned | {"feature names": list(vars(self).get("feature_names_in_", []))}
+        fixed = {flag.replace("-", "_"): value for flag, value in settings.items()}
+        return fixed | {"feature names": list(vars(self).get("feature_names_in_", []))}
 
     def _drop(self, *attributes: str) -> None:
         for name in attributes:
             self.__dict__.pop(name, None)
+
+
+_DEFAULTS = StreamingKMeans().get_params()
+_STORED = dict.fromkeys([*_DEFAULTS, *FITTED]).keys()

@@ -22,7 +22,7 @@ from ksharp.files.given import first_results, read_first_results
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.define import checked, options
 from ksharp.settings.model import ModelSettings
-from ksharp.topics.centers import load_centers
+from ksharp.stored.document import Document
 
 _PARAMETER_OF_FIELD = {"k": "n_clusters"}
 
@@ -57,11 +57,13 @@ def _first_results(init: Any, spec: Spec, k: int) -> list[Result]:
     try:
         if isinstance(init, str | PathLike):
             return read_first_results(Path(init), spec, k, max_models=1)
-        if not isinstance(init, dict):
+        if isinstance(init, dict):
+            document = Document.from_dict(init)
+        else:
             centers = check_array(init, dtype=np.float64, input_name="init")
             space = same_dim(spec.space)(centers.shape[1])
-            init = centers_document(DEFAULT_MODEL, space, np.arange(len(centers)), centers)
-        return first_results({load_centers(init).model: init}, spec, k, max_models=1)
+            document = centers_document(DEFAULT_MODEL, space, np.arange(len(centers)), centers)
+        return first_results({document.model: document}, spec, k, max_models=1)
     except SettingError:
         raise
     except (KsharpError, ValueError) as error:

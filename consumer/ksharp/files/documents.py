@@ -26,7 +26,7 @@ from ksharp.files.source import open_vectors
 from ksharp.files.streams import display_name, reading
 from ksharp.limits import MAX_K
 from ksharp.settings.files import FileSettings
-from ksharp.topics.centers import Document, load_centers, to_document
+from ksharp.stored.document import Document, load_centers, to_document
 
 # Gives the space for centers of some dimension, where their file names no metric or scales.
 SpaceOf = Callable[[int], Space]
@@ -74,7 +74,7 @@ def _documents(path: Path, space_of: SpaceOf) -> Iterator[Document]:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
     if head.startswith(b"{"):
-        yield from _json_values(path.read_text(encoding="utf-8-sig"))
+        yield from map(Document.from_dict, _json_values(path.read_text(encoding="utf-8-sig")))
     elif b"id" in head.partition(b"\n")[0].strip().split(b","):
         yield from _from_table(path.read_text(encoding="utf-8-sig"), space_of)
     elif zipfile.is_zipfile(path) and "ids" in (saved := np.load(path)):
@@ -155,9 +155,7 @@ def centers_document(
     solution = Solution(admitted.astype(float), weights, costs)
     undated = np.zeros(len(ids), np.int64)
     result = Result(model, 0, len(centers), 0, 0, ids, solution, solution.centers, undated, 0)
-    document = to_document(result, Spec(space), 0)
-    del document["made_ms"]
-    return document
+    return Document.from_dict(to_document(result, Spec(space)).as_dict())  # which checks it
 
 
 def _assumed_costs(centers: Float64s, space: Space) -> Float64s:

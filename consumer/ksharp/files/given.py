@@ -12,7 +12,7 @@ from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, SettingError
 from ksharp.files.documents import centers_document, read_documents, same_dim
-from ksharp.topics.centers import Document, load_centers
+from ksharp.stored.document import Document, load_centers
 
 
 def read_first_results(path: Path, spec: Spec, k: int, max_models: int) -> list[Result]:
@@ -24,7 +24,7 @@ def first_results(
 ) -> list[Result]:
     """A document may have fewer clusters than its k, and then the solver adds the others."""
     for document in documents.values():
-        if k not in (found := len(document["clusters"]), document.get("k")):
+        if k not in (found := len(document.clusters), document.k):
             raise SettingError(f"$init has {found} centers, but $k is {k}. Make them agree.")
     if len(documents) > max_models:
         raise SettingError(f"$init has {len(documents)} models. Raise $max_models to that.")

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError
 from ksharp.files.streams import display_name
+from ksharp.stored.document import Cluster, Document
 from ksharp.text import printable
-from ksharp.topics.centers import Document
-from ksharp.topics.descriptions import example_line, has_examples
 
 
 def save_centers(documents: Sequence[Document], path: Path) -> None:
@@ -53,7 +52,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def as_json_lines(documents: Sequence[Document]) -> str:
-    return "".join(f"{json.dumps(document)}\n" for document in documents)
+    return "".join(f"{json.dumps(document.as_dict())}\n" for document in documents)
 
 
 def spreadsheet_text(text: str) -> str:
@@ -64,36 +63,35 @@ def spreadsheet_text(text: str) -> str:
 def _csv(documents: Sequence[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    names = dimension_names(documents[0]["dim"], documents[0].get("columns", ()))
-    about = ["keywords", "example"] if any(map(has_examples, documents)) else []
+    names = dimension_names(documents[0].dim, documents[0].columns or ())
+    about = ["keywords", "example"] if any(one.has_examples for one in documents) else []
     writer.writerow(["model", "id", *about, "weight", "cost", *map(spreadsheet_text, names)])
     for document in documents:
-        model = spreadsheet_text(document["model"])
-        for cluster in document["clusters"]:
+        model = spreadsheet_text(document.model)
+        for cluster in document.clusters:
             words = map(spreadsheet_text, _about(cluster) if about else ())
-            sizes = cluster["weight"], cluster["cost"]
-            writer.writerow([model, cluster["id"], *words, *sizes, *cluster["center"]])
+            sizes = cluster.weight, cluster.cost
+            writer.writerow([model, cluster.id, *words, *sizes, *cluster.center])
     return text.getvalue().encode(errors="replace")
 
 
-def _about(cluster: Document) -> tuple[str, str]:
+def _about(cluster: Cluster) -> tuple[str, str]:
     """Its keywords and its best example, each on one line."""
-    examples = cluster.get("examples")
-    example = printable(example_line(examples[0])) if examples else ""
-    return " ".join(cluster.get("keywords", ())), example
+    example = printable(cluster.examples[0].line) if cluster.examples else ""
+    return " ".join(cluster.keywords or ()), example
 
 
 def _left_out(document: Document, suffix: str) -> str:
     ids = _column(document, "id").tolist()
     lacks = {
-        "scales": suffix in (".npy", ".csv") and "scales" in document,
+        "scales": suffix in (".npy", ".csv") and bool(document.scales),
         "ids": suffix == ".npy" and ids != list(range(len(ids))),
     }
     return " and ".join(name for name, lacking in lacks.items() if lacking)
 
 
 def _column(document: Document, name: str) -> NDArray[Any]:
-    return np.array([cluster[name] for cluster in document["clusters"]])
+    return np.array([getattr(cluster, name) for cluster in document.clusters])
 
 
 def _npy(documents: Sequence[Document]) -> bytes:
@@ -105,7 +103,7 @@ def _npy(documents: Sequence[Document]) -> bytes:
 def _npz(documents: Sequence[Document]) -> bytes:
     [document], data = documents, io.BytesIO()
     centers = _column(document, "center").astype(float)
-    scales = np.array(document.get("scales", [1.0] * document["dim"]))
+    scales = np.array(document.scales or [1.0] * document.dim)
     np.savez(
         data,
         centers=centers,
@@ -114,9 +112,9 @@ def _npz(documents: Sequence[Document]) -> bytes:
         ids=_column(document, "id"),
         weights=_column(document, "weight"),
         costs=_column(document, "cost"),
-        metric=document["metric"],
-        model=document["model"],
-        version=document["version"],
+        metric=document.metric,
+        model=document.model,
+        version=document.version,
     )
     return data.getvalue()
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import Rows
 from ksharp.core.rejects import Reject
-from ksharp.errors import KsharpError, needs_extra
+from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
 from ksharp.files.formats.arrays import read_fvecs, read_npy, read_npz
 from ksharp.files.formats.delimited import read_delimited
@@ -191,8 +191,8 @@ def _rows(count: int) -> str:
 
 def _reader_of(file_format: FileFormat) -> Callable[[Stream, FileSettings], Table]:
     if file_format in ("parquet", "arrow"):
-        with needs_extra("tables", "Reading Parquet and Arrow"):
-            from ksharp.files.formats.arrow import read_arrow, read_parquet
+        from ksharp.files.formats.arrow import read_arrow, read_parquet  # pyarrow loads slowly
+
         return read_parquet if file_format == "parquet" else read_arrow
     others = {"csv": read_delimited, "jsonl": read_json, "npy": read_npy, "npz": read_npz}
     return others.get(file_format, read_fvecs)

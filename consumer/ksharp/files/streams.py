@@ -75,6 +75,10 @@ class Stream:
         is_json = _JSON_START.match(self.start.removeprefix(codecs.BOM_UTF8))
         return _SUFFIXES.get(self._suffix, "jsonl" if is_json else "csv")
 
+    @property
+    def is_pipe(self) -> bool:
+        return self._pipe is not None
+
     def is_due(self, line: int) -> bool:
         """Whether the lines up to this one should be passed on without waiting for more."""
         return self._pipe is not None and line == self._pipe.due_line

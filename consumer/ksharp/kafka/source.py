@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from ksharp.errors import KsharpError
 from ksharp.kafka.config import Config
 from ksharp.kafka.failures import attempt, failure, new_client
-from ksharp.kafka.unreadable import Detour, is_unreadable, stand_in
+from ksharp.kafka.unreadable import BadBatchSkipper, is_unreadable, stand_in
 from ksharp.runtime.ports import Assignment
 from ksharp.runtime.records import Batch, Offsets
 
@@ -28,7 +28,7 @@ class KafkaSource:
         self.assignment = Assignment(frozenset(), 0)
         self._topic = topic
         self._consumer = new_client(Consumer, config)
-        self._detour = Detour(self._consumer, config)
+        self._detour = BadBatchSkipper(self._consumer, config)
         self._batch_bytes = batch_bytes
         self._paused = True
         self._starts: Offsets = {}

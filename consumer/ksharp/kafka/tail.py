@@ -10,7 +10,7 @@ from ksharp.errors import TransientError
 from ksharp.kafka.config import Config, reader_config
 from ksharp.kafka.failures import attempt, failure, new_client
 from ksharp.kafka.source import consume_queued
-from ksharp.kafka.unreadable import Detour, is_unreadable, stand_in
+from ksharp.kafka.unreadable import BadBatchSkipper, is_unreadable, stand_in
 from ksharp.runtime.records import Record
 
 _BATCH_RECORDS = 5000
@@ -25,7 +25,7 @@ class KafkaTail:
         # The client wants a group's name. The group is never joined, and needs no ACL.
         config = reader_config(base, "ksharp-reader")
         self._consumer = new_client(Consumer, config)
-        self._detour = Detour(self._consumer, config)
+        self._detour = BadBatchSkipper(self._consumer, config)
         self._consumer.assign([TopicPartition(*at, offset) for at, offset in starts.items()])
 
     def poll(self, timeout_s: float = 0.0) -> Sequence[Record]:

@@ -23,7 +23,7 @@ def is_unreadable(message: Message) -> bool:
     return error is not None and error.code() == KafkaError._BAD_COMPRESSION
 
 
-class Detour:
+class BadBatchSkipper:
     """Takes a consumer past such batches."""
 
     def __init__(self, consumer: Consumer, config: Config) -> None:

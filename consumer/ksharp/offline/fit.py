@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
 from ksharp.core.clusterer import Clusterer
+from ksharp.core.model.model import Finish
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO, ScaleSample
@@ -21,9 +22,9 @@ from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.threads import available_cpus, limit_threads
-from ksharp.topics.centers import Document, to_document
-from ksharp.topics.tally import Tally
+from ksharp.stored.document import Document, to_document
+from ksharp.stored.tally import Tally
+from ksharp.threads import limit_threads
 
 Watcher = Callable[[Admitted], None]
 
@@ -36,13 +37,13 @@ class Fitted:
     rejected: int
     skipped: int
 
+    def results(self) -> dict[str, Result]:
+        return self.clusterer.results(Finish(columns=self.columns))
+
     def document(self, result: Result) -> Document:
-        spec, description = self.clusterer.spec, self.clusterer.describe(result)
-        result = replace(self.clusterer.calibrated(result), columns=self.columns)
+        """It has no `made_ms`, so that the same rows and seed give the same bytes."""
         omissions = Tally(rejected=self.rejected, skipped=self.skipped)
-        document = to_document(result, spec, 0, omissions, description)
-        del document["made_ms"]  # The same rows and seed give the same bytes.
-        return document
+        return to_document(result, self.clusterer.spec, omissions=omissions)
 
 
 def fit_files(
@@ -54,7 +55,7 @@ def fit_files(
     watch: Watcher = lambda *_: None,
 ) -> Fitted:
     files, model = _reconcile(files, model)
-    limit_threads(1)  # Whole chunks share out better than their matrix products.
+    threads = limit_threads(threads, by_chunk=True)
     counts = Counter[str]()
     with open_vectors(paths, files) as source:
         spec, batches = model.spec(source.dim), source.batches()
@@ -64,7 +65,6 @@ def fit_files(
         params = algorithm.params(spec.space)
         init, max_models = algorithm.init, model.max_models
         given = read_first_results(init, spec, params.k, max_models) if init else []
-        threads = threads or available_cpus()
         clusterer = Clusterer(spec, params, algorithm.seed, max_models, threads, given)
         for batch in with_progress(source, batches):
             clock = EventClock(system_clock().wall_ms, spec.forgetting.clock_skew_ms)

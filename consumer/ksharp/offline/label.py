@@ -18,8 +18,8 @@ from ksharp.files.documents import SpaceOf, read_documents
 from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.settings.files import FileSettings
-from ksharp.topics.centers import load_centers
-from ksharp.topics.labels import label_fields
+from ksharp.stored.document import load_centers
+from ksharp.stored.labels import label_fields
 
 # These have no bearing on a row's label, so a bad one does not cost it.
 _IGNORED = "weight", "time", TEXT
@@ -37,8 +37,7 @@ def label_files(
     """Print one JSON line for each row, in order; or only for those from a percentile up."""
     documents = read_documents(centers_path, space_of)
     models = {name: load_centers(document) for name, document in documents.items()}
-    named = next(iter(documents.values())).get("columns")
-    columns = [str(column) for column in named] if isinstance(named, list) else []
+    columns = next(iter(models.values())).columns
     if len(models) > 1 and settings.model_column is None:
         raise KsharpError(
             f"{display_name(centers_path)} holds {len(models)} models. "

@@ -63,7 +63,7 @@ LAST_RESULT = Metric(
     "ksharp_last_result_timestamp_seconds", "gauge", "When the newest result of any model was made."
 )
 
-# By the field of runtime.records.Report that each one shows.
+# By the field of stats.MergerStats that each one shows.
 STATE = {
     "state_bytes": Metric("ksharp_state_bytes", "gauge", "Size of the merger's stored state."),
     "state_cells": Metric("ksharp_state_cells", "gauge", "Cells in the merger's state."),
@@ -84,7 +84,7 @@ def _result(name: str, help: str) -> Metric:
 
 
 RESULT_TIME = _result("timestamp_seconds", "When the model's result was made.")
-# By the field of runtime.records.ResultStats that each one shows.
+# By the field of stats.ResultStats that each one shows.
 RESULT = {
     "version": _result("version", "The result's version."),
     "count": _result("vectors", "Vectors that the model has counted."),
@@ -99,7 +99,7 @@ RESULT = {
     ),
     "emerging": _result("emerging_groups", "Emerging groups in the result."),
 }
-# By the field of runtime.records.ClusterStats that each one shows.
+# By the field of stats.ClusterStats that each one shows.
 CLUSTER = {
     field: Metric(f"ksharp_cluster_{field}", "gauge", help, ("model", "cluster"))
     for field, help in [

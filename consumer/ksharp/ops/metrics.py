@@ -14,8 +14,8 @@ from ksharp.ops.health import Health
 from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
 from ksharp.runtime.ports import Stage
-from ksharp.runtime.records import Report, ResultStats
-from ksharp.topics.events import EventKind
+from ksharp.stats import MergerStats, Report, ResultStats
+from ksharp.stored.events import EventKind
 
 RoleName = Literal["worker", "merger", "labeller"]
 
@@ -84,9 +84,10 @@ class RoleObserver:
         self._drop_role()
         self.lag({})
 
-    def restored(self, report: Report) -> None:
+    def restored(self, report: Report | None) -> None:
         self._set_active(True)
-        self._merger_gauges.show(report)
+        if report:
+            self._merger_gauges.show(report.merger)
 
     def committed(self, report: Report) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "committed").inc()
@@ -106,7 +107,7 @@ class RoleObserver:
             self._series.gauge(catalogue.LAST_VECTOR).set_to_current_time()
         # A commit can return after the partition has gone to another merger.
         if self._active:
-            self._merger_gauges.show(report)
+            self._merger_gauges.show(report.merger)
 
     def aborted(self) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "aborted").inc()
@@ -160,20 +161,20 @@ class MergerGauges:
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
         self._newest_ms = 0
 
-    def show(self, report: Report) -> None:
+    def show(self, stats: MergerStats) -> None:
         for field, metric in catalogue.STATE.items():
-            if (level := getattr(report, field)) is not None:
+            if (level := getattr(stats, field)) is not None:
                 self._set(metric, level)
-        if report.model_names is not None:
-            for model in [one for one in self._models if one not in report.model_names]:
+        if stats.model_names is not None:
+            for model in [one for one in self._models if one not in stats.model_names]:
                 self._forget(model)
         # A model keeps its place once it has one, and the heaviest get the first places.
-        for result in sorted(report.results, key=lambda result: -result.weight):
+        for result in sorted(stats.results, key=lambda result: -result.weight):
             self._newest_ms = max(self._newest_ms, result.made_ms)
             if result.model in self._models or len(self._models) < MAX_MODEL_LABELS:
                 self._models.add(result.model)
                 self._show_result(result)
-        if report.results:
+        if stats.results:
             self._set(catalogue.LAST_RESULT, self._newest_ms / 1000)
 
     def clear(self) -> None:

@@ -15,18 +15,18 @@ from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
 from ksharp.pipeline.check_input import Finding, decode_sample, with_suggestion
-from ksharp.pipeline.half_life import as_pinned
-from ksharp.pipeline.jobs import pinned_settings
+from ksharp.pipeline.half_life import as_fixed
+from ksharp.pipeline.jobs import fixed_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import MIB, peak_bytes
-from ksharp.pipeline.scales import with_pinned_scales
+from ksharp.pipeline.scales import with_fixed_scales
 from ksharp.roles.batches import newest_records
 from ksharp.roles.claims import check_origin, check_settings, read_progress
 from ksharp.roles.merger.job import check_state
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.centers import published_versions
-from ksharp.topics.progress import Progress
-from ksharp.topics.state.state import State
+from ksharp.stored.centers import published_versions
+from ksharp.stored.progress import Progress
+from ksharp.stored.state.state import State
 
 
 class Check:
@@ -101,8 +101,8 @@ class Check:
         self._check_state(progress := self._progress())
         if progress.settings is None:
             return f"{names.pipeline} has not run yet"
-        settings = as_pinned(with_pinned_scales(store, self._settings), progress)
-        check_settings(progress, names, pinned_settings(settings))
+        settings = as_fixed(with_fixed_scales(store, self._settings), progress)
+        check_settings(progress, names, fixed_settings(settings))
         if origin := progress.origins.get(names.worker_group()):
             check_origin(store, names, origin, names.vectors)
         check_dropped_tiers(store, names, self._settings.service.tiers)
@@ -113,7 +113,7 @@ class Check:
             return Finding("note", "init", f"{path} is not applied: it is for a first run")
         model, k = self._settings.model, self._settings.algorithm.k
         documents = read_documents(path, same_dim(model.spec().space))
-        clusters = max(len(document["clusters"]) for document in documents.values())
+        clusters = max(len(document.clusters) for document in documents.values())
         if k:
             first_results(documents, model.spec(), k, model.max_models)
         return f"{path} has {clusters:,} centers" + ("" if k else ", and -k must agree")

@@ -10,10 +10,10 @@ from ksharp.kafka.store import KafkaStore
 from ksharp.names import Names
 from ksharp.roles.claims import read_progress
 from ksharp.runtime.records import Output
-from ksharp.topics.centers import Document
-from ksharp.topics.commands import KEY, Action, Command, encode_command
-from ksharp.topics.progress import Progress
-from ksharp.topics.status import MergerStatus
+from ksharp.stored.commands import KEY, Action, Command, encode_command
+from ksharp.stored.document import Document
+from ksharp.stored.merger_status import MergerStatus
+from ksharp.stored.progress import Progress
 
 _POLL_S = 0.2
 
@@ -29,7 +29,7 @@ class Commander:
     def send(self, action: Action, model: str, document: Document | None = None) -> int:
         """Returns the version in the merger's answer."""
         store, topic = self._store, self._names.summaries
-        text = json.dumps(document, separators=(",", ":")) if document else ""
+        text = json.dumps(document.as_dict(), separators=(",", ":")) if document else ""
         command = Command(uuid.uuid4().hex[:16], action, model, text.encode())
         values = encode_command(command, store.record_limit_bytes(topic))
         with closing(store.tail([self._names.progress])) as tail:

@@ -17,8 +17,9 @@ from ksharp.runtime.loop import Loop
 from ksharp.runtime.records import Output, system_clock
 from ksharp.runtime.threads import HelperThread, running
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.centers import Document, DocumentFollower
-from ksharp.topics.vectors import pack_vectors
+from ksharp.stored.centers import DocumentFollower
+from ksharp.stored.document import Document
+from ksharp.stored.vectors import pack_vectors
 
 WORKERS = 2
 
@@ -31,7 +32,7 @@ class DemoStatus:
 
     @property
     def counted(self) -> int:
-        return self.document["count"] if self.document else 0
+        return self.document.count if self.document else 0
 
 
 class Demo:
@@ -55,7 +56,7 @@ class Demo:
             follower, document = DocumentFollower(), None
             while not self._stop.is_set():
                 fed = feeding.done()
-                *_, document = document, *follower.follow(centers.poll(100, 0.1).records)
+                *_, document = document, *follower.documents(centers.poll(100, 0.1).records)
                 status = DemoStatus(self._sent, self._rejected(), document)
                 yield status
                 if fed:

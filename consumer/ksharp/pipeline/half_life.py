@@ -1,4 +1,4 @@
-"""Changes a pipeline's pinned half-life, for a service that names the one it is to replace."""
+"""Changes a pipeline's fixed half-life, for a service that names the one it is to replace."""
 
 import logging
 import uuid
@@ -9,7 +9,7 @@ from ksharp.roles.claims import check_settings, read_progress, release_settings
 from ksharp.roles.recovery import merged_settings
 from ksharp.runtime.ports import Store
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.progress import Progress, claim_output, proven_output
+from ksharp.stored.progress import Progress, claim_output, proven_output
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def former_half_life_ms(settings: PipelineSettings) -> int | None:
     return round(1000 * former_s)
 
 
-def as_pinned(settings: PipelineSettings, progress: Progress) -> PipelineSettings:
+def as_fixed(settings: PipelineSettings, progress: Progress) -> PipelineSettings:
     """With the former half-life, if the pipeline still has that."""
     if not former_half_life_ms(settings):
         return settings
@@ -31,20 +31,20 @@ def as_pinned(settings: PipelineSettings, progress: Progress) -> PipelineSetting
     return replace(settings, model=former) if still else settings
 
 
-def repin_half_life(store: Store, settings: PipelineSettings) -> None:
+def change_fixed_half_life(store: Store, settings: PipelineSettings) -> None:
     """It does nothing the second time, so the flag may stay. The merger converts its own state."""
     if not former_half_life_ms(settings):
         return
     names = settings.connection.names
     progress = read_progress(store, names)
     # If the progress topic was lost, the merger's state says what the pipeline runs with.
-    pinned = progress if progress.settings else Progress(proven=merged_settings(store, names))
-    if (former := as_pinned(settings, pinned)) == settings:
+    fixed = progress if progress.settings else Progress(proven=merged_settings(store, names))
+    if (former := as_fixed(settings, fixed)) == settings:
         return
-    check_settings(pinned, names, former.model.spec().by_setting())
+    check_settings(fixed, names, former.model.spec().by_setting())
     half_life = settings.model.spec().by_setting()["half-life"]
     log.info("changing the pipeline's half-life to %s", half_life)
-    changed = {**(pinned.settings or {}), "half-life": half_life}
+    changed = {**(fixed.settings or {}), "half-life": half_life}
     if progress.proven is None:  # no worker has vouched for the claim, so it is made again
         store.write([claim_output(names, uuid.uuid4().hex, changed)])
         release_settings(store, names, progress.claims)

@@ -7,8 +7,9 @@ from itertools import groupby
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.runtime.ports import Store
-from ksharp.topics.centers import Document, DocumentFollower
-from ksharp.topics.history import PastResult, read_history
+from ksharp.stored.centers import DocumentFollower
+from ksharp.stored.document import Document
+from ksharp.stored.history import PastResult, read_history
 
 _VERSIONS_NAMED = 8
 
@@ -22,8 +23,8 @@ class PastResults:
 
         self._names = names
         # The history passes over some versions of a large model, and the newest may be one.
-        documents = DocumentFollower().catch_up(store.read(names.centers))
-        self.in_use = {one["model"]: one for one in documents if wanted(one["model"])}
+        documents = DocumentFollower(wanted).catch_up(store.read(names.centers))
+        self.in_use = {one.model: one for one in documents}
         self._has_history = store.has_topic(names.history)
         kept = read_history(store.read(names.history), wanted) if self._has_history else []
         by_model = groupby(kept, lambda result: result.model)
@@ -42,19 +43,19 @@ class PastResults:
     def learned(self, model: str, until_ms: float = math.inf) -> Iterator[Document]:
         """Newest first. A file that was pinned is no result of the model."""
         kept, in_use = self._kept.get(model, []), self.in_use.get(model)
-        fits = in_use and "pinned_ms" not in in_use and in_use["made_ms"] <= until_ms
-        if in_use and fits and (not kept or kept[-1].version < in_use["version"]):
+        fits = in_use and not in_use.pinned and (in_use.made_ms or 0) <= until_ms
+        if in_use and fits and (not kept or kept[-1].version < in_use.version):
             yield in_use
         for result in reversed(kept):
             document = result.document() if result.made_ms <= until_ms else None
-            if document and "pinned_ms" not in document:
+            if document and not document.pinned:
                 yield document
 
     def _version(self, model: str, version: int) -> Document | None:
         for result in self._kept.get(model, ()):
             if result.version == version and (document := result.document()):
                 return document
-        return self.in_use[model] if self.in_use[model]["version"] == version else None
+        return self.in_use[model] if self.in_use[model].version == version else None
 
     def _some(self, documents: list[Document], what: str) -> list[Document]:
         if documents:
@@ -68,7 +69,7 @@ class PastResults:
             remedy = "Give --model to see which of its versions are kept."
         else:
             [(model, in_use)] = self.in_use.items()
-            remedy = _kept_versions(self._kept.get(model, []), in_use["version"])
+            remedy = _kept_versions(self._kept.get(model, []), in_use.version)
         raise KsharpError(f"Pipeline {self._names.pipeline} keeps no {what}. {remedy}")
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from threading import Event
 from typing import NamedTuple
@@ -17,9 +17,10 @@ from ksharp.kafka.topics import exists
 from ksharp.names import Names
 from ksharp.roles.merger.job import reading_state
 from ksharp.runtime.ports import Store
-from ksharp.topics.centers import Document, DocumentFollower
-from ksharp.topics.fields import Unreadable
-from ksharp.topics.state.state import State, read_state
+from ksharp.stored.centers import DocumentFollower, Update
+from ksharp.stored.codec import Unreadable
+from ksharp.stored.document import Document
+from ksharp.stored.state.state import State, read_state
 
 log = logging.getLogger(__name__)
 
@@ -29,25 +30,21 @@ _LIVE_READS = 3
 
 
 class CentersReader:
-    def __init__(
-        self, store: KafkaStore, names: Names, removed: Callable[[str], object] = lambda _: None
-    ) -> None:
-        """`removed` is told the name of each model that is no longer published."""
+    def __init__(self, store: KafkaStore, names: Names) -> None:
         self._store = store.stable()
         self._topic = names.centers
         self._topic_id: str | None = None
-        self._removed = removed
-        self._follower = DocumentFollower(removed)
+        self._follower = DocumentFollower()
 
     def latest(self) -> list[Document]:
         """Each model's newest document, by name. Call it once, before `follow`."""
         if not self._find_topic():
             return []
         documents = self._follower.catch_up(self._store.read(self._topic))
-        return sorted(documents, key=lambda document: document["model"])
+        return sorted(documents, key=lambda document: document.model)
 
-    def follow(self, stop: Event) -> Iterator[Document]:
-        """Each later document. It waits for the topic, and through a broker's outage."""
+    def follow(self, stop: Event) -> Iterator[Update]:
+        """Each later change. It waits for the topic, and through a broker's outage."""
         while not stop.is_set():
             try:
                 if self._find_topic():
@@ -56,7 +53,7 @@ class CentersReader:
                 log.warning("%s", error)
             stop.wait(_POLL_S)
 
-    def _tail(self, stop: Event) -> Iterator[Document]:
+    def _tail(self, stop: Event) -> Iterator[Update]:
         """Until the topic is deleted, which a consumer is not always told."""
         topic_id, looked_s = self._topic_id, time.monotonic()
         with closing(self._store.tail([self._topic])) as tail:
@@ -72,7 +69,7 @@ class CentersReader:
         if not exists(self._store, self._topic):
             return False
         if (topic_id := self._store.topic_id(self._topic)) != self._topic_id:
-            self._topic_id, self._follower = topic_id, DocumentFollower(self._removed)
+            self._topic_id, self._follower = topic_id, DocumentFollower()
         return True
 
 

@@ -10,20 +10,20 @@ from ksharp.core.model.rounding import is_large
 from ksharp.files.documents import read_documents, same_dim
 from ksharp.files.given import read_first_results, with_model_names
 from ksharp.pipeline.decoding import make_decoder
-from ksharp.pipeline.half_life import former_half_life_ms, repin_half_life
+from ksharp.pipeline.half_life import change_fixed_half_life, former_half_life_ms
 from ksharp.pipeline.scales import with_scales
-from ksharp.roles.claims import check_settings, pin_settings, read_progress
+from ksharp.roles.claims import check_settings, fix_settings, read_progress
 from ksharp.roles.cursor import Reading
 from ksharp.roles.held_chunks import MOST_CHUNKS
 from ksharp.roles.labeller import LabellerJob, labelling_settings
 from ksharp.roles.merger.job import MergerJob
-from ksharp.roles.merger.state import MergerPlan
+from ksharp.roles.merger.models import MergerPlan
 from ksharp.roles.tier import TierJob
 from ksharp.roles.worker import WorkerJob, WorkerPlan
 from ksharp.runtime.ports import Job, Store
 from ksharp.settings.pipeline import PipelineSettings
-from ksharp.topics.centers import load_centers
-from ksharp.topics.progress import Settings
+from ksharp.stored.document import load_centers
+from ksharp.stored.progress import Settings
 
 # In small batches, sending labels takes longer than making them.
 _LABEL_BATCH_BYTES = 500_000
@@ -40,8 +40,8 @@ class JobSetup:
     producer_defaults: Mapping[str, object] = field(default_factory=dict)
 
 
-def pinned_settings(settings: PipelineSettings) -> Settings:
-    """All that a pipeline pins. The fields are pinned only once they have yielded a vector."""
+def fixed_settings(settings: PipelineSettings) -> Settings:
+    """All that a first run fixes. The fields are fixed only once they have yielded a vector."""
     fields = settings.input.fields
     return settings.model.spec().by_setting() | ({"fields": list(fields)} if fields else {})
 
@@ -60,7 +60,7 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
     if service.tier == 1:
         reading = Reading(store, names, group, topic, service.start)
         decoder = make_decoder(settings.input, spec)
-        job = WorkerJob(reading, plan, decoder, output, pinned_settings(settings))
+        job = WorkerJob(reading, plan, decoder, output, fixed_settings(settings))
     else:
         reading = Reading(store, names, group, topic, "earliest")
         job = TierJob(reading, plan, service.tier, output)
@@ -92,7 +92,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     # It can therefore afford the time that writing a large state takes.
     group = names.merger_group
     # Small results go uncompressed, which a client without zstd can read too.
-    defaults = {"compression.type": "zstd"} if is_large(params.k, params.dim) else {}
+    defaults = {"compression.type": "zstd"} if is_large(params.max_k, params.dim) else {}
     return JobSetup(job, group, names.summaries, group, 60_000, defaults)
 
 
@@ -103,7 +103,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     # A vector's weight has no bearing on its label, and neither has its time or text.
     decoder = make_decoder(replace(settings.input, weight_field=None, text_field=None), spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
-    shared, given = labelling_settings(pinned_settings(settings)), []
+    shared, given = labelling_settings(fixed_settings(settings)), []
     if service.centers:
         documents = read_documents(service.centers, same_dim(spec.space)).values()
         shared, given = {}, with_model_names([*map(load_centers, documents)], spec)
@@ -118,9 +118,9 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
 
 def _claim(store: Store, settings: PipelineSettings) -> None:
     names = settings.connection.names
-    repin_half_life(store, settings)
-    progress = pin_settings(store, names, settings.model.spec().by_setting())
-    check_settings(progress, names, pinned_settings(settings))
+    change_fixed_half_life(store, settings)
+    progress = fix_settings(store, names, settings.model.spec().by_setting())
+    check_settings(progress, names, fixed_settings(settings))
 
 
 def _set_up_member(job: Job, reading: Reading) -> JobSetup:

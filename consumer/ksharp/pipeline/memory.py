@@ -68,8 +68,8 @@ class _Sizes:
     def merger(self) -> int:
         params, spec, models = self._params, self._spec, self._models
         readable = bool(self._text or self._fields)
-        one_sample = most_rows(model_rows(params), params.k, readable=readable)
-        floors = models * most_rows(least_rows(params), params.k, readable=readable)
+        one_sample = most_rows(model_rows(params), params.max_k, readable=readable)
+        floors = models * most_rows(least_rows(params), params.max_k, readable=readable)
         sampled = max(floors, min(models * one_sample, max(one_sample, row_budget(params))))
         return (
             (4 * most_cells(spec, params, models) + 8 * params.cells) * self._cell
@@ -78,13 +78,13 @@ class _Sizes:
             + one_sample * _KEYWORD_BYTES * bool(self._text)
             + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
             # Each model may be pinned, to a document that is held as text.
-            + models * params.k * 3 * (self._row + self._text + self._fields)
+            + models * params.max_k * 3 * (self._row + self._text + self._fields)
         )
 
     def labeller(self) -> int:
         params = self._params
         # A document as text and as Python's floats, the centers, and their index.
-        model = _MODEL_BYTES + params.k * (16 * self._row + 8 * (self._text + self._fields))
+        model = _MODEL_BYTES + params.max_k * (16 * self._row + 8 * (self._text + self._fields))
         # All the labels of one record go in one transaction.
         labels = min(MAX_RECORD_ROWS, MAX_RECORD_BYTES // params.dim)
         return self._models * model + labels * (_LABEL_BYTES + self._fields)

@@ -1,4 +1,4 @@
-"""`--scales auto` in a pipeline: a worker learns them from the topic, and all use those pinned."""
+"""`--scales auto` in a pipeline: a worker learns them from the topic, and all use those fixed."""
 
 import math
 from collections.abc import Iterator
@@ -11,44 +11,44 @@ from ksharp.core.scales import AMPLE_ROWS, AUTO, LEAST_ROWS, ScaleSample
 from ksharp.errors import KsharpError, TransientError
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.roles.batches import read_stretch
-from ksharp.roles.claims import check_settings, pin_settings, read_progress
+from ksharp.roles.claims import check_settings, fix_settings, read_progress
 from ksharp.roles.recovery import merged_settings
 from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Record, system_clock
 from ksharp.settings.pipeline import PipelineSettings
 
-# The sample comes from so many evenly spaced stretches of each partition. Each takes a connection.
+# Evenly spaced stretches of each partition that are sampled. Each takes a connection.
 _STRETCHES = 8
 _STRETCH_BYTES = 8 * 2**20
 # A topic that has had no record for this long is not waited for.
 _QUIET_MS = 10_000
 
 
-def with_pinned_scales(store: Store, settings: PipelineSettings) -> PipelineSettings:
+def with_fixed_scales(store: Store, settings: PipelineSettings) -> PipelineSettings:
     """The settings with the pipeline's scales in place of `auto`, if it has any yet."""
     if settings.model.scales != AUTO:
         return settings
     names = settings.connection.names
     progress = read_progress(store, names)
-    if "scales" not in (pinned := progress.settings or merged_settings(store, names) or {}):
+    if "scales" not in (fixed := progress.settings or merged_settings(store, names) or {}):
         return settings
     space = settings.model.spec().space
-    scales: Any = pinned["scales"] or AUTO  # a pipeline that runs without scales is refused
+    scales: Any = fixed["scales"] or AUTO  # a pipeline that runs without scales is refused
     check_settings(progress, names, {"dim": space.dim, "metric": space.metric, "scales": scales})
     return replace(settings, model=replace(settings.model, scales=tuple(scales)))
 
 
 def with_scales(store: Store, settings: PipelineSettings, *, learns: bool) -> PipelineSettings:
-    """As `with_pinned_scales`, but a TransientError for as long as there are none."""
-    settings = with_pinned_scales(store, settings)
+    """As `with_fixed_scales`, but a TransientError for as long as there are none."""
+    settings = with_fixed_scales(store, settings)
     if settings.model.scales == AUTO and learns:
         model = replace(settings.model, scales=_learn(store, settings))
         try:
-            pin_settings(store, settings.connection.names, model.spec().by_setting())
+            fix_settings(store, settings.connection.names, model.spec().by_setting())
         except KsharpError:  # No fault, if a rival's claim came first.
-            if with_pinned_scales(store, settings).model.scales == AUTO:
+            if with_fixed_scales(store, settings).model.scales == AUTO:
                 raise
-        settings = with_pinned_scales(store, settings)
+        settings = with_fixed_scales(store, settings)
     if settings.model.scales == AUTO:
         raise TransientError("--scales auto waits for a worker to learn them.")
     return settings

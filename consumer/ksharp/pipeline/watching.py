@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.store import open_store
-from ksharp.pipeline.status import read_status
-from ksharp.report.status import Status
+from ksharp.pipeline.gather_status import read_status
+from ksharp.report.status_screen import Status
 from ksharp.settings.connection import ConnectionSettings
 
 _REFRESH_S = 2.0

@@ -15,8 +15,7 @@ from ksharp.report.plane import draw_plane
 from ksharp.report.shares import draw_shares
 from ksharp.report.study import Study
 from ksharp.report.wording import emerging_groups, group_facts, group_name, trend
-from ksharp.topics.centers import Document
-from ksharp.topics.descriptions import fields_line, has_examples
+from ksharp.stored.document import Cluster, Document
 
 _COLORS = 12  # in page.css
 _MOST_CLUSTERS = 500
@@ -32,7 +31,7 @@ class _Cluster:
     share: float
     spread: float
     cost_share: float
-    described: dict[str, Any]  # as in the document
+    described: Cluster  # as in the document
     trend: str
 
 
@@ -59,7 +58,6 @@ def render_page(
         "percent": _percent,
         "name": group_name,
         "facts": group_facts,
-        "fields": fields_line,
         "color": lambda cluster_id: f"c{cluster_id % _COLORS}",
     }
     clusters = _clusters(study, result, document)
@@ -69,7 +67,7 @@ def render_page(
         facts=facts,
         clusters=clusters[:_MOST_CLUSTERS],
         explained=_explained(study, result),
-        readable=has_examples(document),
+        readable=document.has_examples,
         emerging=emerging_groups(document),
         plane=draw_plane(study, result, document, dimensions),
         shares=draw_shares(past),
@@ -89,7 +87,7 @@ def _clusters(study: Study, result: Result, document: Document) -> list[_Cluster
         np.sqrt(squared / result.weights),
         result.costs / (result.cost_bound or 1),
     )
-    described = document["clusters"]
+    described = document.clusters
     trends = [trend(cluster, document) for cluster in described]
     rows = zip(*(column.tolist() for column in columns), described, trends, strict=True)
     return sorted((_Cluster(*row) for row in rows), key=lambda cluster: -cluster.weight)

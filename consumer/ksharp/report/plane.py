@@ -15,7 +15,7 @@ from ksharp.report.axes import Axis
 from ksharp.report.captions import Caption, Place, place_captions
 from ksharp.report.study import Study
 from ksharp.report.wording import emerging_groups, group_name
-from ksharp.topics.centers import Document
+from ksharp.stored.document import Document, Group
 
 _MOST_CELLS = 4000
 _MOST_MARKS = 200
@@ -42,7 +42,7 @@ def draw_plane(study: Study, result: Result, document: Document, names: Sequence
         rng = np.random.default_rng(study.seed)
         summary = reduce_summary(summary, _MOST_CELLS, study.params, rng)
     groups = emerging_groups(document)
-    news = np.reshape([group["center"] for group in groups], (-1, space.dim)) / (space.scales or 1)
+    news = np.reshape([group.center for group in groups], (-1, space.dim)) / (space.scales or 1)
     centers = result.centers
     if space.metric == "cosine":
         # A unit center lies far outside its members in the plane, so their mean is drawn instead.
@@ -68,7 +68,7 @@ def draw_plane(study: Study, result: Result, document: Document, names: Sequence
     places = x.place(centers[marked, 0]), y.place(centers[marked, 1])
     marks = list(zip(result.ids[marked].tolist(), *places, strict=True))
     rings = list(zip(x.place(news[:, 0]), y.place(news[:, 1]), strict=True))
-    named = [*groups, *(document["clusters"][at] for at in marked[::-1])]
+    named: list[Group] = [*groups, *(document.clusters[at] for at in marked[::-1])]
     spots = [*rings, *(mark[1:] for mark in reversed(marks))]
     captions = place_captions(list(zip(map(group_name, named), spots, strict=True)), x, y)
     return Plane(x, y, dots, marks, rings, captions, clipped=not inside, projected=space.dim > 2)

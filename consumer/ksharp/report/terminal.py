@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 from rich import box
@@ -17,9 +17,8 @@ from ksharp.core.space import dimension_names
 from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
 from ksharp.report.wording import emerging_groups, group_facts, trend
+from ksharp.stored.document import Cluster, Document, EmergingGroup
 from ksharp.text import printable
-from ksharp.topics.centers import Document
-from ksharp.topics.descriptions import example_line, has_examples
 
 # So that a table fits 80 columns.
 _DIMENSIONS_SHOWN = 3
@@ -33,7 +32,7 @@ def centers_table(document: Document, *, news: bool = True) -> RenderableType:
 
     With `news`, also the clusters that rise or fall and the groups that emerge, if any do.
     """
-    clusters, readable = document["clusters"], has_examples(document)
+    clusters, readable = document.clusters, document.has_examples
     trends = [trend(cluster, document) if news else "" for cluster in clusters]
     recent = ["recent"] if any(trends) else []
     rest = [] if readable else ["cost", *_dimensions(document)]
@@ -42,14 +41,14 @@ def centers_table(document: Document, *, news: bool = True) -> RenderableType:
         table.expand = True
         table.add_column("about", ratio=1, no_wrap=True, overflow="ellipsis")
     for cluster, mark in zip(clusters, trends, strict=True):
-        share = cluster["weight"] / (document["weight"] or 1)
-        entries: list[str | Text] = [str(cluster["id"]), number(cluster["weight"]), f"{share:.1%}"]
+        share = cluster.weight / (document.weight or 1)
+        entries: list[str | Text] = [str(cluster.id), number(cluster.weight), f"{share:.1%}"]
         if recent:
-            entries.append(f"{mark} {cluster['recent_share']:.1%}".strip())
+            entries.append(f"{mark} {cluster.recent_share:.1%}".strip())
         if readable:
             entries.append(_about(cluster))
         else:
-            entries += [f"{cluster['cost']:.4g}", *_coordinates(cluster["center"])]
+            entries += [f"{cluster.cost:.4g}", *_coordinates(cluster.center)]
         table.add_row(*entries)
     groups = emerging_groups(document) if news else []
     return Group(_headline(document), table, *map(_emerging, groups))
@@ -123,7 +122,7 @@ def tell_what_was_read(source: VectorFiles) -> None:
 
 
 def _dimensions(document: Document) -> list[str]:
-    return _first_few(dimension_names(document["dim"], document.get("columns", ())))
+    return _first_few(dimension_names(document.dim, document.columns or ()))
 
 
 def _coordinates(center: Sequence[float]) -> list[str]:
@@ -134,33 +133,33 @@ def _first_few(entries: list[str]) -> list[str]:
     return entries[:_DIMENSIONS_SHOWN] + ["..."] * (len(entries) > _DIMENSIONS_SHOWN)
 
 
-def _about(group: dict[str, Any], examples: int = 1) -> Text:
-    keywords = ", ".join(group.get("keywords", ())[:_KEYWORDS_SHOWN])
-    lines = [(keywords, "bold"), *((example_line(one), "") for one in group["examples"][:examples])]
+def _about(group: Cluster | EmergingGroup, examples: int = 1) -> Text:
+    keywords = ", ".join((group.keywords or [])[:_KEYWORDS_SHOWN])
+    lines = [(keywords, "bold"), *((one.line, "") for one in (group.examples or [])[:examples])]
     texts = (Text(printable(line), style) for line, style in lines if line)
     return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
 
 
-def _emerging(group: dict[str, Any]) -> RenderableType:
-    where = Text(f"near {', '.join(_coordinates(group['center']))}")
-    about = _about(group, examples=len(group["examples"])) if group["examples"] else where
+def _emerging(group: EmergingGroup) -> RenderableType:
+    where = Text(f"near {', '.join(_coordinates(group.center))}")
+    about = _about(group, examples=len(group.examples)) if group.examples else where
     heading = Text.assemble("\n", ("Emerging", "bold"), f": {group_facts(group)}")
     return Group(heading, Padding.indent(about, 2))
 
 
 def _headline(document: Document) -> Text:
     facts = [
-        f"{len(document['clusters'])} clusters of {document['count']:,} vectors",
-        f"dim {document['dim']}",
-        *(["cosine"] if document["metric"] == "cosine" else []),
-        f"cost at most {document['cost_bound']:.6g}",
-        *([f"{number(trimmed)} trimmed"] if (trimmed := document.get("trimmed_weight")) else []),
+        f"{len(document.clusters)} clusters of {document.count:,} vectors",
+        f"dim {document.dim}",
+        *(["cosine"] if document.metric == "cosine" else []),
+        f"cost at most {document.cost_bound:.6g}",
+        *([f"{number(trimmed)} trimmed"] if (trimmed := document.trimmed_weight) else []),
         *(
-            f"{document[outcome]:,} {outcome}"
+            f"{count:,} {outcome}"
             for outcome in ("rejected", "skipped", "missed")
-            if document.get(outcome)
+            if (count := getattr(document, outcome))
         ),
     ]
-    model = f"{printable(document['model'])} v{document['version']}"
-    model += " (pinned)" if "pinned_ms" in document else ""
+    model = f"{printable(document.model)} v{document.version}"
+    model += " (pinned)" if document.pinned else ""
     return Text.assemble((model, "bold"), ": ", ", ".join(facts))

@@ -2,10 +2,10 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Any
 
-from ksharp.topics.centers import Document
-from ksharp.topics.descriptions import example_line
+from msgspec import UNSET
+
+from ksharp.stored.document import Cluster, Document, EmergingGroup, Group
 
 RISING, FALLING = "▲", "▼"
 # A share has changed if by this factor, and by this many standard errors of the recent records.
@@ -16,17 +16,17 @@ _NAME_WORDS = 2
 
 def has_times(document: Document) -> bool:
     """Without times, "recent" only means late in a file, which is rarely worth showing."""
-    return "made_ms" in document or "time_ms" in document
+    return document.made_ms is not UNSET or document.time_ms is not UNSET
 
 
-def trend(cluster: dict[str, Any], document: Document) -> str:
+def trend(cluster: Cluster, document: Document) -> str:
     """RISING, FALLING, or empty where the recent share differs by no more than chance."""
-    if "recent_share" not in cluster or not has_times(document):
+    if cluster.recent_share is UNSET or not has_times(document):
         return ""
-    recent, overall = cluster["recent_share"], min(cluster["weight"] / document["weight"], 1)
+    recent, overall = cluster.recent_share, min(cluster.weight / document.weight, 1)
     # On this scale a share's standard error is the same for small clusters as for large.
     change = 2 * (math.asin(math.sqrt(recent)) - math.asin(math.sqrt(overall)))
-    records = document["recent_records"]
+    records = document.recent_records or 0
     # The scale overstates the fall of a cluster that expects only a few records.
     errors = abs(change) * math.sqrt(records) - 1 / math.sqrt(1 + records * min(recent, overall))
     if errors < _STANDARD_ERRORS or max(recent, overall) < _LEAST_RATIO * min(recent, overall):
@@ -34,20 +34,18 @@ def trend(cluster: dict[str, Any], document: Document) -> str:
     return RISING if change > 0 else FALLING
 
 
-def group_name(group: dict[str, Any]) -> str:
+def group_name(group: Group) -> str:
     """A few words for a cluster or an emerging group. Empty if it has no examples."""
-    examples = group.get("examples")
-    return ", ".join(group.get("keywords", ())[:_NAME_WORDS]) or (
-        example_line(examples[0]) if examples else ""
-    )
+    keywords = ", ".join((group.keywords or [])[:_NAME_WORDS])
+    return keywords or (group.examples[0].line if group.examples else "")
 
 
-def emerging_groups(document: Document) -> list[dict[str, Any]]:
-    return document.get("emerging", []) if has_times(document) else []
+def emerging_groups(document: Document) -> list[EmergingGroup]:
+    return document.emerging if has_times(document) else []
 
 
-def group_facts(group: dict[str, Any]) -> str:
-    facts = f"{group['count']:,} records"
-    if group["first_seen_ms"] is None:
+def group_facts(group: EmergingGroup) -> str:
+    facts = f"{group.count:,} records"
+    if group.first_seen_ms is None:
         return facts
-    return f"{facts} since {datetime.fromtimestamp(group['first_seen_ms'] / 1000, UTC):%F %R} UTC"
+    return f"{facts} since {datetime.fromtimestamp(group.first_seen_ms / 1000, UTC):%F %R} UTC"

@@ -1,4 +1,4 @@
-"""What a first run fixes for good, its pinned settings and origins, and the checks against that.
+"""The settings and start offsets that a first run fixes, and the checks against them.
 
 Kafka has no compare-and-set. So each claimant writes under a key of its own and reads the topic
 again: the first claim in the log is the one that all of them see.
@@ -16,7 +16,7 @@ from ksharp.roles.recovery import merged_settings, reached
 from ksharp.roles.topic_ids import gained_id, made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets, Output
-from ksharp.topics.progress import (
+from ksharp.stored.progress import (
     Origin,
     Progress,
     Settings,
@@ -34,17 +34,17 @@ def read_progress(store: Store, names: Names) -> Progress:
     return decode_progress(store.read(names.progress))
 
 
-def pin_settings(store: Store, names: Names, settings: Settings) -> Progress:
-    """Pin those of the settings that are not pinned yet, and refuse if any has another value."""
+def fix_settings(store: Store, names: Names, settings: Settings) -> Progress:
+    """Fix those of the settings that are not fixed yet, and refuse if any has another value."""
     progress = read_progress(store, names)
     check_settings(progress, names, settings)
-    pinned = progress.settings or {}
-    if not pinned:  # a first run, unless the progress topic was lost
+    fixed = progress.settings or {}
+    if not fixed:  # a first run, unless the progress topic was lost
         check_settings(Progress(proven=merged_settings(store, names)), names, settings)
-    if settings.keys() - pinned.keys():
-        store.write([claim_output(names, uuid.uuid4().hex, {**settings, **pinned})])
+    if settings.keys() - fixed.keys():
+        store.write([claim_output(names, uuid.uuid4().hex, {**settings, **fixed})])
         # A rival claim may have come first, with some of these settings or none.
-        return pin_settings(store, names, settings)
+        return fix_settings(store, names, settings)
     return progress
 
 
@@ -54,16 +54,16 @@ def release_settings(store: Store, names: Names, claims: Collection[bytes]) -> N
 
 
 def check_settings(progress: Progress, names: Names, settings: Settings) -> None:
-    """Refuse a service whose --topic is not the workers', or that contradicts a pinned setting."""
+    """Refuse a service whose --topic is not the workers', or that contradicts a fixed setting."""
     if origin := progress.origins.get(names.worker_group()):
         _check_topic(names, origin, names.vectors)
-    pinned = progress.settings or {}
+    fixed = progress.settings or {}
     for flag, value in settings.items():
-        if flag in pinned and not _agree(flag, pinned[flag], value):
-            changeable = flag == "half-life" and pinned[flag] and value
-            change = f" To change it, add --half-life-was {pinned[flag]}." if changeable else ""
+        if flag in fixed and not _agree(flag, fixed[flag], value):
+            changeable = flag == "half-life" and fixed[flag] and value
+            change = f" To change it, add --half-life-was {fixed[flag]}." if changeable else ""
             raise KsharpError(
-                f"Pipeline {names.pipeline} runs with {_spell(flag, pinned[flag])}, but this "
+                f"Pipeline {names.pipeline} runs with {_spell(flag, fixed[flag])}, but this "
                 f"service has {_spell(flag, value)}. Their summaries cannot be merged. "
                 f"Match the pipeline's setting, or start another under a new --name.{change}"
             )
@@ -82,7 +82,7 @@ def claim_origin(store: Store, names: Names, group: str, topic: str, start: Star
             raise TransientError(f"{names.progress} has lost a record that was just written.")
         if proved and progress.origins[group] == origin:
             log.warning(
-                "%s has lost the offsets of %s: going on from those that the other topics prove",
+                "%s has lost the offsets of %s: recovered them from the remaining topics",
                 *(names.progress, group),
                 extra={"offsets": proved},
             )
@@ -141,8 +141,8 @@ def _check_topic(names: Names, origin: Origin, topic: str) -> None:
         )
 
 
-def _agree(flag: str, pinned: Any, value: Any) -> bool:
-    return pinned == value or (flag == "fields" and same_fields(pinned, value))
+def _agree(flag: str, fixed: Any, value: Any) -> bool:
+    return fixed == value or (flag == "fields" and same_fields(fixed, value))
 
 
 def _spell(flag: str, value: object) -> str:

@@ -10,7 +10,7 @@ from ksharp.roles.claims import Start, check_origin, claim_origin, read_progress
 from ksharp.roles.topic_ids import TopicWatch, gained_id, made_again
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Now, Offsets, Output
-from ksharp.topics.progress import Origin, Progress, offset_output
+from ksharp.stored.progress import Origin, Progress, offset_output
 
 log = logging.getLogger(__name__)
 

@@ -4,16 +4,15 @@ from dataclasses import replace
 
 from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
-from ksharp.core.points import Points
 from ksharp.core.reduce.pieces import NO_GUIDES, Guides, Piece, condense
-from ksharp.core.sample.chunks import Samples, condense_samples, draw_samples
+from ksharp.core.sample.chunks import Reduced, Samples, condense_samples
 from ksharp.core.spec import Spec
 
 # More chunks in a summary let a merger follow more workers, and are more to redo after a crash.
 MOST_CHUNKS = 8
 MOST_HELD_VALUES = 2**22  # 32 MiB of cells
 _PIECE_VALUES = 256  # what a piece's objects and sample weigh, however few its cells
-# A summary takes one more chunk for so many that came before, so a young model gets each at once.
+# A summary takes one more chunk for this many that came before, so a young model gets each at once.
 _EARLIER_CHUNKS = 8
 _LEAST_CELLS_PER_CLUSTER = 4  # with fewer, outliers and new groups would get no cells of their own
 
@@ -33,12 +32,12 @@ class HeldChunks:
         """Whether the stream's chunk of this index may wait for another."""
         return self.chunks < min(self._most_chunks - 1, chunk_index // _EARLIER_CHUNKS)
 
-    def add(self, chunk: Points, index: int, pieces: list[Piece], guides: Guides, rng: Rng) -> None:
-        """`index` is the chunk's place in the stream, and its `pieces` were cut by `guides`."""
-        samples = self._samples + draw_samples(chunk, self._params.for_chunk(index), rng)
+    def add(self, reduced: Reduced, guides: Guides, rng: Rng) -> None:
+        """`guides` are those that the chunk was cut by."""
+        samples = [*self._samples, *reduced.samples]
         if self.chunks:
             samples = condense_samples(samples, self._spec.forgetting, self._params, rng)
-        self._pieces, self._samples = self._pieces + pieces, samples
+        self._pieces, self._samples = [*self._pieces, *reduced.pieces], samples
         self._guides = {**self._guides, **guides}
         self.chunks += 1
         cells = sum(len(piece.summary) for piece in self._pieces)
@@ -57,5 +56,5 @@ class HeldChunks:
         params = self._params
         if 2 * self.chunks < MOST_CHUNKS:
             return params
-        fewer = max(params.cells // 2, _LEAST_CELLS_PER_CLUSTER * params.k)
+        fewer = max(params.cells // 2, _LEAST_CELLS_PER_CLUSTER * params.max_k)
         return replace(params, cells=min(params.cells, fewer))

@@ -8,8 +8,9 @@ from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.runtime.records import Record
-from ksharp.topics.centers import Document, DocumentFollower, load_centers
-from ksharp.topics.progress import Merged, Progress, Settings
+from ksharp.stored.centers import DocumentFollower
+from ksharp.stored.document import Document, load_centers
+from ksharp.stored.progress import Merged, Progress, Settings
 
 
 class KnownModels:
@@ -33,15 +34,20 @@ class KnownModels:
         self._progress = progress
         self._fixed = bool(given)
         self.centers = {centers.model: centers for centers in given}
-        self._follower = DocumentFollower(removed=lambda model: self.centers.pop(model, None))
-        self._adopt(self._follower.catch_up(centers_so_far))
+        self._follower = DocumentFollower()
+        for document in self._follower.catch_up(centers_so_far):
+            self._adopt(document)
 
     def learn(self, records: Sequence[Record]) -> None:
         """Take in records of the centers and progress topics."""
         names = self._names
         if self._progress.follow(r for r in records if r.topic() == names.progress):
             check_settings(self._progress, names, self._settings)
-        self._adopt(self._follower.follow(r for r in records if r.topic() == names.centers))
+        for update in self._follower.follow(r for r in records if r.topic() == names.centers):
+            if update.parts:
+                self._adopt(update.document())
+            else:
+                self.centers.pop(update.model, None)
 
     def awaited_from(self, partition: int) -> int | None:
         """The first offset whose model, if unknown, may yet be published. None if none may."""
@@ -60,12 +66,12 @@ class KnownModels:
                 return False
         return len(self.centers) >= merged.models
 
-    def _adopt(self, documents: Iterable[Document]) -> None:
-        for centers in map(load_centers, documents):
-            if centers.space != self.space:
-                raise KsharpError(
-                    f"The centers in {self._names.centers} have --dim {centers.space.dim} and "
-                    f"--metric {centers.space.metric}. Give the labeller the workers' --dim, "
-                    "--metric and --scales."
-                )
-            self.centers[centers.model] = centers
+    def _adopt(self, document: Document) -> None:
+        centers = load_centers(document)
+        if centers.space != self.space:
+            raise KsharpError(
+                f"The centers in {self._names.centers} have --dim {centers.space.dim} and "
+                f"--metric {centers.space.metric}. Give the labeller the workers' --dim, "
+                "--metric and --scales."
+            )
+        self.centers[centers.model] = centers

@@ -12,13 +12,13 @@ from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
-from ksharp.roles.outlet import Outlet
+from ksharp.roles.output import OutputTopic
 from ksharp.roles.pending import Pending
 from ksharp.roles.waiting import Waiting
 from ksharp.runtime.ports import Restored, Wait
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
-from ksharp.topics.labels import label_output
-from ksharp.topics.progress import Settings
+from ksharp.stored.labels import label_output
+from ksharp.stored.progress import Settings
 
 LABEL_BUDGET_BYTES = 16 * 2**20
 BATCH_VECTORS = 8192
@@ -30,10 +30,10 @@ _Entry = tuple[int, Label, bytes | None]  # a record's index, one of its labels 
 
 
 class Outliers(NamedTuple):
-    """Labels from this percentile up are outliers. They are copied to the outlet, if any."""
+    """Labels from this percentile up are outliers. They are copied to the target, if any."""
 
     percentile: float = WHY_PERCENTILE
-    outlet: Outlet | None = None
+    target: OutputTopic | None = None
 
 
 class Labeller:
@@ -44,14 +44,14 @@ class Labeller:
         decoder: Decoder,
         models: KnownModels,
         cursor: Cursor,
-        outlet: Outlet,
+        target: OutputTopic,
         flush_interval_s: float,
         outliers: Outliers,
     ) -> None:
         self._decoder = decoder
         self._models = models
         self._cursor = cursor
-        self._outlet = outlet
+        self._target = target
         self._outliers = outliers
         self._interval_s = min(flush_interval_s, _LONGEST_WAIT_S)
         self._sizer = BatchSizer(models.space.dim, BATCH_VECTORS)
@@ -93,7 +93,7 @@ class Labeller:
         # In steps, since one record can hold many batches, and a Label outweighs its JSON.
         while step := list(islice(entries, BATCH_VECTORS)):
             self._add_outliers(records, step)
-            outputs = _outputs(self._outlet, records, step)
+            outputs = _outputs(self._target, records, step)
             pending.outputs += outputs
             keys_and_fields = [*(output.key for output in outputs), *(kept for _, _, kept in step)]
             pending.size_bytes += sum(map(len, filter(None, keys_and_fields)))
@@ -124,17 +124,19 @@ class Labeller:
         pending.rejects.update(reject.reason for reject in admitted.rejects)
 
     def _add_outliers(self, records: Sequence[Record], entries: Sequence[_Entry]) -> None:
-        (percentile, outlet), pending = self._outliers, self._pending
+        (percentile, target), pending = self._outliers, self._pending
         ranks = [label.outlier_percentile for _, label, _ in entries]
         pending.expected_outliers += (len(ranks) - ranks.count(None)) * (1 - percentile / 100)
         outliers = [entry for entry in entries if entry[1].is_outlier(percentile)]
         pending.outliers += len(outliers)
-        for output in _outputs(outlet, records, outliers) if outlet else ():
+        for output in _outputs(target, records, outliers) if target else ():
             pending.add(output)
 
 
-def _outputs(outlet: Outlet, records: Sequence[Record], entries: Sequence[_Entry]) -> list[Output]:
-    topic, partitions, limit_bytes = outlet.topic, outlet.partitions, outlet.limit_bytes
+def _outputs(
+    target: OutputTopic, records: Sequence[Record], entries: Sequence[_Entry]
+) -> list[Output]:
+    topic, partitions, limit_bytes = target.topic, target.partitions, target.limit_bytes
     return [
         label_output(topic, partitions, limit_bytes, records[index], label, kept)
         for index, label, kept in entries
@@ -158,7 +160,7 @@ def _unlabelled(admitted: Admitted) -> Iterator[_Entry]:
 
 
 def labelling_settings(settings: Settings) -> Settings:
-    """Those of the pinned settings that a labeller must share. Forgetting is not its concern."""
+    """Those of the fixed settings that a labeller must share. Forgetting is not its concern."""
     shared = ("dim", "metric", "scales", "model-by", "fields")
     return {flag: value for flag, value in settings.items() if flag in shared}
 
@@ -189,11 +191,11 @@ class LabellerJob:
         centers = () if self._given else store.read(names.centers)
         space = self._spec.space
         models = KnownModels(names, space, self._settings, progress, centers, self._given)
-        outlet = Outlet.of(store, names.labels)
+        target = OutputTopic.of(store, names.labels)
         outliers = Outliers()
         if self._outlier_percentile is not None:
-            outliers = Outliers(self._outlier_percentile, Outlet.of(store, names.outliers))
-        labeller = Labeller(self._decoder, models, cursor, outlet, self._flush_interval_s, outliers)
+            outliers = Outliers(self._outlier_percentile, OutputTopic.of(store, names.outliers))
+        labeller = Labeller(self._decoder, models, cursor, target, self._flush_interval_s, outliers)
         side = None if self._given else store.tail([names.centers, names.progress])
         return Restored(
             labeller,

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ksharp.runtime.records import Output, Report
+from ksharp.runtime.records import Output
+from ksharp.stats import Report
 
 _OUTPUT_OVERHEAD_BYTES = 1024  # its headers and Python's objects
 

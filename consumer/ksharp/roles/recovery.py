@@ -1,4 +1,4 @@
-"""What the other topics prove when the progress topic has lost offsets or settings."""
+"""Recovers offsets and settings from the remaining topics when the progress topic is lost."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,10 +8,10 @@ from ksharp.limits import MAX_TIERS
 from ksharp.names import Names
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets
-from ksharp.topics.fields import Unreadable, reading
-from ksharp.topics.progress import Settings
-from ksharp.topics.state.ledger import Ledger, read_ledger
-from ksharp.topics.summaries import summary_ranges
+from ksharp.stored.codec import Unreadable, from_msgpack, reading
+from ksharp.stored.progress import Settings
+from ksharp.stored.state.ledger import Ledger, read_ledger
+from ksharp.stored.summaries import SummaryRecord
 
 
 def reached(store: Store, names: Names, group: str, topic: str, *, replays: bool) -> Offsets:
@@ -46,7 +46,7 @@ def _summarized(store: Store, names: Names) -> Offsets:
     for topic in (*map(names.tier_input, later_tiers(store, names)), names.summaries):
         for record in store.read(topic) if store.has_topic(topic) else ():
             with suppress(Unreadable):  # the merger will stop at it, or has been told to skip it
-                for partition, _, end in summary_ranges(record.value()):
+                for partition, _, end in from_msgpack(record.value(), SummaryRecord).ranges:
                     ends[partition] = max(end, ends.get(partition, 0))
     if ledger := _ledger(store, names):
         for partition, end in ledger.coverage.highest().items():

@@ -8,13 +8,13 @@ from ksharp.core.sample.chunks import Samples, condense_samples
 from ksharp.roles.claims import check_settings
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.guides import CentersFeed, KnownGuides
-from ksharp.roles.outlet import Outlet, Skips, cut_rng, read_summary, summary_outputs
+from ksharp.roles.output import OutputTopic, Skips, cut_rng, read_summary, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.roles.worker import WorkerPlan
 from ksharp.runtime.ports import Restored
 from ksharp.runtime.records import Batch, Checkpoint, Now
-from ksharp.topics.summaries import SummaryMessage
-from ksharp.topics.tally import Tally
+from ksharp.stored.summaries import SummaryMessage
+from ksharp.stored.tally import Tally
 
 FAN_IN = 16  # full summaries that go into one
 _BATCH_RECORDS = 8
@@ -25,12 +25,12 @@ class Tier:
     """Counts and source ranges pass through untouched, so the merger's audit still holds."""
 
     def __init__(
-        self, plan: WorkerPlan, tier: int, cursor: Cursor, outlet: Outlet, skips: Skips
+        self, plan: WorkerPlan, tier: int, cursor: Cursor, target: OutputTopic, skips: Skips
     ) -> None:
         self._plan = plan
         self._tier = tier
         self._cursor = cursor
-        self._outlet = outlet
+        self._target = target
         self._skips = skips
         self._guides = KnownGuides(plan.spec.space, plan.params)
         self._start_afresh()
@@ -70,7 +70,7 @@ class Tier:
         tally = self._tally + Tally(missed_summary_offsets=cut.missed)
         samples = condense_samples(self._samples, plan.spec.forgetting, plan.params, rng)
         message = SummaryMessage(pieces, tally, self._ranges, samples)
-        summary = summary_outputs(message, plan.spec, self._outlet, rng)
+        summary = summary_outputs(message, plan.spec, self._target, rng)
         self._start_afresh()
         return Checkpoint([*summary, *cut.outputs], cut.offsets, pending.report())
 
@@ -95,8 +95,8 @@ class TierJob:
     def restore(self, partitions: frozenset[int]) -> Restored:
         cursor, progress = self._reading.restore(partitions)
         check_settings(progress, self._reading.names, self._plan.spec.by_setting())
-        outlet = Outlet.of(self._reading.store, self._output)
-        worker = Tier(self._plan, self._tier, cursor, outlet, progress.skips)
+        target = OutputTopic.of(self._reading.store, self._output)
+        worker = Tier(self._plan, self._tier, cursor, target, progress.skips)
         trim = partial(self._reading.store.trim, self._reading.topic)
         self._centers.retry()
         return Restored(worker, dict(cursor.positions), self._centers, after_commit=trim)

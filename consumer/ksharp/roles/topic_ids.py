@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ksharp.errors import KsharpError, MissingTopicError, TransientError
 from ksharp.runtime.ports import Store
-from ksharp.topics.progress import UNKNOWN_TOPIC_ID, Origin
+from ksharp.stored.progress import UNKNOWN_TOPIC_ID, Origin
 
 
 def made_again(old_id: str, new_id: str) -> bool:

@@ -1,6 +1,5 @@
 """The worker: records in, summaries out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,30 +8,26 @@ import numpy as np
 from ksharp.core.admit import Admitted
 from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
-from ksharp.core.reduce.chunker import PointBuffer
-from ksharp.core.reduce.pieces import summarize
+from ksharp.core.reduce.chunker import Chunker
 from ksharp.core.rejects import Reject
+from ksharp.core.sample.chunks import reduce_chunk
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
-from ksharp.decode.suggest import suggest
-from ksharp.errors import KsharpError
-from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, newest_records, positions_after
-from ksharp.roles.claims import check_settings, pin_settings, release_settings
+from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, positions_after
 from ksharp.roles.cursor import Cursor, Reading
+from ksharp.roles.first_run import SettingsClaim
 from ksharp.roles.guides import CentersFeed, KnownGuides
 from ksharp.roles.held_chunks import HeldChunks
-from ksharp.roles.outlet import Outlet, cut_rng, summary_outputs
+from ksharp.roles.output import OutputTopic, cut_rng, summary_outputs
 from ksharp.roles.pending import Pending
 from ksharp.runtime.ports import Restored
-from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Record, Report, system_clock
-from ksharp.topics.progress import Progress, Settings, proven_output
-from ksharp.topics.rejects import reject_output
-from ksharp.topics.summaries import SummaryMessage
-from ksharp.topics.tally import Tally
+from ksharp.runtime.records import Batch, Checkpoint, Now, Record
+from ksharp.stored.progress import Settings
+from ksharp.stored.rejects import reject_output
+from ksharp.stored.summaries import SummaryMessage
+from ksharp.stored.tally import Tally
 
 REJECT_BUDGET_BYTES = 8 * 2**20
-# So many bad records with no vector in sight point to a wrong setting.
-EARLY_REJECTS_LIMIT = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,12 @@ class Worker:
     """Fills one chunk across all its partitions."""
 
     def __init__(
-        self, plan: WorkerPlan, decoder: Decoder, cursor: Cursor, summaries: Outlet, rejects: Outlet
+        self,
+        plan: WorkerPlan,
+        decoder: Decoder,
+        cursor: Cursor,
+        summaries: OutputTopic,
+        rejects: OutputTopic,
     ) -> None:
         self._plan = plan
         self._decoder = decoder
@@ -57,8 +57,7 @@ class Worker:
         self._rejects = rejects
         chunk_size, dim = plan.params.chunk_size, plan.params.dim
         self._sizer = BatchSizer(dim, chunk_size)
-        # The record that fills a chunk may hold more rows than there is room for.
-        self._chunk = PointBuffer(chunk_size + BATCH_VALUES // dim, dim)
+        self._chunk = Chunker(chunk_size, dim, spare_rows=BATCH_VALUES // dim)
         self._guides = KnownGuides(plan.spec.space, plan.params)
         self._held = HeldChunks(plan.spec, plan.params, plan.most_chunks)
         self._pending = Pending()
@@ -108,7 +107,7 @@ class Worker:
     def _may_hold(self, now: Now) -> bool:
         """Whether a full chunk may wait for the next, which must fill before the flush is due."""
         return (
-            self._chunk.rows >= self._plan.params.chunk_size
+            self._chunk.full
             and self._held.may_wait(self._chunk_index())
             and not self._cursor.due(now, self._plan.flush_interval_s / 2, closing=False)
         )
@@ -117,25 +116,23 @@ class Worker:
         return max(self._vectors_done, self._guides.merged_vectors) // self._plan.params.chunk_size
 
     def _reduce_chunk(self, rng: Rng) -> None:
-        spec, params, known = self._plan.spec, self._plan.params, self._guides
-        chunk = self._chunk.points()
+        plan, known, full = self._plan, self._guides, self._chunk.full
+        chunk, index = self._chunk.take(), self._chunk_index()
         guides = known.guides_for({name: len(rows) for name, rows in chunk.rows_by_model().items()})
-        pieces = summarize(chunk, spec, params.for_chunk(self._chunk_index()), rng, guides)
-        # After 1, 2, 4 and so on earlier chunks, which makes these solves a vanishing share.
-        earlier = self._vectors_done // params.chunk_size
-        if len(chunk) >= params.chunk_size and earlier.bit_count() == 1:
-            known.stand_in(pieces, rng)
-        self._held.add(chunk, self._chunk_index(), pieces, guides, rng)
+        reduced = reduce_chunk(chunk, index, plan.spec, plan.params, guides, rng, sent=True)
+        if full:
+            known.solve_missing(reduced.pieces, rng)
+        self._held.add(reduced, guides, rng)
         self._pending.vectors += len(chunk)
         self._vectors_done += len(chunk)
-        self._chunk.clear()
 
     def _fill(self, batch: Batch, admitted: Admitted, first: int, now: Now) -> None:
         """Add the batch's records from `first` on, until one of them fills the chunk."""
         records, indices = batch.records, admitted.indices
         low = int(np.searchsorted(indices, first))
-        filling = low + self._plan.params.chunk_size - self._chunk.rows - 1
-        end = int(indices[filling]) + 1 if filling < len(indices) else len(records)
+        high = low + self._chunk.fitting(len(indices) - low, indices[low:])
+        fills = self._chunk.rows + high - low >= self._plan.params.chunk_size
+        end = int(indices[high - 1]) + 1 if fills else len(records)
         for reject in admitted.rejects:
             if first <= reject.index < end:
                 self._add_reject(records[reject.index], reject)
@@ -160,9 +157,7 @@ class Worker:
 
     def _full(self) -> bool:
         return (
-            self._chunk.rows >= self._plan.params.chunk_size
-            or self._pending.size_bytes >= REJECT_BUDGET_BYTES
-            or self._held.full
+            self._chunk.full or self._pending.size_bytes >= REJECT_BUDGET_BYTES or self._held.full
         )
 
 
@@ -170,28 +165,20 @@ class WorkerJob:
     def __init__(
         self, reading: Reading, plan: WorkerPlan, decoder: Decoder, output: str, settings: Settings
     ) -> None:
-        """`settings` are all that is to be pinned once a vector has been read under them."""
-        self._settings = settings
+        store, names = reading.store, reading.names
         self._reading = reading
         self._plan = plan
         self._decoder = decoder
         self._output = output
-        self._centers = CentersFeed(reading.store, reading.names.centers)
-        self._proven = False  # some vector has been read under the pinned settings
+        self._claim = SettingsClaim(store, names, plan.spec, settings, decoder)
+        self._centers = CentersFeed(store, names.centers)
 
     def restore(self, partitions: frozenset[int]) -> Restored:
         store, names = self._reading.store, self._reading.names
         cursor, progress = self._reading.restore(partitions)
-        check_settings(progress, names, self._settings)
-        unpinned = self._settings.keys() - (progress.settings or {}).keys()
-        self._proven = progress.proven is not None and not unpinned
-        # A running pipeline adopts settings that it lacks, such as --fields, if its input fits.
-        if progress.proven and unpinned:
-            newest = self._decode_sample(newest_records(store, names.vectors, {}))
-            if len(newest.points) > len(newest.rejects):
-                self._pin_settings()
-        outlets = Outlet.of(store, self._output), Outlet.of(store, names.rejects)
-        worker = Worker(self._plan, self._decoder, cursor, *outlets)
+        self._claim.check(progress)
+        outputs = OutputTopic.of(store, self._output), OutputTopic.of(store, names.rejects)
+        worker = Worker(self._plan, self._decoder, cursor, *outputs)
         self._centers.retry()
         return Restored(
             worker, dict(cursor.positions), self._centers, prepare=self._decoder.prepare
@@ -200,43 +187,5 @@ class WorkerJob:
     def verify(self, checkpoint: Checkpoint | None) -> None:
         origin = self._reading.verify()
         self._centers.retry()
-        if checkpoint and not self._proven:
-            self._prove(checkpoint.report, origin.starts)
-
-    def _prove(self, report: Report, starts: Offsets) -> None:
-        """Pin the settings for good once they are seen to read a vector."""
-        if not (report.vectors or report.rejects):
-            return
-        store, names = self._reading.store, self._reading.names
-        progress = pin_settings(store, names, self._plan.spec.by_setting())
-        first_run = progress.proven is None
-        if report.vectors or (first_run and self._topic_has_vectors(report, starts, progress)):
-            self._pin_settings()
-
-    def _pin_settings(self) -> None:
-        store, names = self._reading.store, self._reading.names
-        progress = pin_settings(store, names, self._settings)
-        if progress.proven is None:
-            store.write([proven_output(names, progress.settings or self._settings)])
-        self._proven = True
-
-    def _decode_sample(self, sample: Sequence[Record]) -> Admitted:
-        self._decoder.prepare(sample)
-        return self._decoder.decode(sample, system_clock().wall_ms)
-
-    def _topic_has_vectors(self, report: Report, starts: Offsets, progress: Progress) -> bool:
-        """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
-        store, names = self._reading.store, self._reading.names
-        sample = newest_records(store, names.vectors, starts)
-        admitted = self._decode_sample(sample)
-        count = max(len(admitted.rejects), report.records["rejected"])
-        if len(admitted.points) or count < EARLY_REJECTS_LIMIT:
-            return len(admitted.points) > 0
-        release_settings(store, names, progress.claims)
-        guess = suggest(sample)
-        likely = f" The records look like {guess.flags}." if guess and guess.flags else ""
-        raise KsharpError(
-            f"None of {count} records tried in {names.vectors}, the newest among them, holds a "
-            f"vector, so the topic is left for the next run.{likely} "
-            f"{self._decoder.hint(admitted.rejects)}"
-        )
+        if checkpoint:
+            self._claim.confirm(checkpoint.report, origin.starts)

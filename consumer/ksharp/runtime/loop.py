@@ -114,11 +114,11 @@ class Loop:
     def _restore(self) -> None:
         assignment = self._assignment
         with self._timed("restore"):
-            self._aside(self._sink.open, STUCK_S)
-            self._restored = restored = self._aside(
+            self._run_on_helper(self._sink.open, STUCK_S)
+            self._restored = restored = self._run_on_helper(
                 partial(self._job.restore, assignment.partitions)
             )
-        self._poll(0, 0.0)  # still paused, so that nothing from before is taken for news
+        self._poll(0, 0.0)  # still paused, so that no record fetched before the restore is used
         if self._assignment != assignment:
             self._drop_role()
             return
@@ -133,7 +133,7 @@ class Loop:
         if restored.side:
             batch = replace(batch, side=restored.side.poll())
         with self._timed("accept"):
-            self._aside(partial(restored.accept, batch, self._clock()))
+            self._run_on_helper(partial(restored.accept, batch, self._clock()))
         now_s = self._clock().steady_s
         waits = restored.waits() if self._restored is restored else {}
         self._observer.waiting({p: now_s - wait.since_s for p, wait in waits.items()})
@@ -150,17 +150,19 @@ class Loop:
         now = self._clock()
         while self._restored is restored and restored.role.due(now, closing):
             with self._timed("checkpoint"):
-                checkpoint = self._aside(partial(restored.role.checkpoint, now))
+                checkpoint = self._run_on_helper(partial(restored.role.checkpoint, now))
             self._verify(checkpoint)
             if self._restored is restored:
                 self._commit(checkpoint)
                 if restored.after_commit:
-                    self._aside(partial(restored.after_commit, checkpoint.offsets), STUCK_S)
+                    self._run_on_helper(partial(restored.after_commit, checkpoint.offsets), STUCK_S)
 
     def _commit(self, checkpoint: Checkpoint) -> None:
         try:
             with self._timed("commit"):
-                self._aside(partial(self._sink.commit, checkpoint, self._membership), STUCK_S)
+                self._run_on_helper(
+                    partial(self._sink.commit, checkpoint, self._membership), STUCK_S
+                )
         except TransientError:
             self._observer.aborted()
             raise
@@ -170,11 +172,11 @@ class Loop:
         self._observer.reached_broker()
 
     def _verify(self, checkpoint: Checkpoint | None) -> None:
-        self._aside(partial(self._job.verify, checkpoint), STUCK_S)
+        self._run_on_helper(partial(self._job.verify, checkpoint), STUCK_S)
         self._verify_at_s = self._clock().steady_s + _VERIFY_IDLE_S
         self._observer.reached_broker()
 
-    def _aside(self, task: Callable[[], T], limit_s: float = math.inf) -> T:
+    def _run_on_helper(self, task: Callable[[], T], limit_s: float = math.inf) -> T:
         """Run a task on the helper. The role may have been dropped by the time it returns.
 
         Past the limit the loop stands still, so that liveness fails and the group moves on.

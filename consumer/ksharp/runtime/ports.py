@@ -5,7 +5,7 @@ ends the service.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from ksharp.runtime.records import Batch, Checkpoint, Now, Offsets, Output, Record, Report
@@ -136,7 +136,7 @@ class Restored:
     role: Role
     offsets: Offsets  # for every assigned partition
     side: Tail | None = None
-    report: Report = field(default_factory=Report)  # gauges to show before the first commit
+    report: Report = None  # to show before the first commit
     waits: Callable[[], Mapping[int, Wait]] = dict  # by partition; those are paused
     prepare: Callable[[Sequence[Record]], None] | None = None  # I/O that a batch needs first
     after_commit: Callable[[Offsets], None] | None = None  # given the offsets just committed

@@ -1,13 +1,14 @@
 """The values that pass between a log, the loop and a role."""
 
 import time
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 # The next offset to read, by partition of the input topic.
 Offsets = Mapping[int, int]
 Headers = Sequence[tuple[str, bytes | None]]
+Report = Any  # A role's figures, which the loop hands to the observer unread.
 # Marks an empty record that stands in for one that the client could not unpack, and says why.
 UNREADABLE_HEADER = "ksharp.unreadable"
 
@@ -47,52 +48,6 @@ class Output(NamedTuple):
     partition: int | None = None
 
 
-class ClusterStats(NamedTuple):
-    id: int
-    share: float
-    recent_share: float | None
-
-
-@dataclass(frozen=True)
-class ResultStats:
-    """One model's newest published result."""
-
-    model: str
-    version: int
-    made_ms: int
-    count: int
-    weight: float
-    cost_bound: float
-    clusters: int
-    center_shift: float | None = None
-    fit_ratio: float | None = None
-    emerging: int = 0  # groups
-    heaviest: Sequence[ClusterStats] = ()
-
-
-@dataclass(frozen=True)
-class Report:
-    """What a checkpoint amounts to. It is counted only once it is committed."""
-
-    # Input records by outcome: accepted, rejected, skipped, missed, labelled, unlabelled.
-    records: Mapping[str, int] = field(default_factory=dict)
-    rejects: Mapping[str, int] = field(default_factory=dict)  # by reason
-    vectors: int = 0
-    events: Mapping[str, int] = field(default_factory=dict)  # by kind
-    outliers: int = 0
-    expected_outliers: float = 0.0  # of as many labels on a steady stream
-    # The rest are gauges, not increments, and come from the merger alone.
-    results: Sequence[ResultStats] = ()
-    state_bytes: int | None = None
-    state_cells: int | None = None
-    models: int | None = None
-    pinned_models: int | None = None
-    history_bytes: int | None = None
-    model_names: Container[str] | None = None
-    gap_offsets: int | None = None
-    overlap_offsets: int | None = None
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     """Outputs, with the input offsets that they fully account for.
@@ -102,7 +57,7 @@ class Checkpoint:
 
     outputs: Sequence[Output]
     offsets: Offsets
-    report: Report = field(default_factory=Report)
+    report: Report = None
 
 
 def system_clock() -> Now:

@@ -23,31 +23,40 @@ class AlgorithmSettings:
         None,
     )
     trim: float = setting(
-        "This share of the weight, the farthest, earns no center.", FloatRange(0, 0.25), 0.0
+        "The fraction of farthest points to exclude as outliers.", FloatRange(0, 0.25), 0.0
     )
     chunk_size: int | None = setting(
-        "Vectors in a chunk.", _POSITIVE, None, default_text="from k and dim"
+        "Vectors that a worker summarizes at a time (a chunk).",
+        _POSITIVE,
+        None,
+        default_text="from k and dim",
     )
     cells: int | None = setting(
-        "Most cells in a chunk's summary.", _POSITIVE, None, default_text="from k and dim"
+        "Most cells (micro-clusters) in the summary of a chunk.",
+        _POSITIVE,
+        None,
+        default_text="from k and dim",
     )
     cell_budget: int | None = setting(
-        "Most cells kept, over all models, panes and levels.",
+        "Most cells that the merger keeps in memory, over all models.",
         _POSITIVE,
         None,
         default_text="from k and dim",
     )
     levels: int | None = setting(
-        "Most levels of summaries.", click.IntRange(1, 64), None, default_text="3"
+        "Most levels in which the merger compacts old summaries.",
+        click.IntRange(1, 64),
+        None,
+        default_text="3",
     )
     reducer: Reducer = setting(
-        "How a chunk is reduced to cells.", click.Choice(get_args(Reducer)), "adaptive"
+        "Algorithm that reduces a chunk to cells.", click.Choice(get_args(Reducer)), "adaptive"
     )
     seeding: Seeding = setting(
         "How the solver picks its first centers.", click.Choice(get_args(Seeding)), "auto"
     )
-    chain_length: int = setting("Steps in a chain of kmc2 or afkmc2.", _POSITIVE, 200)
-    seed: int = setting("Seed of the random draws.", click.IntRange(min=0), 0)
+    chain_length: int = setting("Markov chain length for --seeding kmc2 or afkmc2.", _POSITIVE, 200)
+    seed: int = setting("Random seed.", click.IntRange(min=0), 0)
 
     def params(self, space: Space) -> Params:
         return choose_params(

@@ -40,7 +40,10 @@ class FileSettings:
         default_text="if it holds no number",
     )
     skip_rows: int | None = setting(
-        "Lines above the table to pass over.", click.IntRange(min=0), None, default_text="titles"
+        "Number of lines to skip at the top of each file.",
+        click.IntRange(min=0),
+        None,
+        default_text="titles",
     )
     delimiter: str | None = setting(
         "What separates fields: one character, 'tab' or 'space'.",
@@ -50,7 +53,7 @@ class FileSettings:
     )
     decimal: str = setting("The decimal mark in text.", click.Choice([".", ","]), ".")
     thousands: str | None = setting(
-        "The mark that groups digits by three.", click.Choice([",", ".", " ", "'"]), None
+        "The thousands separator in text.", click.Choice([",", ".", " ", "'"]), None
     )
     encoding: str = setting("Encoding of text files, such as utf-16 or cp1252.", str, "utf-8-sig")
     reject_bad_rows: bool = setting(

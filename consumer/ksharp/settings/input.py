@@ -41,7 +41,7 @@ class InputSettings:
         default_text="float32le for base64",
     )
     rows_per_record: int | None = setting(
-        "Most vectors in a record. Give it if raw records hold 2 to 8.",
+        "Most vectors in a record. Required if raw records hold 2 to 8.",
         click.IntRange(min=1),
         None,
         default_text="judged from the records",

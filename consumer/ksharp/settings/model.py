@@ -1,4 +1,4 @@
-"""What a model stands for. A pipeline pins most of these on its first run."""
+"""What a model stands for. A pipeline fixes most of these on its first run."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class _Scales(CommaList):
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     dim: int | None = setting(
-        "Numbers in a vector. Services need it; a file shows its own.",
+        "Number of dimensions. Required for a topic; detected in files.",
         click.IntRange(1, MAX_DIM),
         None,
     )
@@ -43,7 +43,9 @@ class ModelSettings:
     half_life_s: float | None = setting(
         "Halve a vector's weight each time this much event time passes.", Duration(), None
     )
-    window_s: float | None = setting("Keep only this much event time.", Duration(), None)
+    window_s: float | None = setting(
+        "Cluster only a sliding window of this much event time.", Duration(), None
+    )
     pane_s: float | None = setting(
         "The step by which the window slides.",
         Duration(),
@@ -54,7 +56,7 @@ class ModelSettings:
         "Keep a model for each value of: key, header:NAME or field:PATH.", str, None
     )
     max_models: int = setting(
-        "Summaries of further models go to the rejects topic.",
+        "Most models to keep. Vectors of any further model are rejected.",
         click.IntRange(min=1),
         DEFAULT_MAX_MODELS,
     )

@@ -16,9 +16,9 @@ _TIER = click.IntRange(1, MAX_TIERS)
 @dataclass(frozen=True, kw_only=True)
 class ServiceSettings:
     flush_interval_s: float = setting(
-        "Longest that a record waits in a part-filled chunk.", Duration(), 5.0
+        "Longest that a worker holds a record before it sends a summary.", Duration(), 5.0
     )
-    emit_interval_s: float = setting("Time between results.", Duration(), 10.0)
+    emit_interval_s: float = setting("How often the merger publishes centers.", Duration(), 10.0)
     start: Literal["earliest", "latest"] | int = setting(
         "Where a first run begins: earliest, latest, an age such as 2h, or a date and time.",
         Moment("earliest", "latest"),
@@ -57,10 +57,12 @@ class ServiceSettings:
         default_text="3, or all brokers if fewer",
     )
     threads: int | None = setting(
-        "BLAS threads.", click.IntRange(min=1), None, default_text="the CPU quota"
+        "Most CPU cores to compute on.", click.IntRange(1, 1024), None, default_text="the CPU quota"
     )
     log_level: str = setting(
-        "Least level to log.", click.Choice(["debug", "info", "warning", "error"]), "info"
+        "Lowest level of message to log.",
+        click.Choice(["debug", "info", "warning", "error"]),
+        "info",
     )
 
     def __post_init__(self) -> None:

@@ -13,17 +13,17 @@ from ksharp.core.kernels.packed import Lists, PackedCenters
 # An estimate stands for a distance if it is this good at worst. Less means more measuring.
 _TOLERANCE = 0.02
 _ROUTE_TOLERANCE = 0.1
-# Past so many centers they are grouped into about √k lists, and a point searches only the
+# Past this many centers they are grouped into about √k lists, and a point searches only the
 # nearest few. More probes miss fewer centers, and take longer.
 _MOST_FLAT_CENTERS = 4096
 _PROBES = 24
 _GROUPING_STEPS = 4
-# From so many centers on, a route searches one of about 2√k lists that overlap. A center in more
+# From this many centers on, a route searches one of about 2√k lists that overlap. A center in more
 # lists is missed less often, and makes each list longer.
 _LEAST_ROUTED_CENTERS = 200
 _LISTS_PER_CENTER = 8
 _LEAST_LIST = 16
-# Lists take time to build. From so many centers on, they pay even for one search of the centers.
+# Lists take time to build. From this many centers on, they pay even for one search of the centers.
 _LEAST_ROUTED_NEIGHBOURS = 2000
 
 

@@ -15,6 +15,8 @@ try:
 except ImportError:
     backend = numpy_loops
 
+_REASSIGN_TOLERANCE = 1e-3
+
 
 @dataclass(frozen=True)
 class Nearest:
@@ -24,9 +26,6 @@ class Nearest:
     distances: Float64s
     rivals: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     rival_distances: Float64s = field(default_factory=lambda: np.empty(0))
-
-    def arrays(self) -> tuple[Ints, Float64s, Ints, Float64s]:
-        return self.labels, self.distances, self.rivals, self.rival_distances
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,11 @@ def reassign(
 ) -> None:
     """Move each of the rows, in place, to the nearest center on its present center's list.
 
-    Distances are good to about four digits, wherever the points lie.
+    A distance is good to 0.1%, and nearly always to five digits, wherever the points lie.
     """
-    backend.search(points, rows, centers, lists.starts, lists.candidates, *nearest_to.arrays())
+    backend.reassign(
+        points, rows, centers, **vars(lists), tolerance=_REASSIGN_TOLERANCE, **vars(nearest_to)
+    )
 
 
 def pool(points: Floats, rows: Ints, weights: Float64s, labels: Ints, count: int) -> Summary:

@@ -1,6 +1,7 @@
 """The inner loops in numpy: the fallback where no compiler was found, and the C loops' oracle."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,38 +13,34 @@ _LEAST_PRODUCT_ROWS = 256  # fewer would slow a matrix product
 _FLOAT32 = np.finfo(np.float32)
 
 
-def search(
+def reassign(
     points: Floats,
     rows: Ints,
     centers: Float64s,
     starts: Ints,
     candidates: Ints,
+    tolerance: float,
     labels: Ints,
     distances: Float64s,
     rivals: Ints,
     rival_distances: Float64s,
 ) -> None:
-    """Give each of the rows the nearest of the candidates of its present label.
+    """Give each of the rows the nearest of the candidates of its present label, as `rank` would.
 
     Label g's candidates are `candidates[starts[g]:starts[g + 1]]`; with none, its rows are left
     alone. Unless `rivals` is empty it gets the second nearest, or the nearest if that is all.
     """
-    outputs = [(labels, distances), (rivals, rival_distances)][: 2 if len(rivals) else 1]
     for group, members in _groups(rows, labels):
-        choices = candidates[starts[group] : starts[group + 1]]
-        if not len(choices):
+        if not len(choices := candidates[starts[group] : starts[group + 1]]):
             continue
-        offsets = centers[choices] - centers[group]
-        norms = _squared_norms(offsets)
-        for part in _slices(len(members), max(offsets.shape)):
-            moved = points[members[part]] - centers[group]
-            scores = moved @ (-2 * offsets.T)
-            scores += norms
-            for chosen, squared in outputs:
-                places = scores.argmin(axis=1)
-                scores[np.arange(len(places)), places] = np.inf
-                chosen[members[part]] = choices[places]
-                squared[members[part]] = _squared_norms(moved - offsets[places])
+        shape = len(members), min(len(choices), 2 if len(rivals) else 1)
+        found, squared = np.zeros(shape, np.int64), np.full(shape, np.inf)
+        offsets = (centers[choices] - centers[group]).astype(np.float32)
+        listed = _List(centers, choices, centers[group], 1.0, offsets.T, _squared_norms(offsets))
+        _search(points[members], np.arange(len(members)), listed, found, squared)
+        labels[members], distances[members] = found[:, 0], squared[:, 0]
+        if len(rivals):
+            rivals[members], rival_distances[members] = found[:, -1], squared[:, -1]
 
 
 def pool(
@@ -97,7 +94,7 @@ def pack(
     centers: Float64s,
     heads: Float64s,
     origin: Float64s,
-    scale: np.float64,
+    scale: float,
     members: Ints,
     panels: Float32s,
     terms: Float32s,
@@ -106,67 +103,85 @@ def pack(
 
     Members number the centers, then a gap, then the heads.
     A panel holds its members' first dimension, then their second, and so on. The terms are each
-    offset's squared length, its unit, its length, and the length of what bytes round off.
+    offset's squared length and its unit; for bytes, also its length and that of its rounding error.
     """
     offsets = ((np.vstack([centers, origin, heads]) - origin) * scale).astype(np.float32)
     norms = np.vecdot(offsets, offsets)[members]
     panels[:] = offsets[members].reshape(len(panels), PANEL, -1).mT.reshape(panels.shape)
     terms[0] = np.where(members != len(centers), norms, np.inf)
-    terms[1], terms[2], terms[3] = 1, np.sqrt(norms), 0
+    terms[1], terms[2], terms[3] = 1, 0, 0
 
 
 def rank(
     centers: Float64s,
     heads: Float64s,
     origin: Float64s,
-    scale: np.float64,
+    scale: float,
     members: Ints,
     panels: Float32s,
     terms: Float32s,
     starts: Ints,
     points: Floats,
-    probes: np.int64,
-    tolerance: np.float64,
+    probes: int,
+    tolerance: float,
     labels: Ints,
     distances: Float64s,
-    measured: Ints,
-) -> None:
+) -> int:
     """Write each point's nearest centers, in order and with ties to the first, as many as fit.
 
     List g is `members[starts[g]:starts[g + 1]]`. Every point searches the last list. If there are
     heads, that list holds them, and the point goes on to the lists of the nearest `probes`. The C
-    loops let an estimate stand for a distance where it is good to `tolerance`. `measured` counts
-    the others.
+    loops let an estimate stand for a distance where it is good to `tolerance`. Returns the number
+    of others.
     """
-    # Taking this share off both norms makes an estimate a lower bound.
-    shrink = 1 - (len(origin) + 32) * _FLOAT32.eps
 
-    def visit(group: int, visitors: Ints, labels: Ints, distances: Float64s) -> None:
+    def visit(group: int, visitors: Ints, labels: Ints, distances: Float64s) -> int:
         slots = slice(starts[group], starts[group + 1])
         used = members[slots] != len(centers)
         lines = panels[slots.start // PANEL : slots.stop // PANEL].reshape(-1, len(origin), PANEL)
-        columns = -2 * np.hstack(list(lines))[:, used]
-        choices, norms = members[slots][used], terms[0, slots][used] * shrink
+        choices, offsets = members[slots][used], np.hstack(list(lines))[:, used]
         among = centers if choices[0] < len(centers) else heads
-        choices %= len(centers) + 1
-        step = max(_LEAST_PRODUCT_ROWS, _SLICE_VALUES // max(columns.shape))
-        for rows in np.split(visitors, range(step, len(visitors), step)):
-            with np.errstate(over="ignore", invalid="ignore"):
-                offsets = ((points[rows] - origin) * scale).astype(np.float32)
-                scores = offsets @ columns
-                scores += norms
-                floors = np.vecdot(offsets, offsets) * shrink - len(origin) * _FLOAT32.tiny
-                floors[np.isinf(floors)] = -np.inf
-                found = _contenders(points, rows, among, choices, scores, floors, scale, labels)
-            measured[:] += len(found[0])
-            _keep_nearest(rows, *found, labels, distances)
+        listed = _List(
+            among, choices % (len(centers) + 1), origin, scale, offsets, terms[0, slots][used]
+        )
+        return _search(points, visitors, listed, labels, distances)
 
-    labels[:], distances[:], measured[:] = 0, np.inf, 0
-    visits = np.zeros((len(points), max(1, int(probes))), np.int64)
+    labels[:], distances[:], measured = 0, np.inf, 0
+    visits = np.zeros((len(points), max(1, probes)), np.int64)
     if len(heads) and len(points):
-        visit(len(heads), np.arange(len(points)), visits, np.full(visits.shape, np.inf))
+        measured = visit(len(heads), np.arange(len(points)), visits, np.full(visits.shape, np.inf))
     for group, visitors in _groups(np.arange(visits.size), visits.ravel()):
-        visit(group, visitors // visits.shape[1], labels, distances)
+        measured += visit(group, visitors // visits.shape[1], labels, distances)
+    return measured
+
+
+class _List(NamedTuple):
+    centers: Float64s
+    choices: Ints  # those of the centers that are on the list
+    origin: Float64s
+    scale: float
+    offsets: Float32s  # (dim, choices), from the origin and scaled
+    norms: Floats  # their squared lengths
+
+
+def _search(points: Floats, rows: Ints, listed: _List, labels: Ints, distances: Float64s) -> int:
+    """Let a list compete for the rows' places. Returns how many distances were measured."""
+    centers, choices, origin, scale = listed[:4]
+    # Taking this share off both norms makes an estimate a lower bound.
+    shrink = 1 - (len(origin) + 32) * _FLOAT32.eps
+    columns, norms, measured = -2 * listed.offsets, listed.norms * shrink, 0
+    step = max(_LEAST_PRODUCT_ROWS, _SLICE_VALUES // max(columns.shape))
+    for part in np.split(rows, range(step, len(rows), step)):
+        with np.errstate(over="ignore", invalid="ignore"):
+            offsets = ((points[part] - origin) * scale).astype(np.float32)
+            scores = offsets @ columns
+            scores += norms
+            floors = np.vecdot(offsets, offsets) * shrink - len(origin) * _FLOAT32.tiny
+            floors[np.isinf(floors)] = -np.inf
+            found = _contenders(points, part, centers, choices, scores, floors, scale, labels)
+        measured += len(found[0])
+        _keep_nearest(part, *found, labels, distances)
+    return measured
 
 
 def _contenders(
@@ -176,7 +191,7 @@ def _contenders(
     choices: Ints,
     scores: Float32s,
     floors: Float32s,
-    scale: np.float64,
+    scale: float,
     labels: Ints,
 ) -> tuple[Ints, Ints, Float64s]:
     """The pairs that may be among the nearest: their places in `rows`, centers and distances."""

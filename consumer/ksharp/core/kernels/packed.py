@@ -1,7 +1,7 @@
 """Centers laid out for the search: as bytes where those tell them apart, or else as float32."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class PackedCenters:
             (centers.max(axis=0) - self._origin).max(), (self._origin - centers.min(axis=0)).max()
         )
         exponent = max(-_MOST_EXPONENT, min(_MOST_EXPONENT, math.frexp(reach)[1]))
-        self._scale = np.float64(2.0**-exponent)
+        self._scale = 2.0**-exponent
         self._starts, self._members = _slots(lists, count)
         self.in_bytes = (
             dim >= _LEAST_BYTE_DIM and count >= _LEAST_BYTE_CENTERS and loops.backend.has_bytes()
@@ -60,23 +60,30 @@ class PackedCenters:
 
         A distance may be out by about `tolerance` of itself. At 0 the answer is exact.
         """
-        size, measured = len(points), np.zeros(1, np.int64)
-        labels, distances = np.empty((size, count), np.int64), np.empty((size, count))
-        probes = min(max(probes, self._probes), len(self.heads))
-        query = loops.as_points(points), np.int64(probes), np.float64(tolerance)
-        loops.backend.rank(*self._arrays(), self._starts, *query, labels, distances, measured)
-        return Ranking(labels, distances, int(measured[0]))
+        shape = len(points), count
+        labels, distances = np.empty(shape, np.int64), np.empty(shape)
+        measured = loops.backend.rank(
+            **self._packed(),
+            starts=self._starts,
+            points=loops.as_points(points),
+            probes=min(max(probes, self._probes), len(self.heads)),
+            tolerance=tolerance,
+            labels=labels,
+            distances=distances,
+        )
+        return Ranking(labels, distances, measured)
 
-    def _arrays(self) -> tuple[Float64s, Float64s, Float64s, np.float64, Ints, Float32s, Float32s]:
-        frame = self._origin, self._scale
-        return self._centers, self.heads, *frame, self._members, self._panels, self._terms
+    def _packed(self) -> dict[str, Any]:
+        frame = {"heads": self.heads, "origin": self._origin, "scale": self._scale}
+        slots = {"members": self._members, "panels": self._panels, "terms": self._terms}
+        return {"centers": self._centers, **frame, **slots}
 
     def _pack(self) -> None:
         slots, dim = len(self._members), len(self._origin)
         words = math.ceil(dim / 4) if self.in_bytes else dim
         self._panels = _aligned(slots // PANEL, words * PANEL)
         self._terms = _aligned(4, slots)
-        loops.backend.pack(*self._arrays())
+        loops.backend.pack(**self._packed())
 
     def _too_coarse(self) -> bool:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""

@@ -13,7 +13,7 @@ from ksharp.core.kernels.loops import join_points
 from ksharp.core.model.matching import Matched, as_centers, means
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
-from ksharp.core.solve.solver import Solution, price
+from ksharp.core.solve.solver import Solution, evaluate
 from ksharp.core.space import Metric
 from ksharp.core.summary import Summary
 
@@ -58,6 +58,6 @@ def descend_from(given: Float64s, summary: Summary, metric: Metric) -> Matched:
         middles = as_centers(join_points(summary.means, summary.weights, labels).means, metric)
         placed = middles.any(axis=1) | (metric != "cosine")  # opposite directions may cancel
         centers[np.unique(labels)[placed]] = middles[placed]
-    priced = price(summary, centers, metric)
-    solution = Solution(centers, np.maximum(priced.weights, NEGLIGIBLE_WEIGHT), priced.costs)
+    evaluated = evaluate(summary, centers, metric)
+    solution = Solution(centers, np.maximum(evaluated.weights, NEGLIGIBLE_WEIGHT), evaluated.costs)
     return Matched(solution, np.arange(len(centers)), means(solution, metric))

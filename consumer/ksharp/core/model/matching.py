@@ -21,7 +21,7 @@ NEW = -1
 
 # A squared move under so many times a mean's sampling variance is noise. More keeps ids longer.
 _NOISE = 6
-# A move of so many standard deviations in one step leaves a group behind. Fewer would retire
+# A move of this many standard deviations in one step leaves a group behind. Fewer would retire
 # the id of one that wanders fast.
 _JUMP = 4
 # A cut that explains this share of the variance along a line parts two groups. One bell curve

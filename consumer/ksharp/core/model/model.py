@@ -7,12 +7,15 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.forgetting import Forgetting, faded
+from ksharp.core.model.assessment import assessed
 from ksharp.core.model.drift import center_shift
 from ksharp.core.model.given import descend_from, is_early
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
+from ksharp.core.model.rounding import rounded
 from ksharp.core.model.strays import without_strays
+from ksharp.core.model.used import UsedNumbers
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.levels import Levels
@@ -20,12 +23,21 @@ from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.description import Description, Sighting, describe
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample, thin
-from ksharp.core.solve.solver import as_guide, solve_guide
+from ksharp.core.solve.guiding import Guiding
+from ksharp.core.solve.solver import as_guide
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
-# A guide is renewed once this share of the weight is new to it. Less trades time for a lower cost.
-_STALE_SHARE = 0.4
+
+@dataclass(frozen=True)
+class Finish:
+    """What differs between the callers of `Model.next_result`."""
+
+    wall_ms: int = 0  # dates new ids, where there is no event time
+    columns: tuple[str, ...] = ()  # the names of the dimensions
+    used: UsedNumbers | None = None  # versions and ids that a first result must not have
+    rounded: bool = False  # for a large result that is stored at every emit
+    sampled: bool = True  # False saves the time of percentiles, drift and the description
 
 
 @dataclass(eq=False)
@@ -40,9 +52,7 @@ class Model:
     panes: dict[int, Levels] = field(default_factory=dict)
     result: Result | None = None
     changed: bool = False  # since the result
-    # Neither is stored: a restored model is guided by its result.
-    guide: Guide | None = None  # if there is one newer than the result
-    new_weight: float = 0.0  # since the guide or the result
+    guiding: Guiding = field(default_factory=Guiding)  # a restored model starts from its result
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
     given: Float64s | None = None  # the centers that it started from, while it has little data
@@ -67,7 +77,7 @@ class Model:
         summary = faded(piece.summary, self.forgetting.decay(piece.time_ms, self._landmark_ms))
         if not len(summary):
             return
-        self.new_weight += summary.weight
+        self.guiding.new_weight += summary.weight
         pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
         pane.add(summary, pane_cells)
         self.shrink(pane, pane_cells, params, rng)
@@ -75,19 +85,19 @@ class Model:
     def shrink(self, pane: Levels, pane_cells: int, params: Params, rng: Rng) -> None:
         """Bring one of the panes within `pane_cells`, joining cells only inside a cluster."""
         if pane.cells > pane_cells:
-            pane.shrink(pane_cells, params, rng, self.fresh_guide(params, rng))
+            pane.shrink(pane_cells, params, rng, self.guide(params, rng))
 
-    def fresh_guide(self, params: Params, rng: Rng) -> Guide | None:
-        """Clusters to cut cells by. They are solved for again if much of the weight is new."""
+    def guide(self, params: Params, rng: Rng) -> Guide | None:
+        """Clusters to cut cells by."""
         if not (params.guided and self.panes):
             return None
-        guide = self.guide or (as_guide(self.result.solution, params) if self.result else None)
-        if guide and self.new_weight < _STALE_SHARE * sum(one.weight for one in self.blocks()):
-            return guide
-        centers = guide.centers if guide else None
-        self.guide = solve_guide(self.without_strays(params, centers, rng)[0], params, rng, centers)
-        self.new_weight = 0.0
-        return self.guide
+        return self.guiding.current(
+            sum(block.weight for block in self.blocks()),
+            lambda centers: self.without_strays(params, centers, rng)[0],
+            params,
+            rng,
+            as_guide(self.result.solution, params) if self.result else None,
+        )
 
     def summary(self) -> Summary:
         """Every cell, with its weight as of now. The model must have cells."""
@@ -143,16 +153,41 @@ class Model:
             start_ms: Levels([list(level) for level in levels.blocks])
             for start_ms, levels in self.panes.items()
         }
-        return replace(self, panes=panes, reservoir=Reservoir(list(self.reservoir.blocks)))
+        reservoir = Reservoir(list(self.reservoir.blocks))
+        return replace(self, panes=panes, reservoir=reservoir, guiding=replace(self.guiding))
 
     def needs_solving(self, k: int) -> bool:
         return bool(self.panes) and (self.changed or self.result is None or self.result.k != k)
 
-    def solve(self, params: Params, rng: Rng, wall_ms: int = 0) -> Result:
-        """Make the next result. New ids are dated by event time or, without any, by `wall_ms`."""
+    def next_result(self, spec: Spec, params: Params, rng: Rng, finish: Finish) -> Result:
+        """The next version, with all that is said of it. It is solved only if the data changed."""
+        last, sample = self.result, self.sample() if finish.sampled else None
+        if last and not self.needs_solving(params.k):
+            result = last.repeated()
+        else:
+            result = replace(self._solve(params, rng, finish.wall_ms), columns=finish.columns)
+            if finish.rounded:
+                result = replace(result, solution=rounded(result.solution, spec.space))
+            result = assessed(result, last, sample, spec)
+            if finish.used and not last:
+                result = finish.used.renumber(result)
+            self.changed, self.guiding = False, Guiding()
+        self.result = result
+        if sample is None:
+            return result
+        description = describe(sample, result.centers, spec, self.sightings)
+        self.sightings = description.sightings
+        return replace(result, description=description)
+
+    def skip_version(self) -> None:
+        """Leave the next version to centers from elsewhere."""
+        if self.result:
+            self.result = replace(self.result, version=self.result.version + 1)
+
+    def _solve(self, params: Params, rng: Rng, wall_ms: int) -> Result:
         last = self.result
         summary, trimmed_weight = self.without_strays(params, last.centers if last else None, rng)
-        guide = self.guide.centers if self.guide else None
+        guide = self.guiding.guide.centers if self.guiding.guide else None
         if last and self.given is not None and is_early(last, params.k):
             matched = descend_from(self.given, summary, params.metric)
         else:
@@ -182,8 +217,6 @@ class Model:
                 retired=tuple(np.delete(last.ids, kept).tolist()),
                 center_shift=center_shift(last.solution, matched.solution, matched.predecessors),
             )
-        self.result, self.changed = result, False
-        self.guide, self.new_weight = None, 0.0
         return result
 
     @property
@@ -200,7 +233,7 @@ class Model:
         decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))
         self.now_ms = now_ms
         self.reservoir.expire(self.forgetting, now_ms)
-        self.new_weight *= decay
+        self.guiding.new_weight *= decay
         for start_ms, levels in list(self.panes.items()):
             if decay != 1:
                 levels = self.panes[start_ms] = _faded_levels(levels, decay)

@@ -19,10 +19,10 @@ from ksharp.core.kernels.index import CenterIndex
 _REACHES = (0.01, 0.1, 0.5)
 # Their parts in the score. More for the narrowest lets a small, tight group of outliers pass.
 _BLEND = (0.1, 1.0, 1.0)
-# Beyond so many usual deviations, a column counts in proportion and no longer squared (Huber's
+# Beyond this many usual deviations, a column counts in proportion and no longer squared (Huber's
 # loss). Less lets many odd columns outrank one with a long tail; more does the opposite.
 _KNEE_DEVIATIONS = 3.0
-# So many centers, drawn by weight, stand for a larger model. More is finer, and slower to prepare.
+# This many centers, drawn by weight, stand for a larger model. More is finer, and slower.
 _PROXIES = 512
 # The members of an ordinary cluster score no more than this.
 _ORDINARY_SCORE = 1.5

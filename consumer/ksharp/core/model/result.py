@@ -1,9 +1,10 @@
 """One model's answer at one moment."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
 from ksharp.core.model.percentiles import Calibration
+from ksharp.core.sample.description import Description
 from ksharp.core.solve.solver import Solution
 
 
@@ -28,6 +29,7 @@ class Result:
     calibration: Calibration | None = None  # of outlier scores
     trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
     columns: tuple[str, ...] = ()  # the names of the dimensions, if they have any
+    description: Description = field(default_factory=Description)  # it is not stored
 
     @property
     def centers(self) -> Float64s:

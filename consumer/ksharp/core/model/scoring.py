@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.kernels.index import CenterIndex
@@ -23,7 +24,7 @@ _CAUSES = 3
 _NAME_CHARACTERS = 100  # keeps a label small
 
 
-class Cause(NamedTuple):
+class Cause(Struct):
     """One dimension's part in an outlier. Values are in the original units."""
 
     name: str
@@ -42,7 +43,7 @@ class Label(NamedTuple):
     distance: float | None = None
     outlier_score: float | None = None
     outlier_percentile: float | None = None
-    why: tuple[Cause, ...] | None = None
+    why: list[Cause] | None = None
     reason: str | None = None
 
     def is_outlier(self, percentile: float) -> bool:
@@ -91,19 +92,19 @@ class Centers:
             unusual = np.flatnonzero(ranks >= min(why_percentile, WHY_PERCENTILE))
         else:
             percentiles, unusual = [None] * len(scores), np.flatnonzero(scores >= _WHY_SCORE)
-        whys: list[tuple[Cause, ...] | None] = [None] * len(scores)
+        whys: list[list[Cause] | None] = [None] * len(scores)
         if len(unusual):
             for index, why in zip(unusual.tolist(), self._why(vectors[unusual]), strict=True):
                 whys[index] = why
         columns = ids.tolist(), distances.tolist(), scores.tolist(), percentiles, whys
         return list(map(Label, rows, repeat(self.model), repeat(self.version), *columns))
 
-    def _why(self, vectors: Floats) -> list[tuple[Cause, ...]]:
+    def _why(self, vectors: Floats) -> list[list[Cause]]:
         expected, shares = self._scorer.explain(vectors)
         values = self.space.original_units(vectors.astype(np.float64))
         expected = self.space.original_units(expected)
         return [
-            tuple(
+            [
                 Cause(
                     self._names[at],
                     float(f"{values[row, at]:.15g}"),  # without the error of scaling and back
@@ -111,7 +112,7 @@ class Centers:
                     round(float(shares[row, at]), 3),
                 )
                 for at in largest
-            )
+            ]
             for row, largest in enumerate(np.argsort(-shares, kind="stable")[:, :_CAUSES].tolist())
         ]
 

@@ -11,7 +11,7 @@ from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import as_points, measure, sums
 from ksharp.core.model.matching import Matched, as_centers, means
 from ksharp.core.params import Params
-from ksharp.core.solve.solver import Solution, price, settle
+from ksharp.core.solve.solver import Solution, evaluate, settle
 from ksharp.core.summary import Summary
 
 # The share of the involved clusters' cost that a swap must save. Less finds new groups sooner,
@@ -61,7 +61,7 @@ def swap(matched: Matched, summary: Summary, params: Params) -> Solution | None:
             centers[around], free[around] = after.centers, False
     if free.all():
         return None
-    swapped = price(summary, centers, params.metric)
+    swapped = evaluate(summary, centers, params.metric)
     return swapped if swapped.weights.all() and swapped.cost_bound < solution.cost_bound else None
 
 

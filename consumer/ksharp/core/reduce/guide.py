@@ -10,7 +10,7 @@ from ksharp.core.kernels.loops import Nearest, sums
 from ksharp.core.params import Params
 from ksharp.core.space import Metric
 
-# A model is young until it has seen so many chunks, and so many vectors for each cluster.
+# A model is young until it has seen so many chunks, and this many vectors for each cluster.
 _YOUNG_CHUNKS, _YOUNG_ROWS_PER_CLUSTER = 2, 128
 # The least chance that a familiar cluster is cut all the same. More keeps a long stream's
 # borders freer to move, and takes more time and cells.
@@ -53,7 +53,7 @@ class Guide:
         """
         if params.trim:
             return np.zeros(len(self.errors), bool)
-        young_rows = max(_YOUNG_CHUNKS * params.chunk_size, _YOUNG_ROWS_PER_CLUSTER * params.k)
+        young_rows = max(_YOUNG_CHUNKS * params.chunk_size, _YOUNG_ROWS_PER_CLUSTER * params.max_k)
         chunk_share = float(weights.sum() / self.weights.sum())
         cut_share = max(_LEAST_CUT_SHARE, chunk_share * young_rows / len(weights))
         count = len(self.weights)

@@ -15,7 +15,7 @@ _RATIO = 8
 _SMALL_BLOCKS_PER_BUDGET = 32
 # The top level's share of the budget. More keeps old data finer, and reduces new data sooner.
 _TOP_SHARE = Fraction(3, 10)
-# Under a tight budget the top takes up to so many times the least cells, if within that share.
+# Under a tight budget the top takes up to this many times the least cells, if within that share.
 _TIGHT_TOPS = ((3, Fraction(1, 2)), (1, Fraction(3, 4)))
 
 

@@ -27,14 +27,14 @@ class SharpRun(NamedTuple):
 
 def repetitions(params: Params) -> int:
     """3·log₂n runs, for the stream length n at which the chunk size is the paper's √(nk)."""
-    stream_length = max(params.chunk_size**2 / params.k, params.chunk_size, 2)
+    stream_length = max(params.chunk_size**2 / params.max_k, params.chunk_size, 2)
     return math.ceil(3 * math.log2(stream_length))
 
 
 def kmeans_sharp(summary: Summary, cells: int, params: Params, rng: Rng) -> Summary:
     """The cheapest of several runs of k-means#. Rounds are thinned only if `cells` demands it."""
-    points, rounds = _sites(summary), min(params.k, cells)
-    draws = min(draws_per_round(params.k), cells // rounds)
+    points, rounds = _sites(summary), min(params.max_k, cells)
+    draws = min(draws_per_round(params.max_k), cells // rounds)
     run = partial(sharp_run, squared_euclidean(points), points, summary.weights, rounds, draws)
     cheapest = min((run(rng) for _ in range(repetitions(params))), key=lambda one: one.cost)
     return _gather(summary, points[np.unique(cheapest.picks)])
@@ -43,7 +43,7 @@ def kmeans_sharp(summary: Summary, cells: int, params: Params, rng: Rng) -> Summ
 def kmeans_plus_plus(summary: Summary, cells: int, params: Params, rng: Rng) -> Summary:
     """The k sites of one run of k-means++, or `cells` of them if that is fewer."""
     points = _sites(summary)
-    picks = seed(points, summary.weights, min(params.k, cells), "kmeans++", rng)
+    picks = seed(points, summary.weights, min(params.max_k, cells), "kmeans++", rng)
     return _gather(summary, points[picks])
 
 

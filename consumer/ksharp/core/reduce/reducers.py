@@ -44,7 +44,7 @@ def reduce_summary(
     if params.reducer == "kmeans++":
         return kmeans_plus_plus(summary, cells, params, rng)
     points, weights = as_points(summary.means), as_float64(summary.weights)
-    # A miss lasts, and matters most where the cells are much of all that the model has.
+    # A misassignment is permanent, and matters most where these cells are most of the model.
     most = guide is not None and 2 * summary.weight > guide.weights.sum()
     roots = _roots(points, cells, guide, carefully=most)
     return join_cells(summary, _labels(points, weights, cells, params, rng, roots))
@@ -60,5 +60,5 @@ def _roots(points: Floats, cells: int, guide: Guide | None, *, carefully: bool) 
 def _labels(
     points: Floats, weights: Float64s, cells: int, params: Params, rng: Rng, roots: Roots | None
 ) -> Ints:
-    scarce = cells < _SCARCE_PER_CLUSTER * params.k
+    scarce = cells < _SCARCE_PER_CLUSTER * params.max_k
     return partition(points, weights, cells, rng, fill=scarce, roots=roots)

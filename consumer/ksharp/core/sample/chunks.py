@@ -1,22 +1,41 @@
-"""The samples that go with a chunk's summary, one for each model."""
+"""A chunk reduced to cells and samples: the one step that workers and the Clusterer share."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ksharp.core.arrays import Rng
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import Points
+from ksharp.core.reduce.pieces import Guides, Piece, summarize
 from ksharp.core.sample.reservoir import least_rows, model_rows, percentile_rows, row_budget
 from ksharp.core.sample.rows import Sample, draw, thin
+from ksharp.core.spec import Spec
 
 Samples = list[tuple[str, Sample]]  # by model, which may occur more than once
 
 # A summary carries one row for this many cells. More rows show a new group sooner in a busy stream.
 _CELLS_PER_ROW = 2
-# Short vectors are cheap, so up to so many values go. They place a high percentile sooner.
+# Short vectors are cheap, so up to this many values go. They place a high percentile sooner.
 _CHEAP_VALUES = 2**16
 _MOST_ROWS_PER_CELL = 2
+
+
+class Reduced(NamedTuple):
+    pieces: Sequence[Piece]
+    samples: Sequence[tuple[str, Sample]]
+
+
+def reduce_chunk(
+    chunk: Points, index: int, spec: Spec, params: Params, guides: Guides, rng: Rng, *, sent: bool
+) -> Reduced:
+    """`index` is the chunk's place in the stream. What is not `sent` to a topic keeps more rows."""
+    params = params.for_chunk(index)
+    pieces = summarize(chunk, spec, params, rng, guides)
+    if sent or len(chunk) >= params.chunk_size:
+        return Reduced(pieces, draw_samples(chunk, params, rng, sent=sent))
+    return Reduced(pieces, draw_latest(chunk, params, rng))
 
 
 def draw_samples(chunk: Points, params: Params, rng: Rng, *, sent: bool = True) -> Samples:
@@ -28,7 +47,9 @@ def draw_samples(chunk: Points, params: Params, rng: Rng, *, sent: bool = True) 
     sizes = list(map(len, members.values()))
     size = _share(sizes, _rows_to_send(params), params)
     size = size if sent else max(size, _for_percentiles(sizes, params))
-    return [(model, draw(chunk, rows, size, 0, params.k, rng)) for model, rows in members.items()]
+    return [
+        (model, draw(chunk, rows, size, 0, params.max_k, rng)) for model, rows in members.items()
+    ]
 
 
 def draw_latest(chunk: Points, params: Params, rng: Rng) -> Samples:
@@ -38,7 +59,7 @@ def draw_latest(chunk: Points, params: Params, rng: Rng) -> Samples:
     share = max(_share(sizes, params.cell_budget // 2, params), _for_percentiles(sizes, params))
     half = min(share, model_rows(params)) // 2
     return [
-        (model, draw(chunk, rows, half, half, params.k, rng)) for model, rows in members.items()
+        (model, draw(chunk, rows, half, half, params.max_k, rng)) for model, rows in members.items()
     ]
 
 
@@ -49,7 +70,9 @@ def condense_samples(samples: Samples, forgetting: Forgetting, params: Params, r
         parts[model].append(sample)
     joined = {model: Sample.concatenate(group) for model, group in parts.items()}
     size = _share(map(len, joined.values()), _rows_to_send(params), params)
-    return [(model, thin(one, size, params.k, forgetting, rng)) for model, one in joined.items()]
+    return [
+        (model, thin(one, size, params.max_k, forgetting, rng)) for model, one in joined.items()
+    ]
 
 
 def _rows_to_send(params: Params) -> int:

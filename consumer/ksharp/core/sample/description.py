@@ -14,7 +14,7 @@ from ksharp.core.spec import Spec
 
 MOST_EMERGING = 5
 MOST_SIGHTINGS = 32
-# Recent shares are taken over one in so many of the rows. Fewer rows are newer, and noisier.
+# Recent shares are taken over one in this many of the rows. Fewer rows are newer, and noisier.
 _ROWS_PER_RECENT = 4
 # A group is one seen before if it has any of this many rows nearest to where that was.
 _ROWS_TO_MATCH = 16
@@ -33,8 +33,8 @@ class Sighting:
 class Emerging:
     sighting: Sighting
     count: int  # its recent records, estimated
-    profile: Profile | None
-    news: bool  # no earlier description has had it
+    profile: Profile
+    is_new: bool  # no earlier description has had it
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _emerging(
         earlier = [one for one in known if _is_near(one, members, vectors)]
         first_ms = min((one.first_seen_ms for one in earlier), default=int(times_ms[members[0]]))
         rows = counted[members]
-        profile = profiler.profile(rows, center) if profiler else None
+        profile = profiler.profile(rows, center) if profiler else Profile()
         count = round(sample.counts[rows].sum())
         found.append(Emerging(Sighting(center, first_ms, now_ms), count, profile, not earlier))
         matched.update(earlier)

@@ -29,7 +29,7 @@ _MOST_OLD_SHARE = 0.02
 RECENT_SHARE = 0.6
 _WINDOW_STEP = 1.2
 _LEAST_WINDOW = 24
-# The search starts from so many rows, and follows the best of them: each grows to these sizes by
+# The search starts from this many rows, and follows the best of them: each grows to these sizes by
 # the rows nearest to the mean of its recent ones. More of either find a rarer group, for time.
 _STARTS = 512
 _FOLLOWED = 64

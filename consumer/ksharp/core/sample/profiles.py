@@ -1,10 +1,10 @@
 """What a group of sampled records is about: a few examples, and keywords."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.sample.keywords import Vocabulary
@@ -20,17 +20,29 @@ _HALF_LIFE_PENALTY = 0.1
 _LEAST_GAP = 0.25
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(Struct):
+    """A real record."""
+
     text: str | None
-    fields: dict[str, Any] | None
-    distance: float  # from the center, as in a label
+    fields: dict[str, Any]  # By their names in --keep
+    distance: float  # From the center, as in a label
+
+    @property
+    def line(self) -> str:
+        """Its text, or else its fields, on one line."""
+        return " ".join((self.text or self.fields_line).split())
+
+    @property
+    def fields_line(self) -> str:
+        return ", ".join(
+            f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            for name, value in self.fields.items()
+        )
 
 
-@dataclass(frozen=True)
-class Profile:
-    examples: tuple[Example, ...] = ()
-    keywords: tuple[str, ...] = ()
+class Profile(Struct):
+    keywords: list[str] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
 
 
 class Profiler:
@@ -55,9 +67,9 @@ class Profiler:
         if not len(members):
             return Profile()
         keywords = self._vocabulary.keywords(members) if self._vocabulary else ()
-        return Profile(self._examples(members, center), keywords)
+        return Profile(list(keywords), self._examples(members, center))
 
-    def _examples(self, members: Ints, center: Floats) -> tuple[Example, ...]:
+    def _examples(self, members: Ints, center: Floats) -> list[Example]:
         offsets = self._sample.vectors[members] - center
         squared = np.vecdot(offsets, offsets)
         places = np.searchsorted(np.sort(squared), squared) / len(members)
@@ -75,7 +87,7 @@ class Profiler:
                 gaps = offsets - offsets[at]
                 apart &= np.vecdot(gaps, gaps) >= least_gap
         distances = squared / 2 if self._metric == "cosine" else np.sqrt(squared)
-        return tuple(self._example(members[at], float(distances[at])) for at in chosen.values())
+        return [self._example(members[at], float(distances[at])) for at in chosen.values()]
 
     def _wording(self, row: int) -> object:
         """Equal for rows that say the same."""
@@ -84,4 +96,6 @@ class Profiler:
 
     def _example(self, row: int, distance: float) -> Example:
         fields = self._fields[row]
-        return Example(self._texts[row], json.loads(fields) if fields else None, distance)
+        return Example(
+            self._texts[row], json.loads(fields) if fields else {}, float(f"{distance:.4g}")
+        )

@@ -15,7 +15,7 @@ _LEAST_ROWS = 16
 # About half of a thinned sample's rows count towards percentiles, so they need this many.
 _PERCENTILE_ROWS = 3072
 # To keep those, short rows may outnumber the cell budget: so many times, or as many as make up
-# one row of so many values. More gives more models percentiles, for memory.
+# one row of this many values. More gives more models percentiles, for memory.
 _MOST_ROWS_PER_CELL = 12
 _VALUES_PER_CELL = 384
 # Thinning rewrites every row, so it waits until the sample has grown by this factor.
@@ -26,7 +26,7 @@ _SMALL_BLOCK_ROWS = 32
 
 def model_rows(params: Params) -> int:
     """What a model's sample is thinned to, unless many models share the budget."""
-    wanted = max(_ROWS, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.k)
+    wanted = max(_ROWS, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.max_k)
     return max(_LEAST_ROWS, min(wanted, params.cell_budget // 2))
 
 
@@ -41,7 +41,7 @@ def row_budget(params: Params) -> int:
 
 def least_rows(params: Params) -> int:
     """What it is thinned to however many share the budget."""
-    return min(model_rows(params), max(_LEAST_ROWS, _ROWS_PER_CLUSTER * params.k))
+    return min(model_rows(params), max(_LEAST_ROWS, _ROWS_PER_CLUSTER * params.max_k))
 
 
 def most_rows(size: int, k: int, *, readable: bool) -> int:

@@ -11,14 +11,14 @@ from ksharp.core.kernels.loops import Nearest, Shortlists, close_gaps, measure, 
 from ksharp.core.solve.lloyd import Clustering, Problem, descend
 
 _LEAST_LUCK = 0.3  # errors are ranked with this much noise, so that a second try differs
-# The first breath moves one center in so many. Deeper breaths escape more, and fail more often.
+# The first breath moves one center in this many. Deeper breaths escape more, and fail more often.
 _CENTERS_PER_BREATH = 10
 _PATIENCE = 6  # shallow breaths that may fail in a row; more trade time for a lower cost
 _WIDE_TOLERANCE = 3  # times the usual: the descent with extra centers need only rank them
 _TWINS = 3  # a center and its nearest two, which make each other look useless
 # A search is skipped unless some cluster's error is within this factor of the cheapest removal.
 _ROOM = 8
-_OUTLIER_PARTS = 10  # a point with over one part in so many of a cluster's error gets a center
+_OUTLIER_PARTS = 10  # a point with over one part in this many of a cluster's error gets a center
 _NUDGE = 0.05  # of the way to any other point: so short a step cuts the cluster through its mean
 
 

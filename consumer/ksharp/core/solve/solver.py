@@ -24,7 +24,7 @@ _SEARCH_VALUES = 10**8  # for a local search
 _GREEDY_VALUES = 2 * 10**7  # for k-means++, past which the reducer's tree seeds in its place
 _PROBE_VALUES = 2 * 10**6  # for finding out whether a warm start is trapped
 _RACE_VALUES = 2 * 10**9  # in one look at all centers, past which no cold start is tried as well
-# Past so many values or centers a breath takes seconds, so a search gets only a few.
+# Past this many values or centers a breath takes seconds, so a search gets only a few.
 _HUGE_VALUES, _HUGE_CENTERS = 3 * 10**7, 2048
 _HUGE_BREATHS = 2
 _RESTART_VALUES = 2 * 10**8  # the same, up to which a first result tries one more start
@@ -32,7 +32,7 @@ _MANY_DIMENSIONS = 64
 _MOST_CHAINED = 256  # centers that chains may seed unasked: their work grows as k²
 _MOST_BREATHS, _MOST_PROBES = 60, 4
 _POINTS_PER_BREATH = 10  # few points have few arrangements, and tiny models can be many
-_CENTERS_PER_PROBE = 25  # a probe moves one center in so many
+_CENTERS_PER_PROBE = 25  # a probe moves one center in this many
 _LAST_DESCENT_PRECISION = 5  # times finer than the descents inside a search
 _SEED_ROUGHNESS = 5  # times coarser: the neighbours of fresh seeds are soon out of date
 # A breath's bookkeeping costs as much as so many more dimensions, and a center as so many points.
@@ -73,13 +73,13 @@ def solve(
     if guide is not None:
         best = _resume(problem, guide, params.k, rng)[0]
         if _needs_search(problem, best, True, rng):
-            best = _contest(summary, problem, best, params, rng)
+            best = _search_with_restart(summary, problem, best, params, rng)
     elif warm is not None:
         best = _warm(summary, problem, warm, params, rng)
     else:
         best = _cold(summary, problem, params, rng)
     if warm is None and problem.points.size * params.k <= _RESTART_VALUES:
-        best = _worthier(best, _cold(summary, problem, params, rng))
+        best = _keep_if_better(best, _cold(summary, problem, params, rng))
     labels = resize(problem, best.nearest_to.labels, params.k, rng)
     return _finish(summary, problem, labels, params.metric)
 
@@ -111,7 +111,7 @@ def settle(summary: Summary, centers: Float64s, params: Params) -> Solution:
     return _finish(summary, problem, settled.nearest_to.labels, params.metric)
 
 
-def price(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
+def evaluate(summary: Summary, centers: Float64s, metric: Metric) -> Solution:
     """The weight and cost that each of the given centers takes. Costs are rounded up."""
     labels, distances = affordable_nearest(summary.means, centers)
     weights = sums(labels, summary.weights, len(centers))
@@ -161,7 +161,7 @@ def _warm(
     """Descend and probe. Go on only if either shows that the data has moved."""
     settled, moved = _resume(problem, centers, params.k, rng)
     if _needs_search(problem, settled, moved, rng):
-        return _contest(summary, problem, settled, params, rng)
+        return _search_with_restart(summary, problem, settled, params, rng)
     return settled
 
 
@@ -175,14 +175,14 @@ def _is_huge(problem: Problem, k: int) -> bool:
     return problem.points.size > _HUGE_VALUES or k > _HUGE_CENTERS
 
 
-def _contest(
+def _search_with_restart(
     summary: Summary, problem: Problem, settled: Clustering, params: Params, rng: Rng
 ) -> Clustering:
     """Search from a settled start and, where that is cheap, race a cold one."""
-    searched = _worthier(settled, _search(problem, settled, params.k, rng))
+    searched = _keep_if_better(settled, _search(problem, settled, params.k, rng))
     if problem.points.size * params.k > _RACE_VALUES:
         return searched
-    return _worthier(searched, _cold(summary, problem, params, rng))
+    return _keep_if_better(searched, _cold(summary, problem, params, rng))
 
 
 def _is_trapped(problem: Problem, start: Clustering, gain: float, rng: Rng) -> bool:
@@ -196,7 +196,7 @@ def _is_trapped(problem: Problem, start: Clustering, gain: float, rng: Rng) -> b
     return any(trial.cost < (1 - gain) * start.cost for trial in trials)
 
 
-def _worthier(incumbent: Clustering, challenger: Clustering) -> Clustering:
+def _keep_if_better(incumbent: Clustering, challenger: Clustering) -> Clustering:
     return challenger if challenger.cost < (1 - _WORTHY_GAIN) * incumbent.cost else incumbent
 
 
@@ -250,6 +250,6 @@ def _quick_labels(problem: Problem, k: int, rng: Rng) -> Ints:
 
 def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
     means = problem.clusters(*close_gaps(labels)).means
-    priced = price(summary, problem.centers_for(means), metric)
-    used = priced.weights > 0
-    return Solution(priced.centers[used], priced.weights[used], priced.costs[used])
+    evaluated = evaluate(summary, problem.centers_for(means), metric)
+    used = evaluated.weights > 0
+    return Solution(evaluated.centers[used], evaluated.weights[used], evaluated.costs[used])

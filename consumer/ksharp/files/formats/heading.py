@@ -19,7 +19,7 @@ from ksharp.settings.files import FileSettings
 # One number as any country writes it, or several with no brackets.
 NUMBER = re.compile(r"[-+−]?[.,]?\d(?:[eE, ][-+]?\d|[\d.,' ])*+")
 _MISSING = re.compile(r"(?i)|#?n/?a|[-+]?(nan|inf|infinity)|null|none|[-?.]|#[a-z/0]+[!?]")
-# So many numbers are not in order by chance.
+# This many numbers are not in order by chance.
 _LONG_SCALE = 10
 
 

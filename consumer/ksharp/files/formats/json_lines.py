@@ -22,7 +22,7 @@ from ksharp.decode.paths import EVERY, Path, path_text
 from ksharp.decode.spellings import is_matrix
 from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
-from ksharp.files.lines import Line, batches, first_rows, read_text, whole_lines
+from ksharp.files.lines import Line, Text, batches, first_rows, whole_lines
 from ksharp.files.streams import Stream
 from ksharp.files.table import Table, TableRows, objects
 from ksharp.limits import MAX_RECORD_BYTES
@@ -65,7 +65,7 @@ class _Records(TableRows):
 
 def read_json(stream: Stream, settings: FileSettings) -> Table:
     file = stream.name
-    unit, rows = _rows(file, (line for line in read_text(stream, settings) if line[1].strip()))
+    unit, rows = _rows(file, (line for line in Text(stream, settings) if line[1].strip()))
     head = first_rows(file, rows)
     sample = _records(head, ())
     documents = [one for one in sample.documents if type(one) is not Reject]

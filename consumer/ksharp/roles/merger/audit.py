@@ -6,7 +6,7 @@ from ksharp.names import Names
 from ksharp.roles.recovery import later_tiers
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Offsets
-from ksharp.topics.progress import Progress
+from ksharp.stored.progress import Progress
 
 
 class Horizon(NamedTuple):

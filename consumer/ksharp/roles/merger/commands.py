@@ -3,10 +3,12 @@
 import logging
 
 from ksharp.errors import KsharpError
-from ksharp.roles.merger.state import MergerState
+from ksharp.roles.merger.models import ModelStore
+from ksharp.roles.merger.publisher import Publisher
 from ksharp.runtime.records import Record
-from ksharp.topics.commands import Answer, Command, CommandJoiner
-from ksharp.topics.fields import Unreadable
+from ksharp.stored.codec import Unreadable
+from ksharp.stored.commands import Answer, Command, CommandJoiner
+from ksharp.stored.state.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -16,33 +18,43 @@ _REFUSAL_CHARACTERS = 200
 class Commands:
     """No command stops the merger: one that cannot be carried out is refused whole."""
 
-    def __init__(self, state: MergerState) -> None:
-        self._state = state
+    def __init__(self, ledger: Ledger, models: ModelStore, publisher: Publisher) -> None:
+        self._ledger, self._models, self._publisher = ledger, models, publisher
         self._joiner = CommandJoiner()
 
     def accept(self, record: Record, wall_ms: int) -> bool:
-        """Returns whether somebody now waits for an answer."""
+        """True if the record ended a command, whose sender now waits for the answer."""
         try:
             found = self._joiner.add(record.value())
         except Unreadable as error:
-            log.warning("passed over the command at offset %d: %s", record.offset(), error)
+            log.warning("skipped the command at offset %d: %s", record.offset(), error)
             return False
         if found:
-            self._state.answer(self._obey(found, wall_ms) if isinstance(found, Command) else found)
+            self._ledger.answer(self._run(found, wall_ms) if isinstance(found, Command) else found)
         return found is not None
 
-    def _obey(self, command: Command, wall_ms: int) -> Answer:
-        state, model = self._state, command.model
+    def _run(self, command: Command, wall_ms: int) -> Answer:
+        model = command.model
         try:
-            if command.action == "drop":
-                version = state.drop(model)
-            elif command.action == "unpin":
-                version = state.unpin(model)
-            else:
-                from_file = command.action == "pin-file"
-                version = state.pin(model, command.document, wall_ms, from_file=from_file)
+            version = self._apply(command, wall_ms)
         except KsharpError as error:
             log.warning("refused to %s model %r: %s", command.action, model, error)
             return Answer(command.id, refusal=str(error)[:_REFUSAL_CHARACTERS])
         log.info("carried out %s", command.action, extra={"model": model, "version": version})
         return Answer(command.id, version)
+
+    def _apply(self, command: Command, wall_ms: int) -> int:
+        """Returns the version that was pinned or unpinned, or a dropped model's last."""
+        if command.action == "unpin":
+            return self._publisher.unpin(command.model)
+        model = self._models.by_name.get(command.model)
+        if model and command.action == "drop":
+            self._models.drop(model.name)
+            return model.result.version if model.result else 0
+        if not (model and model.result):
+            raise KsharpError("there is no such model. `ksharp centers` shows their names")
+        from_file = command.action == "pin-file"
+        version = self._publisher.pin(model.result, command.document, wall_ms, from_file=from_file)
+        if from_file:
+            model.skip_version()
+        return version

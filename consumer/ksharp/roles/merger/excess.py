@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.rejects import Reject
-from ksharp.roles.outlet import Outlet
+from ksharp.roles.output import OutputTopic
 from ksharp.runtime.records import Now, Output, Record
-from ksharp.topics.rejects import reject_output
+from ksharp.stored.rejects import reject_output
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _BETWEEN_WARNINGS_S = 60.0
 class Excess:
     """The vectors that were turned away since the last checkpoint, by model."""
 
-    def __init__(self, max_models: int, rejects: Outlet) -> None:
+    def __init__(self, max_models: int, rejects: OutputTopic) -> None:
         self._max_models = max_models
         self._rejects = rejects
         self._vectors: Counter[str] = Counter()

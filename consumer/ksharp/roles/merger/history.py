@@ -4,10 +4,10 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from ksharp.topics.history import PastResult, history_key
-from ksharp.topics.state.entries import Write
+from ksharp.stored.history import PastResult, history_key
+from ksharp.stored.state.entries import Write
 
-# So many results of one model lie about a tenth of their age apart, from seconds to a year.
+# This many results of one model lie about a tenth of their age apart, from seconds to a year.
 _MOST_RESULTS = 200
 # Bounds the number of tiny results, each of which takes memory here and in the broker's cleaner.
 _LEAST_CHARGE_BYTES = 2048
@@ -45,7 +45,7 @@ class History:
         self, model: str, version: int, made_ms: int, parts: Sequence[bytes], *, only_copy: bool
     ) -> None:
         """`only_copy` says that the centers topic, where readers also look, does not have it."""
-        result = PastResult(model, version, made_ms, dict(enumerate(map(len, parts))))
+        result = PastResult(model, version, made_ms, len(parts), dict(enumerate(map(len, parts))))
         if not (only_copy or self._earns_copy(result)):
             return
         self._writes += [(history_key(model, version, at), part) for at, part in enumerate(parts)]

@@ -11,18 +11,20 @@ from ksharp.names import Names
 from ksharp.roles.claims import check_settings, read_progress
 from ksharp.roles.merger.audit import Audit
 from ksharp.roles.merger.history import History
+from ksharp.roles.merger.models import MergerPlan, ModelStore
+from ksharp.roles.merger.publisher import Publisher
 from ksharp.roles.merger.role import PARTITION, Merger, MergerTopics
-from ksharp.roles.merger.state import MergerPlan, MergerState
-from ksharp.roles.outlet import Outlet
+from ksharp.roles.output import OutputTopic
 from ksharp.roles.topic_ids import TopicWatch, made_again
 from ksharp.runtime.ports import Restored, Store
 from ksharp.runtime.records import Checkpoint
-from ksharp.topics.centers import published_versions
-from ksharp.topics.fields import reading
-from ksharp.topics.history import KEY_PREFIX_BYTES, read_history
-from ksharp.topics.progress import Progress
-from ksharp.topics.state.ledger import Ledger
-from ksharp.topics.state.state import State, StateWriter, resume_state
+from ksharp.stats import Report
+from ksharp.stored.centers import published_versions
+from ksharp.stored.codec import reading
+from ksharp.stored.history import KEY_PREFIX_BYTES, read_history
+from ksharp.stored.progress import Progress
+from ksharp.stored.state.ledger import Ledger
+from ksharp.stored.state.state import State, StateWriter, resume_state
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +42,23 @@ class MergerJob:
         self._watch.begin([names.summaries, names.state, names.centers, names.progress])
         progress = read_progress(store, names)
         stored, writer, versions = self._resume(progress)
-        state = self._state(stored, writer, versions)
+        former = stored.ledger.spec if stored.ledger else self.plan.spec
+        ledger, publisher = self._ledger(stored), self._publisher(stored, writer)
+        models = ModelStore(self.plan, stored.models, ledger, publisher, writer)
+        publisher.restore_lost(versions, models.last_results())
+        self._apply_plan(models, ledger, former)
         topics = MergerTopics(
             names,
-            summaries=Outlet.of(store, names.summaries),
-            rejects=Outlet.of(store, names.rejects),
-            events=Outlet.of(store, names.events) if store.has_topic(names.events) else None,
+            summaries=OutputTopic.of(store, names.summaries),
+            rejects=OutputTopic.of(store, names.rejects),
+            events=OutputTopic.of(store, names.events) if store.has_topic(names.events) else None,
         )
         self._audit = Audit(store, names, progress)
-        merger = Merger(self.plan, state, topics, self._audit)
-        merger.pass_deleted(self._first_summary(state.offset))
-        gauges = state.gauges(state.last_results())
+        merger = Merger(self.plan, ledger, models, publisher, topics, self._audit)
+        merger.pass_deleted(self._first_summary(ledger.offset))
+        gauges = Report(merger=models.stats(list(models.last_results().values())))
         side, trim = store.tail([names.progress]), partial(store.trim, names.summaries)
-        return Restored(merger, {PARTITION: state.offset}, side, gauges, after_commit=trim)
+        return Restored(merger, {PARTITION: ledger.offset}, side, gauges, after_commit=trim)
 
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self._watch.check()
@@ -77,8 +83,7 @@ class MergerJob:
             raise
         return stored, writer, versions
 
-    def _state(self, stored: State, writer: StateWriter, versions: dict[str, int]) -> MergerState:
-        """What was stored, brought in line with the plan and the other topics."""
+    def _publisher(self, stored: State, writer: StateWriter) -> Publisher:
         store, names, plan = self.store, self.names, self.plan
         limit_bytes, history = store.record_limit_bytes(names.centers), None
         if store.has_topic(names.history):
@@ -89,19 +94,19 @@ class MergerJob:
             limit_bytes = min(
                 limit_bytes, store.record_limit_bytes(names.history) - KEY_PREFIX_BYTES
             )
-        former = stored.ledger.spec if stored.ledger else plan.spec
-        ledger = self._ledger(stored)
-        state = MergerState(plan, ledger, stored, writer, history, limit_bytes)
-        state.compare_published(versions)
-        if stored.models and former != plan.spec:
+        return Publisher(plan.spec, stored, writer, history, limit_bytes)
+
+    def _apply_plan(self, models: ModelStore, ledger: Ledger, former: Spec) -> None:
+        """Carry out a change of half-life, or --init."""
+        plan = self.plan
+        if models.by_name and former != plan.spec:
             log.info("changing the half-life", extra={"from_ms": former.forgetting.half_life_ms})
-            state.change_half_life()
-        if plan.first_results and (stored.models or ledger.used.by_slot):
+            models.change_half_life()
+        if plan.first_results and (models.by_name or ledger.used.by_slot):
             log.info("--init is for a first run, so it is not applied. See `ksharp pin`")
         elif plan.first_results:
             for result in plan.first_results():
-                state.start_from(result)
-        return state
+                models.start_from(result)
 
     def _ledger(self, state: State) -> Ledger:
         topic_id = self.store.topic_id(self.names.summaries)
@@ -115,8 +120,8 @@ class MergerJob:
             ledger.offset = 0
         ledger.summaries_topic_id = topic_id
         if state.models and ledger.spec != _former_spec(self.plan):
-            pinned = Progress(proven=ledger.spec.by_setting())
-            check_settings(pinned, self.names, self.plan.spec.by_setting())
+            fixed = Progress(proven=ledger.spec.by_setting())
+            check_settings(fixed, self.names, self.plan.spec.by_setting())
         ledger.spec = self.plan.spec
         return ledger
 

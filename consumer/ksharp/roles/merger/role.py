@@ -14,66 +14,76 @@ from ksharp.roles.claims import check_settings
 from ksharp.roles.merger.audit import Audit
 from ksharp.roles.merger.commands import Commands
 from ksharp.roles.merger.excess import Excess
+from ksharp.roles.merger.models import MergerPlan, ModelStore
+from ksharp.roles.merger.publisher import Publisher
+from ksharp.roles.merger.reporting import merger_status
 from ksharp.roles.merger.schedule import Schedule
-from ksharp.roles.merger.state import MergerPlan, MergerState
-from ksharp.roles.merger.status import with_loss_times
-from ksharp.roles.outlet import Outlet, read_summary
+from ksharp.roles.output import OutputTopic, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
-from ksharp.topics.commands import is_command
-from ksharp.topics.events import Event, event_output
-from ksharp.topics.progress import merged_output
-from ksharp.topics.state.entries import Write
-from ksharp.topics.summaries import SummaryMessage
-from ksharp.topics.tally import Tally
+from ksharp.stored.commands import is_command
+from ksharp.stored.events import Event, event_output
+from ksharp.stored.progress import Merged, merged_output
+from ksharp.stored.state.entries import Write
+from ksharp.stored.state.ledger import Ledger
+from ksharp.stored.summaries import SummaryMessage
+from ksharp.stored.tally import Tally
 
 log = logging.getLogger(__name__)
 
 PARTITION = 0
 _BATCH_RECORDS = 32
 _BATCH_BYTES = 32 * 2**20
+_GAPS_LOGGED = 10
 _MOST_UNSAVED_NUMBERS = 2**24  # 128 MiB, which is more than a default budget of cells
 
 
 @dataclass(frozen=True)
 class MergerTopics:
     names: Names
-    summaries: Outlet
-    rejects: Outlet
-    events: Outlet | None  # None if the pipeline goes without
+    summaries: OutputTopic
+    rejects: OutputTopic
+    events: OutputTopic | None  # None if the pipeline goes without
 
 
 class Merger:
-    """Decides when its state is published and saved. It follows the progress topic on the side."""
+    """Decides when models are published and saved. It also follows the progress topic."""
 
     def __init__(
-        self, plan: MergerPlan, state: MergerState, topics: MergerTopics, audit: Audit
+        self,
+        plan: MergerPlan,
+        ledger: Ledger,
+        models: ModelStore,
+        publisher: Publisher,
+        topics: MergerTopics,
+        audit: Audit,
     ) -> None:
         self._plan = plan
-        self._state = state
+        self._ledger, self._models, self._publisher = ledger, models, publisher
         self._topics = topics
         self._audit = audit
         self._progress = audit.progress
         self._schedule = Schedule(plan.emit_interval_s)
-        self._commands = Commands(state)
+        self._commands = Commands(ledger, models, publisher)
         self._commanded = False  # somebody waits for an answer
         self._pending = Pending()
         self._events = Counter[str]()  # since the last checkpoint
         self._excess = Excess(plan.max_models, topics.rejects)
-        self._changed = bool(state.unsolved())
+        self._changed = bool(models.unsolved())
         self._mid_summary = False  # the last record was a part that more should follow
         self._answered = False
         self._rounds_left = False
         self._unsaved_numbers = 0
+        self._logged_gap_offsets = 0
         self._learn_starts()
 
     def pass_deleted(self, first_offset: int) -> None:
         """Go on after summaries that retention took before they were read."""
-        if (missed := first_offset - self._state.offset) > 0:
-            where = {"start": self._state.offset, "end": first_offset}
+        if (missed := first_offset - self._ledger.offset) > 0:
+            where = {"start": self._ledger.offset, "end": first_offset}
             log.warning("summaries were deleted before they were merged", extra=where)
-            self._state.advance(first_offset)
-            self._state.count(Tally(missed_summary_offsets=missed))
+            self._ledger.offset = first_offset
+            self._ledger.tally += Tally(missed_summary_offsets=missed)
             self._pending.records["missed"] += missed
             self._changed = True
 
@@ -81,9 +91,9 @@ class Merger:
         return max(1, min(_BATCH_RECORDS, _BATCH_BYTES // self._topics.summaries.limit_bytes))
 
     def accept(self, batch: Batch, now: Now) -> None:
-        state = self._state
+        ledger = self._ledger
         self._schedule.turned(now.steady_s, bool(batch.records))
-        if self._progress.follow(batch.side) and state.starts is None:
+        if self._progress.follow(batch.side) and ledger.starts is None:
             self._learn_starts()
         for record in batch.records:
             if is_command(record):
@@ -91,13 +101,13 @@ class Merger:
             else:
                 self._fold(record)
         if batch.records:
-            self._unsaved_numbers = state.unsaved_numbers()
-        offset = batch.positions.get(PARTITION, state.offset)
-        self._changed |= offset != state.offset
-        state.advance(offset)
+            self._unsaved_numbers = self._models.unsaved_numbers()
+        offset = batch.positions.get(PARTITION, ledger.offset)
+        self._changed |= offset != ledger.offset
+        ledger.offset = offset
         if (horizon := self._audit.horizon) and offset >= horizon.end:
             self._audit.horizon = None
-            self._changed |= state.settle(horizon.offsets)
+            self._changed |= ledger.settle(horizon.offsets)
 
     def due(self, now: Now, closing: bool) -> bool:
         return (closing and self._changed) or self._time_to_publish(now) or self._crowded()
@@ -109,7 +119,7 @@ class Merger:
         models are saved early and published in rounds, with no input taken between those.
         """
         results: list[Result] = []
-        outputs = self._announce(self._state.take_removals(now.wall_ms))
+        outputs = self._announce(self._publisher.take_removals(now.wall_ms))
         if self._time_to_publish(now) or not self._crowded():
             results, published = self._publish(now)
             outputs += published
@@ -117,47 +127,41 @@ class Merger:
             self._pending.add(reject)
             self._pending.rejects["too_many_models"] += 1
         pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
-        names, state = self._topics.names, self._state
+        names, history = self._topics.names, self._publisher.history
         outputs = [
-            *_outputs(names.centers, state.take_documents()),
-            *_outputs(names.history, state.take_history()),
+            *_outputs(names.centers, self._publisher.take_documents()),
+            *_outputs(names.history, history.take() if history else []),
             *outputs,
             *pending.outputs,
-            *_outputs(names.state, state.save()),
+            *_outputs(names.state, self._models.save()),
         ]
         events, self._events = self._events, Counter()
-        report = replace(
-            state.gauges(results),
-            records=pending.records,
-            rejects=pending.rejects,
-            vectors=pending.vectors,
-            events=events,
-        )
-        return Checkpoint(outputs, {PARTITION: state.offset}, report)
+        report = replace(pending.report(), events=events, merger=self._models.stats(results))
+        return Checkpoint(outputs, {PARTITION: self._ledger.offset}, report)
 
     def _learn_starts(self) -> None:
         """Learn where the input began, and publish again if that changes what is covered."""
-        state, progress, names = self._state, self._progress, self._topics.names
+        ledger, progress, names = self._ledger, self._progress, self._topics.names
         if origin := progress.origins.get(names.worker_group()):
             check_settings(progress, names, {})
-            state.starts = origin.starts
-            outdated = state.unpublished_omissions() or progress.merged != state.merged()
-            self._changed |= bool(state.offset) and (outdated or progress.status is None)
+            ledger.starts = origin.starts
+            outdated = ledger.omissions() != ledger.published or progress.merged != self._merged()
+            self._changed |= bool(ledger.offset) and (outdated or progress.status is None)
 
     def _fold(self, record: Record) -> None:
-        state, pending, spec = self._state, self._pending, self._plan.spec
+        pending, spec = self._pending, self._plan.spec
         if (message := read_summary(record, spec, self._progress.skips, vet=self._vet)) is None:
-            state.count(Tally(skipped_summaries=1))
+            self._ledger.tally += Tally(skipped_summaries=1)
             pending.records["skipped"] += 1
             return
-        excess = state.fold(message, record.offset())
+        excess = self._models.fold(message, record.offset())
         self._excess.add(excess, record)
         pending.records["rejected" if excess else "accepted"] += 1
         pending.vectors += sum(p.count for p in message.pieces) - sum(p.count for p in excess)
         self._mid_summary = bool(message.pieces) and not message.ranges
 
     def _vet(self, message: SummaryMessage) -> None:
-        if overlap := self._state.overlap(message):
+        if overlap := self._ledger.overlap(message):
             raise KsharpError(
                 f"{overlap} of the input offsets that it stands for are merged already, and would "
                 "count twice. If more such summaries follow, start over under a new --name."
@@ -168,37 +172,54 @@ class Merger:
             return True
         if not self._changed:
             return False
-        awaited = not self._answered and bool(self._state.unsolved())
+        awaited = not self._answered and bool(self._models.unsolved())
         return self._schedule.due(now.steady_s, awaited=awaited, mid_summary=self._mid_summary)
 
     def _crowded(self) -> bool:
         # One model's cells are replaced rather than added to, so saving early would gain nothing.
-        many_cells = self._state.models > 1 and self._unsaved_numbers >= _MOST_UNSAVED_NUMBERS
+        many_cells = (
+            len(self._models.by_name) > 1 and self._unsaved_numbers >= _MOST_UNSAVED_NUMBERS
+        )
         return many_cells or self._excess.full
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
-        state = self._state
+        ledger, models, publisher = self._ledger, self._models, self._publisher
+        omissions = ledger.omissions()
+        self._log_gaps(omissions.gap_offsets)
         fields: Any = (self._progress.settings or {}).get("fields")
-        state.columns = tuple(field_names(fields or ()))
-        results = state.renew(now.wall_ms)
+        results = models.next_results(now.wall_ms, tuple(field_names(fields or ())))
         outputs: list[Output] = []
         for result in results:
-            outputs += self._announce(state.publish(result, now.wall_ms))
+            outputs += self._announce(publisher.publish(result, now.wall_ms, omissions))
+            ledger.published = omissions
         self._answered |= any(result.count for result in results)
         self._mid_summary = self._commanded = False
-        self._rounds_left = self._changed = bool(state.unsolved())
+        self._rounds_left = self._changed = bool(models.unsolved())
         if not self._rounds_left:
-            status = with_loss_times(state.status(), self._progress.status, now.wall_ms)
-            outputs.append(merged_output(self._topics.names, state.merged(), status))
+            published = models.last_results(), publisher.publications, publisher.pins
+            status = merger_status(ledger, *published, self._progress.status, now.wall_ms)
+            outputs.append(merged_output(self._topics.names, self._merged(), status))
             self._schedule.began(now.steady_s)
         return results, outputs
+
+    def _merged(self) -> Merged:
+        models, name = self._models, self._publisher.newest
+        last = None if name is None else models.by_name[name].result
+        newest = (last.model, self._publisher.version_in_use(last)) if last else None
+        return Merged(self._ledger.covered(), len(models.by_name), models.closed, newest)
+
+    def _log_gaps(self, gap_offsets: int) -> None:
+        if gap_offsets > self._logged_gap_offsets:
+            gaps = self._ledger.coverage.gaps(self._ledger.starts or {})[:_GAPS_LOGGED]
+            log.warning("%d input offsets are in no summary", gap_offsets, extra={"gaps": gaps})
+        self._logged_gap_offsets = gap_offsets
 
     def _announce(self, events: Iterable[Event]) -> list[Output]:
         outputs = []
         for event in events:
-            self._events[event.kind] += 1
-            if outlet := self._topics.events:
-                outputs.append(event_output(outlet.topic, outlet.limit_bytes, event))
+            self._events[event.event] += 1
+            if target := self._topics.events:
+                outputs.append(event_output(target.topic, target.limit_bytes, event))
         return outputs
 
 

@@ -11,7 +11,7 @@
 #endif
 
 typedef struct {
-    void (*search)(const Search *);
+    void (*reassign)(Rank *, Frame *, const Reassign *);
     void (*pool)(const Pool *);
     void (*measure)(const Measure *);
     void (*pack)(const Packed *, const Frame *);
@@ -29,7 +29,6 @@ typedef struct {
 #define NAMED(name) name##_baseline
 #define TARGET
 #define LANES 4
-#define TILE 6
 #if defined(__x86_64__)
 #define BITS(keys) _mm_movemask_ps((__m128)(keys))
 #define LESSER_QUAD _mm_min_ps
@@ -47,7 +46,6 @@ typedef struct {
 #define NAMED(name) name##_avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 8
-#define TILE 6
 #define BITS(keys) _mm256_movemask_ps((__m256)(keys))
 #define LESSER _mm256_min_ps
 #include "bytes_avx2.h"
@@ -56,7 +54,6 @@ typedef struct {
 #define NAMED(name) name##_avx512
 #define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw,fma")))
 #define LANES 16
-#define TILE 8
 #define BITS(keys) _mm512_movepi32_mask((__m512i)(keys))
 #define LESSER _mm512_min_ps
 #include "loops.h"

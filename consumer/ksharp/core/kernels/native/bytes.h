@@ -16,12 +16,12 @@ enum {
     RUN_WORDS = 32,
     MOST_HALF_LENGTH = 176,
     ROW_UNIT = 32,   /* rows are padded with zeros to a multiple of so many dimensions */
-    FETCH_LINES = 8, /* prefetched in each run: more would stall on memory */
 };
 
-/* Memory that will be read next, to be fetched a little at a time. */
+/* The rows that will be read next, to be fetched a little at a time. They may lie apart. */
 typedef struct {
-    const char *next, *end;
+    const char *rows[TILE_ROWS];
+    int64_t fetched, bytes; /* of each */
 } Ahead;
 
 /* dots[r * stride + c] is to be the product of rows[r] and center c of the panels. */
@@ -33,8 +33,9 @@ typedef struct {
 } Tile;
 
 static inline void fetch_some(Ahead *ahead) {
-    for (int i = 0; i < FETCH_LINES && ahead->next < ahead->end; i++, ahead->next += CACHE_LINE)
-        __builtin_prefetch(ahead->next, 0, 2);
+    if (ahead->fetched >= ahead->bytes) return;
+    for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(ahead->rows[r] + ahead->fetched, 0, 2);
+    ahead->fetched += CACHE_LINE;
 }
 
 /* What BYTE_ZERO adds to each product with this row. */

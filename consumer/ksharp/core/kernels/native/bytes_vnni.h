@@ -9,7 +9,7 @@ panels_vnni(Tile *tile, int64_t center, const int count, const int32_t *starts) 
     for (int r = 0; r < TILE_ROWS; r++)
         for (int p = 0; p < count; p++) sums[r][p] = _mm512_set1_epi32(starts[r]);
     for (int64_t word = 0; word < tile->words; word++, line += PANEL) {
-        if (word % (RUN_WORDS / 2) == 0) fetch_some(&tile->ahead);
+        if (word % 8 == 0) fetch_some(&tile->ahead);
         for (int p = 0; p < count; p++)
             centers[p] = _mm512_loadu_si512(line + p * PANEL * tile->words);
         for (int r = 0; r < TILE_ROWS; r++) {

@@ -18,15 +18,14 @@ typedef struct {
     int64_t *starts, *rows;
 } Groups;
 
+/* Each group's candidates, and where its rows' nearest and second nearest go. */
 typedef struct {
-    Points points;
     Groups groups;
-    const double *centers;
     const int64_t *starts, *candidates;
-    int64_t *labels, *rivals; /* rivals may be NULL */
-    double *distances, *rival_distances;
-    float *scratch; /* room for scratch_floats() */
-} Search;
+    int64_t *labels[2];
+    double *distances[2];
+    int64_t *members; /* room for the longest list, in whole panels */
+} Reassign;
 
 typedef struct {
     Points points;
@@ -45,9 +44,7 @@ typedef struct {
 } Measure;
 
 enum {
-    MAX_LANES = 16,
-    MAX_TILE = 8,
-    LEAST_PANEL_ROWS = 5,
+    LEAST_PACKED_ROWS = 5, /* fewer do not repay the packing of their candidates */
     STRIDE = 16, /* values pooled between prefetches */
     CACHE_LINE = 64,
     FETCH_AHEAD_BYTES = 4096,
@@ -57,12 +54,6 @@ typedef float Quad __attribute__((vector_size(16)));
 
 static inline int64_t round_up(int64_t count, int64_t unit) {
     return (count + unit - 1) / unit * unit;
-}
-
-/* A panel and its norms, a tile's keys, a tile's rows and the origin. */
-static inline int64_t scratch_floats(int64_t dim, int64_t candidates) {
-    int64_t height = round_up(dim, MAX_LANES);
-    return round_up(candidates, MAX_LANES) * (height + 1 + MAX_TILE) + (MAX_TILE + 1) * height;
 }
 
 static inline int64_t row_bytes(Points points) { return points.dim * (points.wide ? 8 : 4); }

@@ -1,11 +1,10 @@
 /* The loops, compiled once for each instruction set. The includer defines NAMED (a suffix for
- * names), TARGET (an attribute), LANES (floats in a register), TILE (rows searched at once),
+ * names), TARGET (an attribute), LANES (floats in a register),
  * BITS (a comparison's lanes as bits) and LESSER (the lesser of two registers, lane by lane). */
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define Lanes NAMED(Lanes)
 #define Keys NAMED(Keys)
-#define Panel NAMED(Panel)
 #define AT(floats, i) (*(Lanes *)((floats) + (i)))
 
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -76,23 +75,19 @@ TARGET static void NAMED(measure)(const Measure *job) {
 }
 
 #include "pack.h"
-#include "panel.h"
 #include "pool.h"
 #include "rank.h"
-#include "search.h"
 #include "unit.h"
 
-static const Loops NAMED(loops) = {NAMED(search), NAMED(pool), NAMED(measure), NAMED(pack),
+static const Loops NAMED(loops) = {NAMED(reassign), NAMED(pool), NAMED(measure), NAMED(pack),
                                    NAMED(rank), NAMED(unit)};
 
 #undef INLINE
 #undef Lanes
 #undef Keys
-#undef Panel
 #undef AT
 #undef BITS
 #undef LESSER
 #undef NAMED
 #undef TARGET
 #undef LANES
-#undef TILE

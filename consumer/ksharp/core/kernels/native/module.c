@@ -5,170 +5,193 @@
 #include <Python.h>
 
 #include "builds.h"
-#include "arrays.h"
+#include "arguments.h"
 #include "unpack.h"
 
 static Build build;
 
-/* Sort rows by their labels, stably. The caller frees groups->starts. */
-static Outcome sort_rows(Groups *groups, int64_t count, const Py_buffer *rows_view,
-                         const Py_buffer *labels_view) {
-    const int64_t *rows = rows_view->buf, *labels = labels_view->buf, size = length(rows_view);
-    if (!all_below(rows_view, length(labels_view))) return MISFIT;
-    int64_t *starts = malloc((count + 2 + size) * sizeof *starts);
-    if (!starts) return NO_MEMORY;
-    *groups = (Groups){count, starts, starts + count + 2};
-    memset(starts, 0, (count + 2) * sizeof *starts);
-    for (int64_t i = 0; i < size; i++) {
-        if ((uint64_t)labels[rows[i]] >= (uint64_t)count) return MISFIT;
-        starts[labels[rows[i]] + 2]++;
-    }
-    for (int64_t group = 0; group < count; group++) starts[group + 2] += starts[group + 1];
-    for (int64_t i = 0; i < size; i++) groups->rows[starts[labels[rows[i]] + 1]++] = rows[i];
-    return DONE;
+static Points points_of(Argument rows, int64_t dim) { return (Points){rows.data, dim, rows.wide}; }
+
+static int all_below(Argument indices, int64_t limit) {
+    for (int64_t i = 0; i < indices.count; i++)
+        if (((const uint64_t *)indices.data)[i] >= (uint64_t)limit) return 0;
+    return 1;
 }
 
-/* The length of the longest list, or -1 if the starts are out of order. */
-static int64_t longest_list(const int64_t *starts, int64_t count) {
-    int64_t longest = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (starts[i + 1] < starts[i]) return -1;
-        if (starts[i + 1] - starts[i] > longest) longest = starts[i + 1] - starts[i];
+/* The length of the longest list, or -1 unless the starts are rising multiples of `unit`. */
+static int64_t longest_list(Argument starts, int64_t end, int64_t unit) {
+    const int64_t *start = starts.data;
+    int64_t longest = starts.count && all_below(starts, end + 1) ? 0 : -1;
+    for (int64_t i = 0; longest >= 0 && i < starts.count; i++) {
+        int64_t length = i ? start[i] - start[i - 1] : 0;
+        longest = length < 0 || start[i] % unit ? -1 : length > longest ? length : longest;
     }
     return longest;
 }
 
-static Outcome run_search(const Py_buffer *views) {
-    const Py_buffer *points = views, *rows = views + 1, *centers = views + 2, *starts = views + 3,
-                    *candidates = views + 4, *labels = views + 5, *distances = views + 6,
-                    *rivals = views + 7, *rival_distances = views + 8;
-    int64_t size = length(points), count = length(starts) - 1;
-    if (count < 0 || count > length(centers) || !all_below(starts, length(candidates) + 1) ||
-        !all_below(candidates, length(centers)) || length(labels) != size ||
-        length(distances) != size || length(rivals) != length(rival_distances) ||
-        (length(rivals) && length(rivals) != size))
-        return MISFIT;
-    int64_t longest = longest_list(starts->buf, count);
-    if (longest < 0) return MISFIT;
-    Search job = {points_of(points), {0}, centers->buf, starts->buf, candidates->buf, labels->buf,
-                  length(rivals) ? rivals->buf : NULL, distances->buf, rival_distances->buf};
-    int64_t bytes = scratch_floats(job.points.dim, longest) * sizeof(float);
-    job.scratch = lines(bytes);
-    Outcome outcome = job.scratch ? sort_rows(&job.groups, count, rows, labels) : NO_MEMORY;
-    if (outcome == DONE) build.loops->search(&job);
-    free(job.scratch);
-    free(job.groups.starts);
-    return outcome;
+/* Sort rows by their labels, stably. The caller frees groups->starts. */
+static Fault sort_rows(Groups *groups, int64_t count, Argument picked, Argument all_labels) {
+    const int64_t *rows = picked.data, *labels = all_labels.data;
+    if (!all_below(picked, all_labels.count)) return "rows";
+    int64_t *starts = malloc((count + 2 + picked.count) * sizeof *starts);
+    if (!starts) return NO_MEMORY;
+    *groups = (Groups){count, starts, starts + count + 2};
+    memset(starts, 0, (count + 2) * sizeof *starts);
+    for (int64_t i = 0; i < picked.count; i++) {
+        if ((uint64_t)labels[rows[i]] >= (uint64_t)count) return "labels";
+        starts[labels[rows[i]] + 2]++;
+    }
+    for (int64_t group = 0; group < count; group++) starts[group + 2] += starts[group + 1];
+    for (int64_t i = 0; i < picked.count; i++)
+        groups->rows[starts[labels[rows[i]] + 1]++] = rows[i];
+    return NULL;
 }
 
-static Outcome run_pool(const Py_buffer *views) {
-    const Py_buffer *points = views, *rows = views + 1, *weights = views + 2, *labels = views + 3,
-                    *totals = views + 4, *means = views + 5, *errors = views + 6;
-    int64_t size = length(points), count = length(totals);
-    if (length(weights) != size || length(labels) != size || length(means) != count ||
-        length(errors) != count)
-        return MISFIT;
-    Pool job = {points_of(points), {0}, weights->buf, totals->buf, means->buf, errors->buf};
-    job.anchor = lines(job.points.dim * sizeof(double));
-    Outcome outcome = job.anchor ? sort_rows(&job.groups, count, rows, labels) : NO_MEMORY;
-    if (outcome == DONE) build.loops->pool(&job);
-    free(job.anchor);
-    free(job.groups.starts);
-    return outcome;
+#define POOL(ARG)                                                                                  \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(rows, IN, INT64, PICKED)                                                                   \
+    ARG(weights, IN, FLOAT64, N)                                                                   \
+    ARG(labels, IN, INT64, N)                                                                      \
+    ARG(totals, OUT, FLOAT64, K)                                                                   \
+    ARG(means, OUT, FLOAT64, K, DIM)                                                               \
+    ARG(errors, OUT, FLOAT64, K)
+
+KERNEL(pool, POOL) {
+    Pool job = {.points = points_of(a.points, size[DIM]), .weights = a.weights.data,
+                .totals = a.totals.data, .means = a.means.data, .errors = a.errors.data,
+                .anchor = lines(size[DIM] * sizeof(double))};
+    Fault fault = job.anchor ? sort_rows(&job.groups, size[K], a.rows, a.labels) : NO_MEMORY;
+    if (!fault) build.loops->pool(&job);
+    free(job.anchor), free(job.groups.starts);
+    return fault;
 }
 
-static Outcome run_measure(const Py_buffer *views) {
-    const Py_buffer *points = views, *rows = views + 1, *centers = views + 2, *labels = views + 3,
-                    *distances = views + 4;
-    if (length(labels) != length(rows) || length(distances) != length(rows) ||
-        !all_below(rows, length(points)) || !all_below(labels, length(centers)))
-        return MISFIT;
-    build.loops->measure(&(Measure){points_of(points), length(rows), rows->buf, labels->buf,
-                              centers->buf, distances->buf});
-    return DONE;
+#define MEASURE(ARG)                                                                               \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(rows, IN, INT64, PICKED)                                                                   \
+    ARG(centers, IN, FLOAT64, K, DIM)                                                              \
+    ARG(labels, IN, INT64, PICKED)                                                                 \
+    ARG(distances, OUT, FLOAT64, PICKED)
+
+KERNEL(measure, MEASURE) {
+    if (!all_below(a.rows, size[N])) return "rows";
+    if (!all_below(a.labels, size[K])) return "labels";
+    build.loops->measure(&(Measure){points_of(a.points, size[DIM]), size[PICKED], a.rows.data,
+                                    a.labels.data, a.centers.data, a.distances.data});
+    return NULL;
 }
 
-static Outcome run_unit(const Py_buffer *views) {
-    if (length(views + 1) != length(views)) return MISFIT;
-    build.loops->unit(points_of(views), length(views), views[1].buf);
-    return DONE;
+#define UNIT(ARG)                                                                                  \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(units, OUT, FLOATS, N, DIM)
+
+KERNEL(unit, UNIT) {
+    if (a.units.wide != a.points.wide) return "units";
+    build.loops->unit(points_of(a.points, size[DIM]), size[N], a.units.data);
+    return NULL;
 }
 
-/* The first seven arguments of `pack` and `rank`. Returns whether they fit one another. */
-static int read_packed(const Py_buffer *views, Packed *packed) {
-    const Py_buffer *centers = views, *heads = views + 1, *origin = views + 2, *members = views + 4,
-                    *panels = views + 5, *terms = views + 6;
-    int64_t dim = centers->shape[1], slots = length(members), words = panels->shape[1] / PANEL;
-    float *norms = terms->buf;
-    *packed = (Packed){points_of(centers), points_of(heads), length(centers), slots, words,
-                       members->buf, panels->buf, norms, norms + slots, norms + 2 * slots,
-                       norms + 3 * slots};
-    return length(origin) == dim && all_below(members, length(centers) + 1 + length(heads)) &&
-           length(panels) * PANEL == slots && panels->shape[1] == words * PANEL &&
-           (words == dim || (words == (dim + 3) / 4 && build.byte_dots)) && length(terms) == 4 &&
-           terms->shape[1] == slots;
+/* Centers as `pack` writes them and `rank` reads them. */
+#define PACKED(ARG, ACCESS)                                                                        \
+    ARG(centers, IN, FLOAT64, K, DIM)                                                              \
+    ARG(heads, IN, FLOAT64, HEADS, DIM)                                                            \
+    ARG(origin, IN, FLOAT64, DIM)                                                                  \
+    ARG(scale, IN, FLOAT64)                                                                        \
+    ARG(members, IN, INT64, SLOTS)                                                                 \
+    ARG(panels, ACCESS, FLOAT32, PANELS, LINE)                                                     \
+    ARG(terms, ACCESS, FLOAT32, TERMS, SLOTS)
+
+static Fault read_packed(Packed *packed, const int64_t *size, Argument centers, Argument heads,
+                         Argument members, Argument panels, Argument terms) {
+    int64_t dim = size[DIM], words = size[LINE] / PANEL;
+    int fits = words == dim || (words == (dim + 3) / 4 && build.byte_dots);
+    if (!fits || size[LINE] % PANEL || size[PANELS] * PANEL != size[SLOTS]) return "panels";
+    if (!all_below(members, size[K] + 1 + size[HEADS])) return "members";
+    if (size[TERMS] != 4) return "terms";
+    *packed = (Packed){points_of(centers, dim), points_of(heads, dim), size[K], size[SLOTS], words,
+                       members.data, panels.data};
+    place_terms(packed, terms.data);
+    return NULL;
 }
 
-static Frame frame_of(const Py_buffer *views) {
-    return make_frame(views[2].buf, *(const double *)views[3].buf, length(views + 2));
-}
+#define PACK(ARG) PACKED(ARG, OUT)
 
-static Outcome run_pack(const Py_buffer *views) {
+KERNEL(pack, PACK) {
     Packed packed;
-    if (!read_packed(views, &packed)) return MISFIT;
-    Frame frame = frame_of(views);
-    if (!frame.high) return NO_MEMORY;
-    build.loops->pack(&packed, &frame);
+    Fault fault = read_packed(&packed, size, a.centers, a.heads, a.members, a.panels, a.terms);
+    Frame frame = make_frame(a.origin.data, a.scale.number, size[DIM]);
+    if (!fault && !frame.high) fault = NO_MEMORY;
+    if (!fault) build.loops->pack(&packed, &frame);
     free(frame.high);
-    return DONE;
+    return fault;
 }
 
-static int in_whole_panels(const Py_buffer *starts) {
-    for (int64_t i = 0; i < length(starts); i++)
-        if (((const int64_t *)starts->buf)[i] % PANEL) return 0;
-    return 1;
+#define RANK(ARG)                                                                                  \
+    PACKED(ARG, IN)                                                                                \
+    ARG(starts, IN, INT64, STARTS)                                                                 \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(probes, IN, INT64)                                                                         \
+    ARG(tolerance, IN, FLOAT64)                                                                    \
+    ARG(labels, OUT, INT64, N, PLACES)                                                             \
+    ARG(distances, OUT, FLOAT64, N, PLACES)
+
+KERNEL(rank, RANK) {
+    int64_t widest = longest_list(a.starts, size[SLOTS], PANEL);
+    if (widest < 0 || size[STARTS] != size[HEADS] + 2) return "starts";
+    if (!(a.probes.number >= (size[HEADS] > 0) && a.probes.number <= size[HEADS])) return "probes";
+    if (size[PLACES] < 1) return "labels";
+    Rank job = {.points = points_of(a.points, size[DIM]), .size = size[N], .places = size[PLACES],
+                .lists = size[HEADS], .probes_each = (int64_t)a.probes.number,
+                .starts = a.starts.data, .tolerance = (float)a.tolerance.number,
+                .unit = 1 / (a.scale.number * a.scale.number), .labels = a.labels.data,
+                .distances = a.distances.data, .byte_dots = build.byte_dots};
+    Fault fault = read_packed(&job.packed, size, a.centers, a.heads, a.members, a.panels, a.terms);
+    if (fault) return fault;
+    Frame frame = make_frame(a.origin.data, a.scale.number, size[DIM]);
+    if (begin_job(&job, widest) && frame.high) build.loops->rank(&job, &frame);
+    else fault = NO_MEMORY;
+    *result = job.measured;
+    end_job(&job), free(frame.high);
+    return fault;
 }
 
-static Outcome run_rank(const Py_buffer *views) {
-    const Py_buffer *starts = views + 7, *points = views + 8, *labels = views + 11,
-                    *distances = views + 12, *measured = views + 13;
-    double scale = *(const double *)views[3].buf, tolerance = *(const double *)views[10].buf;
-    int64_t heads = length(views + 1), probes = *(const int64_t *)views[9].buf;
-    Rank job = {points_of(points), {{0}}, length(points), labels->shape[1], heads, probes,
-                starts->buf, (float)tolerance, 1 / (scale * scale), labels->buf, 0, distances->buf,
-                build.byte_dots};
-    if (length(starts) != heads + 2 || probes < (heads > 0) || probes > heads) return MISFIT;
-    int64_t widest = longest_list(job.starts, heads + 1);
-    if (!read_packed(views, &job.packed) || job.points.dim != job.packed.centers.dim ||
-        widest < 0 || !all_below(starts, job.packed.slots + 1) || !in_whole_panels(starts) ||
-        length(labels) != job.size || length(distances) != job.size || job.places < 1 ||
-        distances->shape[1] != job.places || length(measured) != 1)
-        return MISFIT;
-    Frame frame = frame_of(views);
-    Outcome outcome = begin_job(&job, widest) && frame.high ? DONE : NO_MEMORY;
-    if (outcome == DONE) build.loops->rank(&job, &frame);
-    *(int64_t *)measured->buf = job.measured;
-    end_job(&job);
-    free(frame.high);
-    return outcome;
-}
+#define REASSIGN(ARG)                                                                              \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(rows, IN, INT64, PICKED)                                                                   \
+    ARG(centers, IN, FLOAT64, K, DIM)                                                              \
+    ARG(starts, IN, INT64, STARTS)                                                                 \
+    ARG(candidates, IN, INT64, CANDIDATES)                                                         \
+    ARG(tolerance, IN, FLOAT64)                                                                    \
+    ARG(labels, OUT, INT64, N)                                                                     \
+    ARG(distances, OUT, FLOAT64, N)                                                                \
+    ARG(rivals, OUT, INT64, RIVALS)                                                                \
+    ARG(rival_distances, OUT, FLOAT64, RIVALS)
 
-static PyObject *unit(PyObject *self, PyObject *args) { return call(run_unit, "pQ", args); }
-
-static PyObject *search(PyObject *self, PyObject *args) {
-    return call(run_search, "pimiiIDID", args);
-}
-
-static PyObject *pool(PyObject *self, PyObject *args) { return call(run_pool, "pidiDMD", args); }
-
-static PyObject *measure(PyObject *self, PyObject *args) {
-    return call(run_measure, "pimiD", args);
-}
-
-static PyObject *pack(PyObject *self, PyObject *args) { return call(run_pack, "mmdsiFF", args); }
-
-static PyObject *rank(PyObject *self, PyObject *args) {
-    return call(run_rank, "mmdsiffipnsJEI", args);
+KERNEL(reassign, REASSIGN) {
+    int64_t dim = size[DIM], longest = longest_list(a.starts, size[CANDIDATES], 1);
+    if (longest < 0 || size[STARTS] > size[K] + 1) return "starts";
+    if (!all_below(a.candidates, size[K])) return "candidates";
+    if (size[RIVALS] && size[RIVALS] != size[N]) return "rivals";
+    int64_t slots = round_up(longest, PANEL);
+    Reassign moves = {.starts = a.starts.data, .candidates = a.candidates.data,
+                      .labels = {a.labels.data, a.rivals.data},
+                      .distances = {a.distances.data, a.rival_distances.data},
+                      .members = lines(slots * sizeof(int64_t))};
+    Rank job = {.points = points_of(a.points, dim), .size = size[PICKED],
+                .places = size[RIVALS] ? 2 : 1,
+                .packed = {points_of(a.centers, dim), {0}, size[K], slots, dim, moves.members,
+                           lines(slots * (dim + 4) * sizeof(float))},
+                .tolerance = (float)a.tolerance.number, .unit = 1};
+    Frame frame = make_frame(NULL, 1, dim);
+    int allocated = begin_job(&job, slots) && frame.high && moves.members && job.packed.panels;
+    Fault fault = allocated ? sort_rows(&moves.groups, size[STARTS] - 1, a.rows, a.labels) : NO_MEMORY;
+    if (!fault) {
+        place_terms(&job.packed, (float *)job.packed.panels + slots * dim);
+        build.loops->reassign(&job, &frame, &moves);
+    }
+    end_job(&job), free(frame.high), free(job.packed.panels);
+    free(moves.members), free(moves.groups.starts);
+    return fault;
 }
 
 static PyObject *has_bytes(PyObject *self, PyObject *args) {
@@ -183,13 +206,12 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
     return PyUnicode_FromString(build.name);
 }
 
+#define METHOD(name)                                                                               \
+    {#name, (PyCFunction)(void (*)(void))name, METH_VARARGS | METH_KEYWORDS,                       \
+     "See numpy_loops." #name "."}
+
 static PyMethodDef methods[] = {
-    {"search", search, METH_VARARGS, "See numpy_loops.search."},
-    {"pool", pool, METH_VARARGS, "See numpy_loops.pool."},
-    {"measure", measure, METH_VARARGS, "See numpy_loops.measure."},
-    {"unit", unit, METH_VARARGS, "See numpy_loops.unit."},
-    {"pack", pack, METH_VARARGS, "See numpy_loops.pack."},
-    {"rank", rank, METH_VARARGS, "See numpy_loops.rank."},
+    METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
     {"unpack", unpack, METH_VARARGS, "See decode.packed._read."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
     {"use_build", use_build, METH_VARARGS,

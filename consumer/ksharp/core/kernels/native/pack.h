@@ -1,17 +1,27 @@
 /* Centers and rows as words: scaled offsets from the origin, in bytes or float32. Part of loops.h. */
 
-/* Write a vector's scaled offsets from the origin. The padding after them is left at zero. */
-INLINE void NAMED(shift)(const Frame *frame, const char *values, int wide, int64_t dim,
-                         float *restrict offsets) {
-    if (wide) {
-        const double *origin = frame->origin, scale = frame->scale;
-        for (int64_t j = 0; j < dim; j++)
-            offsets[j] = (float)((((const double *)values)[j] - origin[j]) * scale);
-    } else {
-        const float *high = frame->high, *low = frame->low, scale = (float)frame->scale;
-        for (int64_t j = 0; j < dim; j++)
-            offsets[j] = (((const float *)values)[j] - high[j]) * scale - low[j];
+/* Write a vector's scaled offsets from the origin, and return their squared length. */
+INLINE float NAMED(shift)(const Frame *frame, const char *values, const int wide, int64_t dim,
+                          float *restrict offsets) {
+    const double *doubles = (const double *)values, *origin = frame->origin, scale = frame->scale;
+    const float *floats = (const float *)values, *high = frame->high, *low = frame->low;
+    Lanes squares = {0};
+    float tail = 0;
+    int64_t j = 0;
+    for (; j + LANES <= dim; j += LANES) {
+        if (wide) {
+#pragma omp simd
+            for (int i = 0; i < LANES; i++)
+                offsets[j + i] = (float)((doubles[j + i] - origin[j + i]) * scale);
+        } else AT(offsets, j) = (AT(floats, j) - AT(high, j)) * (float)scale - AT(low, j);
+        squares += AT(offsets, j) * AT(offsets, j);
     }
+    for (int i = 0; i < dim % LANES; i++, j++) {
+        offsets[j] = wide ? (float)((doubles[j] - origin[j]) * scale)
+                          : (floats[j] - high[j]) * (float)scale - low[j];
+        tail += offsets[j] * offsets[j];
+    }
+    return NAMED(total)(squares) + tail;
 }
 
 /* The offsets' squared length, and the least step at which they fit bytes of at most `most`. */
@@ -63,36 +73,35 @@ INLINE float NAMED(narrow)(const float *restrict offsets, int64_t padded, float 
 }
 
 /* Up to TILE_ROWS rows. Each step is taken for them all, so that none waits for its own sums. */
-INLINE void NAMED(to_words)(const Frame *frame, Points rows, int64_t size, int narrow, float most,
-                            int32_t *words, Terms *terms) {
-    int64_t padded = round_up(rows.dim, ROW_UNIT);
-    float *offsets = frame->offsets;
-    for (int64_t r = 0; r < size; r++)
-        NAMED(shift)(frame, row_at(rows, r), rows.wide, rows.dim, offsets + r * padded);
-    for (int64_t r = 0; r < size; r++)
-        terms[r] = NAMED(size_up)(offsets + r * padded, padded, most);
-    if (narrow) {
-        for (int64_t r = 0; r < size; r++)
-            terms[r].error = NAMED(narrow)(offsets + r * padded, padded, terms[r].step,
-                                           (int8_t *)words + r * padded);
-    } else {
-        for (int64_t r = 0; r < size; r++) terms[r].step = 1;
-        memcpy(words, offsets, size * padded * sizeof(float));
+INLINE void NAMED(to_words)(const Frame *frame, Points points, const int64_t *rows, int64_t size,
+                            int narrow, float most, int32_t *words, Terms *terms) {
+    int64_t padded = round_up(points.dim, ROW_UNIT);
+    float *offsets = narrow ? frame->offsets : (Word *)words;
+    for (int64_t r = 0; r < size; r++) {
+        const char *values = row_at(points, rows[r]);
+        float norm = points.wide ? NAMED(shift)(frame, values, 1, points.dim, offsets + r * padded)
+                                 : NAMED(shift)(frame, values, 0, points.dim, offsets + r * padded);
+        terms[r] = (Terms){norm, 1, 0, 0}; /* float32 has a unit of 1, and no error to bound */
     }
+    for (int64_t r = 0; narrow && r < size; r++)
+        terms[r] = NAMED(size_up)(offsets + r * padded, padded, most);
+    for (int64_t r = 0; narrow && r < size; r++)
+        terms[r].error = NAMED(narrow)(offsets + r * padded, padded, terms[r].step,
+                                       (int8_t *)words + r * padded);
 }
 
 TARGET static void NAMED(pack)(const Packed *packed, const Frame *frame) {
     int narrow = is_narrow(packed);
-    int32_t *words = frame->words;
+    Bits *words = frame->words;
     for (int64_t slot = 0; slot < packed->slots; slot++) {
         Terms terms = {INFINITY, 0, 0, 0};
         if (packed->members[slot] != packed->count) {
             const double *center = member_at(packed, packed->members[slot]);
             Points row = {(const char *)center, packed->centers.dim, 1};
-            NAMED(to_words)(frame, row, 1, narrow, MOST_CENTER_BYTE, words, &terms);
+            NAMED(to_words)(frame, row, &(int64_t){0}, 1, narrow, MOST_CENTER_BYTE, words, &terms);
         } else memset(words, 0, packed->words * sizeof *words);
         for (int64_t j = 0; narrow && j < 4 * packed->words; j++) ((int8_t *)words)[j] += BYTE_ZERO;
-        int32_t *column = packed->panels + slot / PANEL * PANEL * packed->words + slot % PANEL;
+        Bits *column = packed->panels + slot / PANEL * PANEL * packed->words + slot % PANEL;
         for (int64_t word = 0; word < packed->words; word++) column[word * PANEL] = words[word];
         packed->norms[slot] = terms.norm;
         packed->steps[slot] = terms.step;

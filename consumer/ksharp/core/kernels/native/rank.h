@@ -1,21 +1,29 @@
 /* Each row's nearest centers: products estimate every distance, and float64 settles those that
  * are in doubt. Part of loops.h. */
 
+/* The products of a tile's rows with `registers` registers of centers, from `center` on. */
+INLINE void NAMED(float_block)(Tile *tile, int64_t center, const int registers) {
+    const Word *line[2];
+    Lanes sums[TILE_ROWS][2] = {0};
+    for (int64_t v = 0, at = center; v < registers; v++, at += LANES)
+        line[v] = (const Word *)tile->panels + at / PANEL * PANEL * tile->words + at % PANEL;
+    for (int64_t word = 0; word < tile->words; word++) {
+        if (word % 8 == 0) fetch_some(&tile->ahead);
+        for (int r = 0; r < TILE_ROWS; r++)
+            for (int v = 0; v < registers; v++)
+                sums[r][v] += ((const Word *)tile->rows[r])[word] * AT(line[v], word * PANEL);
+    }
+    for (int r = 0; r < TILE_ROWS; r++)
+        for (int v = 0; v < registers; v++)
+            AT((float *)tile->dots, r * tile->stride + center + v * LANES) = sums[r][v];
+}
+
 /* The float32 counterpart of the products in bytes.h, where a word is one dimension. */
 TARGET static void NAMED(float_dots)(Tile *tile) {
-    enum { REGISTERS = LANES < PANEL ? 2 : 1 };
-    for (int64_t center = 0; center < tile->width; center += REGISTERS * LANES) {
-        const int32_t *line = tile->panels + center / PANEL * PANEL * tile->words + center % PANEL;
-        Lanes sums[TILE_ROWS][REGISTERS] = {0};
-        fetch_some(&tile->ahead);
-        for (int64_t word = 0; word < tile->words; word++, line += PANEL)
-            for (int r = 0; r < TILE_ROWS; r++)
-                for (int v = 0; v < REGISTERS; v++)
-                    sums[r][v] += ((const Word *)tile->rows[r])[word] * ((const Lanes *)line)[v];
-        for (int r = 0; r < TILE_ROWS; r++)
-            for (int v = 0; v < REGISTERS; v++)
-                ((Lanes *)((float *)tile->dots + r * tile->stride + center))[v] = sums[r][v];
-    }
+    int64_t center = 0;
+    for (; center + 2 * LANES <= tile->width; center += 2 * LANES)
+        NAMED(float_block)(tile, center, 2);
+    if (center < tile->width) NAMED(float_block)(tile, center, 1);
 }
 
 /* Turn one row's products into estimates of squared distance. Returns the least in each lane. */
@@ -136,10 +144,10 @@ TARGET static void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members
 /* Make words of a tile of rows, from `at` in the block, and search the heads or the one list. */
 INLINE void NAMED(begin_tile)(Rank *job, const Frame *frame, int64_t row, int64_t at, int64_t size) {
     const Packed *packed = &job->packed;
-    Points rows = {row_at(job->points, row), job->points.dim, job->points.wide};
     Terms terms[TILE_ROWS];
-    int64_t members[TILE_ROWS];
-    NAMED(to_words)(frame, rows, size, is_narrow(packed), MOST_ROW_BYTE,
+    int64_t rows[TILE_ROWS], members[TILE_ROWS];
+    for (int64_t r = 0; r < size; r++) rows[r] = row + r;
+    NAMED(to_words)(frame, job->points, rows, size, is_narrow(packed), MOST_ROW_BYTE,
                     job->words + at * row_words(packed), terms);
     for (int64_t r = 0; r < size; r++) {
         Query *query = job->queries + (members[r] = at + r);
@@ -148,8 +156,9 @@ INLINE void NAMED(begin_tile)(Rank *job, const Frame *frame, int64_t row, int64_
             aim_query(job, query, job->probes, job->probe_distances, at + r, job->probes_each);
         else aim_query(job, query, job->labels, job->distances, row + r, job->places);
     }
-    int64_t next = row + size, end = next + lesser(TILE_ROWS, job->size - next);
-    Ahead ahead = {row_at(job->points, next), row_at(job->points, end)};
+    Ahead ahead = {.bytes = row_bytes(job->points)};
+    for (int64_t r = 0; r < TILE_ROWS; r++)
+        ahead.rows[r] = row_at(job->points, lesser(row + size + r, job->size - 1));
     NAMED(rank_tile)(job, list_at(job, job->lists), members, size, ahead);
 }
 
@@ -167,5 +176,57 @@ TARGET static void NAMED(rank)(Rank *job, const Frame *frame) {
                 int64_t rows = lesser(TILE_ROWS, visits.starts[list + 1] - at);
                 NAMED(rank_tile)(job, list_at(job, list), visits.rows + at, rows, (Ahead){0});
             }
+    }
+}
+
+/* Search the packed list for up to TILE_ROWS rows or, if it is not packed, measure all of it. */
+INLINE void NAMED(reassign_tile)(Rank *job, const Frame *frame, const Reassign *moves,
+                                 int64_t first, int64_t size, int64_t count, int is_packed) {
+    static const int64_t members[TILE_ROWS] = {0, 1, 2, 3, 4, 5};
+    const int64_t *rows = moves->groups.rows + first;
+    Ahead ahead = {.bytes = row_bytes(job->points) + CACHE_LINE - 1};
+    for (int64_t r = 0; r < TILE_ROWS; r++)
+        ahead.rows[r] = row_at(job->points, rows[lesser(size + r, job->size - first - 1)]);
+    int64_t labels[2 * TILE_ROWS];
+    double distances[2 * TILE_ROWS];
+    Terms terms[TILE_ROWS] = {0};
+    if (is_packed) NAMED(to_words)(frame, job->points, rows, size, 0, 0, job->words, terms);
+    for (int64_t r = 0; r < size; r++) {
+        begin_query(job, job->queries + r, rows[r], terms[r]);
+        aim_query(job, job->queries + r, labels, distances, r, job->places);
+        for (int64_t i = 0; !is_packed && i < count; i++) {
+            const double *center = member_at(&job->packed, moves->members[i]);
+            double distance = NAMED(distance)(job->points, rows[r], center);
+            place(job, job->queries + r, moves->members[i], distance);
+        }
+    }
+    if (is_packed) NAMED(rank_tile)(job, (Span){0, job->packed.slots}, members, size, ahead);
+    for (int64_t r = 0; r < size; r++)
+        for (int64_t i = 0; i < job->places; i++) {
+            int64_t at = r * job->places + (i < count ? i : 0);
+            moves->labels[i][rows[r]] = labels[at], moves->distances[i][rows[r]] = distances[at];
+        }
+}
+
+/* Each group's candidates are packed about its own center, so that float32 suffices anywhere. */
+TARGET static void NAMED(reassign)(Rank *job, Frame *frame, const Reassign *moves) {
+    const Groups groups = moves->groups;
+    Packed *packed = &job->packed;
+    for (int64_t group = 0; group < groups.count; group++) {
+        int64_t at = groups.starts[group], end = groups.starts[group + 1];
+        int64_t count = moves->starts[group + 1] - moves->starts[group];
+        int is_packed = end - at >= LEAST_PACKED_ROWS;
+        if (!count || at == end) continue;
+        packed->slots = round_up(count, PANEL);
+        for (int64_t i = 0; i < packed->slots; i++)
+            moves->members[i] = i < count ? moves->candidates[moves->starts[group] + i] : packed->count;
+        if (is_packed) {
+            set_origin(frame, member_at(packed, group), job->points.dim);
+            NAMED(pack)(packed, frame);
+        }
+        for (; at < end; at += TILE_ROWS) {
+            int64_t size = lesser(TILE_ROWS, end - at);
+            NAMED(reassign_tile)(job, frame, moves, at, size, count, is_packed);
+        }
     }
 }

@@ -11,6 +11,7 @@
 enum { PROBING_ROWS = 2040 }; /* sorted by list at once: more fill the tiles, and leave the cache */
 
 typedef float Word __attribute__((may_alias));
+typedef int32_t Bits __attribute__((may_alias));
 
 /* A vector's squared length, the value of one unit of its words, its length, and the length of
  * its rounding error. */
@@ -99,7 +100,21 @@ static inline void *lines(int64_t bytes) {
     return aligned_alloc(CACHE_LINE, round_up(bytes + 1, CACHE_LINE));
 }
 
-/* The caller frees frame.high, which is NULL if memory ran out. */
+/* `terms` is four rows of `slots` values. */
+static inline void place_terms(Packed *packed, float *terms) {
+    packed->norms = terms, packed->steps = terms + packed->slots;
+    packed->lengths = terms + 2 * packed->slots, packed->errors = terms + 3 * packed->slots;
+}
+
+static inline void set_origin(Frame *frame, const double *origin, int64_t dim) {
+    frame->origin = origin;
+    for (int64_t j = 0; j < dim; j++) {
+        frame->high[j] = (float)origin[j];
+        frame->low[j] = (float)((origin[j] - frame->high[j]) * frame->scale);
+    }
+}
+
+/* The origin may be NULL, to be set later. The caller frees frame.high: NULL if memory ran out. */
 static Frame make_frame(const double *origin, double scale, int64_t dim) {
     int64_t padded = round_up(dim, ROW_UNIT);
     float *room = lines((3 + TILE_ROWS) * padded * sizeof *room);
@@ -107,10 +122,7 @@ static Frame make_frame(const double *origin, double scale, int64_t dim) {
     memset(room, 0, (3 + TILE_ROWS) * padded * sizeof *room);
     Frame frame = {origin, scale, room, room + padded, room + 3 * padded,
                    (int32_t *)(room + 2 * padded)};
-    for (int64_t j = 0; j < dim; j++) {
-        frame.high[j] = (float)origin[j];
-        frame.low[j] = (float)((origin[j] - frame.high[j]) * scale);
-    }
+    if (origin) set_origin(&frame, origin, dim);
     return frame;
 }
 

@@ -1,0 +1,115 @@
+"""The merger's status and metrics. They stay small however many models exist."""
+
+import heapq
+from collections.abc import Mapping
+from itertools import islice
+
+from ksharp.core.model.result import Result
+from ksharp.stats import ClusterStats, ResultStats
+from ksharp.stored.codec import to_json
+from ksharp.stored.document import Document, EmergingGroup, profile_of
+from ksharp.stored.merger_status import (
+    MOST_LISTED,
+    GroupStatus,
+    MergerStatus,
+    PinStatus,
+    ResultStatus,
+)
+from ksharp.stored.state.ledger import Ledger
+from ksharp.stored.state.model import Publication, RecentShare
+from ksharp.stored.state.state import Pin
+from ksharp.stored.tally import Omissions
+
+# Each adds two series to a model's metrics.
+CLUSTERS_WITH_METRICS = 10
+_CAPTION_CHARACTERS = 60
+_WORDS, _DIMENSIONS = 5, 3
+# An idle model keeps its last drift and emerging groups. After this long they are not shown.
+_RECENT_MS = 300_000
+
+
+def publication_of(document: Document, parts: int) -> Publication:
+    """What status, metrics and later events need of a document, after a restart too."""
+    heaviest = heapq.nlargest(CLUSTERS_WITH_METRICS, document.clusters, lambda one: one.weight)
+    profiles = {one.id: profile_of(one) for one in document.clusters if one.examples}
+    return Publication(
+        document.made_ms or 0,
+        parts,
+        [RecentShare(one.id, one.recent_share or 0.0) for one in heaviest]
+        if document.recent_records
+        else [],
+        [
+            GroupStatus(document.model, group.count, group.first_seen_ms or 0, _caption(group))
+            for group in document.emerging
+        ],
+        to_json(profiles) if profiles else b"",
+    )
+
+
+def result_stats(result: Result, publication: Publication) -> ResultStats:
+    heaviest = (-result.weights).argsort(kind="stable")[:CLUSTERS_WITH_METRICS]
+    ids, shares = result.ids[heaviest].tolist(), (result.weights[heaviest] / result.weight).tolist()
+    recent = {one.id: one.share for one in publication.recent_shares}
+    return ResultStats(
+        model=result.model,
+        version=result.version,
+        made_ms=publication.made_ms,
+        count=result.count,
+        weight=result.weight,
+        cost_bound=result.cost_bound,
+        clusters=len(result.ids),
+        center_shift=result.center_shift,
+        fit_ratio=result.fit_ratio,
+        emerging=len(publication.emerging),
+        heaviest=list(map(ClusterStats, ids, shares, map(recent.get, ids))),
+    )
+
+
+def merger_status(
+    ledger: Ledger,
+    results: Mapping[str, Result],
+    publications: Mapping[str, Publication],
+    pins: Mapping[str, Pin],
+    last: MergerStatus | None,
+    wall_ms: int,
+) -> MergerStatus:
+    """`publications` end with the newest. A loss that has not grown since `last` keeps its time."""
+    lines = [_result_status(results[name], one) for name, one in publications.items()]
+    recent = [line for line in lines if line.made_ms >= lines[-1].made_ms - _RECENT_MS]
+    groups = (group for line in recent for group in publications[line.model].emerging)
+    status = MergerStatus(
+        offset=ledger.offset,
+        count=sum(line.count for line in lines),
+        omissions=ledger.omissions().to(Omissions),
+        newest=lines[-1] if lines else None,
+        worst_fit=max(recent[:-1], key=lambda line: line.fit_ratio or 0, default=None),
+        pinned=len(pins),
+        pins=[
+            PinStatus(name, pin.version, pin.since_ms)
+            for name, pin in islice(pins.items(), MOST_LISTED)
+        ],
+        emerging=heapq.nlargest(MOST_LISTED, groups, key=lambda group: group.count),
+        answers=ledger.answers,
+    )
+    before, times_ms = (last.losses(), last.lost_ms) if last else ({}, {})
+    status.lost_ms = {
+        name: wall_ms if count > before.get(name, 0) else times_ms.get(name, wall_ms)
+        for name, count in status.losses().items()
+    }
+    return status
+
+
+def _caption(group: EmergingGroup) -> str:
+    center = [f"{value:.4g}" for value in group.center[:_DIMENSIONS]]
+    caption = (
+        ", ".join(group.keywords[:_WORDS])
+        or (group.examples[0].line if group.examples else "")
+        or "near " + ", ".join(center + ["..."] * (len(group.center) > _DIMENSIONS))
+    )
+    return caption[:_CAPTION_CHARACTERS]
+
+
+def _result_status(result: Result, publication: Publication) -> ResultStatus:
+    sizes = result.count, len(result.ids)
+    drift = result.center_shift, result.fit_ratio
+    return ResultStatus(result.model, result.version, publication.made_ms, *sizes, *drift)

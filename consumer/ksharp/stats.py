@@ -1,0 +1,57 @@
+"""The figures that a role reports with each checkpoint, for metrics and logs."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class ClusterStats(NamedTuple):
+    id: int
+    share: float
+    recent_share: float | None
+
+
+@dataclass(frozen=True)
+class ResultStats:
+    """One model's newest published result."""
+
+    model: str
+    version: int
+    made_ms: int
+    count: int
+    weight: float
+    cost_bound: float
+    clusters: int
+    center_shift: float | None = None
+    fit_ratio: float | None = None
+    emerging: int = 0  # groups
+    heaviest: Sequence[ClusterStats] = ()
+
+
+@dataclass(frozen=True)
+class MergerStats:
+    """Gauges. None leaves one as it is."""
+
+    results: Sequence[ResultStats] = ()
+    state_bytes: int | None = None
+    state_cells: int | None = None
+    models: int | None = None
+    pinned_models: int | None = None
+    history_bytes: int | None = None
+    model_names: Container[str] | None = None
+    gap_offsets: int | None = None
+    overlap_offsets: int | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """Increments, which are counted only once their checkpoint is committed."""
+
+    # Input records by outcome: accepted, rejected, skipped, missed, labelled, unlabelled.
+    records: Mapping[str, int] = field(default_factory=dict)
+    rejects: Mapping[str, int] = field(default_factory=dict)  # by reason
+    vectors: int = 0
+    events: Mapping[str, int] = field(default_factory=dict)  # by kind
+    outliers: int = 0
+    expected_outliers: float = 0.0  # of as many labels on a steady stream
+    merger: MergerStats = field(default_factory=MergerStats)

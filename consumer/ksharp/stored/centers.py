@@ -1,0 +1,164 @@
+"""The centers topic: documents split into records, and the one reader that joins them again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
+from urllib.parse import unquote
+
+from msgspec import UNSET, Raw
+from msgspec.structs import replace
+
+from ksharp.errors import KsharpError
+from ksharp.runtime.records import Record
+from ksharp.stored.codec import (
+    Count,
+    TimeMs,
+    Unreadable,
+    UpToMaxK,
+    Versioned,
+    from_json,
+    reading,
+    to_json,
+)
+from ksharp.stored.document import SCHEMA, Cluster, Document
+
+# Room for `part`, `parts` and the key's suffix.
+_NUMBERING_BYTES = 40
+
+
+class Header(Versioned):
+    """The fields of a document's record that are read without parsing its numbers."""
+
+    NEWEST = SCHEMA
+    version: Count
+    made_ms: TimeMs = 0
+    part: Count = 0
+    parts: UpToMaxK = 1
+
+
+class Update(NamedTuple):
+    """A model's new document, not parsed yet. It has no parts if the model was removed."""
+
+    model: str
+    parts: Sequence[bytes]
+
+    def document(self) -> Document:
+        with reading(f"The centers of model {self.model!r:.80}"):
+            parts = [from_json(part, Document) for part in self.parts]
+        clusters = [cluster for part in parts for cluster in part.clusters]
+        return replace(parts[0], part=UNSET, parts=UNSET, clusters=clusters)
+
+
+class DocumentFollower:
+    """Joins parts in any order, and ignores records that it has been given before."""
+
+    def __init__(self, wanted: Callable[[str], bool] = lambda _: True) -> None:
+        """Records of models that are not `wanted` are skipped by their key."""
+        self._wanted = wanted
+        self._parts: dict[str, dict[int, tuple[int, bytes]]] = {}  # version and value
+        self._seen: dict[int, int] = {}
+
+    def catch_up(self, records: Iterable[Record]) -> list[Document]:
+        """Each model's latest document, from the whole topic."""
+        latest = {record.key(): record for record in records}
+        return list(self.documents(sorted(latest.values(), key=lambda record: record.offset())))
+
+    def documents(self, records: Iterable[Record]) -> Iterator[Document]:
+        return (update.document() for update in self.follow(records) if update.parts)
+
+    def follow(self, records: Iterable[Record]) -> Iterator[Update]:
+        for record in records:
+            if record.offset() > self._seen.get(record.partition(), -1):
+                self._seen[record.partition()] = record.offset()
+                if update := self.add(record.key(), record.value()):
+                    yield update
+
+    def add(self, key: bytes | None, value: bytes | None) -> Update | None:
+        """The update that this record completes, if any."""
+        model, is_first = _parse_key(key)
+        if not self._wanted(model):
+            return None
+        if value is None:
+            return Update(model, ()) if is_first else None
+        with reading(f"The centers record with key {key!r:.80}"):
+            header = from_json(value, Header)
+        held = self._parts.setdefault(model, {})
+        held[header.part] = header.version, value
+        if not all(at in held and held[at][0] == header.version for at in range(header.parts)):
+            return None
+        del self._parts[model]
+        return Update(model, [held[at][1] for at in range(header.parts)])
+
+
+def part_key(model: str, part: int) -> bytes:
+    name = model.replace("%", "%25").replace("/", "%2F")
+    return (f"{name}/{part}" if part else name).encode()
+
+
+def _parse_key(key: bytes | None) -> tuple[str, bool]:
+    """The model, and whether the key is that of its first part."""
+    name, slash, _ = (key or b"").decode(errors="replace").partition("/")
+    return unquote(name), bool(name) and not slash
+
+
+def published_versions(records: Iterable[Record]) -> dict[str, int]:
+    """Each model's newest version, in the order written."""
+    versions: dict[str, int] = {}
+    for record in records:
+        model, is_first = _parse_key(record.key())
+        if is_first:
+            versions.pop(model, None)
+            with suppress(Unreadable):
+                versions[model] = from_json(record.value(), Header).version
+    return versions
+
+
+def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, bytes]]:
+    """Keys and values. Each part has every field, and some of the clusters.
+
+    Optional fields are dropped to fit the record: examples, emerging groups and column names.
+    """
+    head = replace(document, emerging=[], clusters=[])
+    if len(to_json(head.columns or [])) > limit_bytes // 2:
+        head.columns = UNSET
+    key = part_key(head.model, 0)
+    room_bytes = limit_bytes - len(key) - len(to_json(head)) - _NUMBERING_BYTES
+    clusters = [_encoded(cluster, room_bytes) for cluster in document.clusters]
+    # Every part repeats the groups, so they may take only half of it.
+    spare_bytes = min(room_bytes // 2, room_bytes - 1 - max(map(len, clusters)))
+    for group in document.emerging:
+        if (size_bytes := len(to_json(group)) + 1) <= spare_bytes:
+            head.emerging.append(group)
+            spare_bytes, room_bytes = spare_bytes - size_bytes, room_bytes - size_bytes
+    records, groups = [], _grouped(clusters, room_bytes)
+    for part, members in enumerate(groups):
+        if len(groups) > 1:
+            head.part, head.parts = part, len(groups)
+        head.clusters = cast(Any, members)
+        records.append((part_key(head.model, part), to_json(head)))
+    return records
+
+
+def _encoded(cluster: Cluster, room_bytes: int) -> Raw:
+    encoded = to_json(cluster)
+    if len(encoded) >= room_bytes and cluster.examples:
+        encoded = to_json(replace(cluster, keywords=[], examples=[]))
+    return Raw(encoded)
+
+
+def _grouped(clusters: list[Raw], room_bytes: int) -> list[list[Raw]]:
+    groups: list[list[Raw]] = [[]]
+    used_bytes = 0
+    for cluster in clusters:
+        size_bytes = len(cluster) + 1
+        if size_bytes > room_bytes:
+            raise KsharpError(
+                f"One cluster needs {size_bytes} bytes, and a record of the centers topic has "
+                f"room for {room_bytes}. Raise max.message.bytes on that topic."
+            )
+        if used_bytes + size_bytes > room_bytes:
+            groups.append([])
+            used_bytes = 0
+        groups[-1].append(cluster)
+        used_bytes += size_bytes
+    return groups

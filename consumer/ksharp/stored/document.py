@@ -1,0 +1,237 @@
+"""The centers document: one model's result as users read it."""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec.structs import asdict
+
+from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.result import Result
+from ksharp.core.model.scoring import Centers
+from ksharp.core.sample.profiles import Example, Profile
+from ksharp.core.space import Metric, Space
+from ksharp.core.spec import Spec
+from ksharp.limits import MAX_DIM, MAX_K
+from ksharp.stored.cells import MOST_COORDINATE
+from ksharp.stored.codec import (
+    AboveZero,
+    Count,
+    Dim,
+    ModelName,
+    NonNegative,
+    Positive,
+    TimeMs,
+    Unreadable,
+    UpToMaxK,
+    Versioned,
+    bounded,
+    from_builtins,
+    reading,
+)
+from ksharp.stored.tally import Omissions, Tally
+
+SCHEMA = 1
+
+_MOST_VARIANCE = 4 * MAX_DIM * MOST_COORDINATE**2
+
+
+class Cluster(Struct):
+    id: Count
+    center: list[float]  # In the original units
+    weight: AboveZero
+    cost: NonNegative
+    # When the id was born: in event time under forgetting, else by the merger's clock
+    first_seen_ms: TimeMs | None = None
+    recent_share: NonNegative | UnsetType = UNSET  # Its share of the recent records
+    keywords: list[str] | UnsetType = UNSET  # Best first
+    examples: list[Example] | UnsetType = UNSET  # Best first
+
+
+class EmergingGroup(Struct):
+    """Recent records that resemble one another and little that came before."""
+
+    center: list[float]
+    count: Count  # Its recent records, estimated from the sample
+    first_seen_ms: TimeMs | None  # The time of its oldest sampled record
+    keywords: list[str]
+    examples: list[Example]
+
+
+Group = Cluster | EmergingGroup
+
+
+class Window(Struct):
+    start_ms: TimeMs
+    end_ms: TimeMs  # Exclusive
+
+
+class Drift(Struct):
+    center_shift: NonNegative | None = None
+    fit_ratio: NonNegative | None = None
+
+
+class Percentile(Struct):
+    percentile: Annotated[float, Meta(ge=0, lt=100)]
+    score: NonNegative
+
+
+class Document(Versioned, kw_only=True):
+    """JSON on NAME.centers, under the key MODEL or MODEL/PART. See docs/reference/centers.md."""
+
+    NEWEST = SCHEMA
+    model: ModelName
+    version: Count  # Rises with each result of this model. A pin brings back an earlier one
+    made_ms: TimeMs | UnsetType = UNSET  # Absent from ksharp fit
+    pinned_ms: TimeMs | UnsetType = UNSET  # When ksharp pin put this document in use
+    k: Count = 0  # The number of clusters asked for
+    dim: Dim
+    metric: Metric
+    scales: list[AboveZero] | UnsetType = UNSET
+    columns: list[str] | UnsetType = UNSET  # The names of the dimensions
+    count: Count  # Vectors accepted so far
+    weight: NonNegative = 0.0  # Their weight after forgetting
+    cost_bound: NonNegative = 0.0  # An upper bound on their cost
+    trimmed_weight: NonNegative = 0.0  # Left out of the clusters, the weight and the bound
+    rejected: Count = 0  # Input records that were refused, in the whole pipeline
+    skipped: Count = 0  # Tombstones, deletes, and records that --where does not match
+    missed: Count = 0  # Input offsets deleted before a worker read them
+    excess_vectors: Count = 0  # Vectors of models past --max-models
+    skipped_summaries: Count = 0  # Unreadable summaries passed over on request
+    missed_summary_offsets: Count = 0  # Summaries deleted before the merger read them
+    gap_offsets: Count = 0  # Input offsets in no summary
+    overlap_offsets: Count = 0  # Input offsets in more than one summary
+    time_ms: TimeMs | UnsetType = UNSET  # The model's newest event time
+    half_life_ms: Positive | UnsetType = UNSET
+    window: Window | UnsetType = UNSET
+    drift: Drift = field(default_factory=Drift)
+    # The outlier score at some percentiles of the model's data. Null while there is too little
+    outlier_percentiles: list[Percentile] | None = None
+    born: list[Count] = field(default_factory=list)
+    retired: list[Count] = field(default_factory=list)
+    recent_records: Count | UnsetType = UNSET  # How many sampled records recent shares rest on
+    emerging: list[EmergingGroup] = field(default_factory=list)  # The surest first
+    part: Count | UnsetType = UNSET  # From 0. Only on a document that is split
+    parts: UpToMaxK | UnsetType = UNSET
+    clusters: list[Cluster]
+
+    @property
+    def has_examples(self) -> bool:
+        return any(cluster.examples for cluster in self.clusters)
+
+    @property
+    def pinned(self) -> bool:
+        return self.pinned_ms is not UNSET
+
+    def as_dict(self) -> dict[str, Any]:
+        plain: dict[str, Any] = msgspec.to_builtins(self)
+        return plain
+
+    @staticmethod
+    def from_dict(plain: object) -> "Document":
+        with reading("The centers document"):
+            return from_builtins(plain, Document)
+
+
+def to_document(
+    result: Result, spec: Spec, made_ms: int | UnsetType = UNSET, omissions: Tally | None = None
+) -> Document:
+    space, forgetting, description = spec.space, spec.forgetting, result.description
+    window = forgetting.window_at(result.time_ms)
+    return Document(
+        SCHEMA,
+        model=result.model,
+        version=result.version,
+        made_ms=made_ms,
+        k=result.k,
+        dim=space.dim,
+        metric=space.metric,
+        scales=list(space.scales or ()) or UNSET,
+        columns=list(result.columns) or UNSET,
+        count=result.count,
+        weight=result.weight,
+        cost_bound=result.cost_bound,
+        trimmed_weight=result.trimmed_weight,
+        **asdict((omissions or Tally()).to(Omissions)),
+        time_ms=result.time_ms if forgetting else UNSET,
+        half_life_ms=forgetting.half_life_ms or UNSET,
+        window=Window(*window) if window else UNSET,
+        drift=Drift(result.center_shift, result.fit_ratio),
+        outlier_percentiles=pack_calibration(result.calibration),
+        born=list(result.born),
+        retired=list(result.retired),
+        recent_records=description.recent_records or UNSET,
+        emerging=[
+            EmergingGroup(
+                space.original_units(group.sighting.center).tolist(),
+                group.count,
+                group.sighting.first_seen_ms or None,
+                group.profile.keywords,
+                group.profile.examples,
+            )
+            for group in description.emerging
+        ],
+        clusters=_clusters(result, space),
+    )
+
+
+def _clusters(result: Result, space: Space) -> list[Cluster]:
+    columns = result.ids, space.original_units(result.centers), result.weights, result.costs
+    first_seen_ms = [time_ms or None for time_ms in result.first_seen_ms.tolist()]
+    clusters = list(map(Cluster, *(column.tolist() for column in columns), first_seen_ms))
+    if (shares := result.description.recent_shares) is not None:
+        for cluster, share in zip(clusters, shares.tolist(), strict=True):
+            cluster.recent_share = float(f"{share:.4g}")
+    for cluster, profile in zip(clusters, result.description.profiles or (), strict=False):
+        cluster.keywords, cluster.examples = profile.keywords, profile.examples
+    return clusters
+
+
+def profile_of(group: Group) -> Profile:
+    return Profile(group.keywords or [], group.examples or [])
+
+
+def load_centers(document: Document) -> Centers:
+    """What labelling needs of a document, after the checks that its types cannot make."""
+    clusters, scales = document.clusters, document.scales
+    with reading("The centers document"):
+        if document.parts:
+            raise Unreadable("it is one part of several, which `ksharp centers --json` joins")
+        ids = [cluster.id for cluster in clusters]
+        if not 1 <= len(set(ids)) == len(ids) <= MAX_K:
+            raise Unreadable(f"expected 1 to {MAX_K} clusters, each with an id of its own")
+        rows = [cluster.center for cluster in clusters]
+        if set(map(len, rows if scales is UNSET else [*rows, scales])) != {document.dim}:
+            raise Unreadable(f"expected {document.dim} numbers in each center, and in the scales")
+        weights, costs = np.array([(cluster.weight, cluster.cost) for cluster in clusters]).T.copy()
+        with np.errstate(over="ignore"):
+            centers = bounded(np.array(rows) / np.array(scales or 1), "center", MOST_COORDINATE)
+            bounded(costs / weights, "cost", _MOST_VARIANCE)
+        return Centers(
+            document.model,
+            document.version,
+            document.count,
+            Space(document.dim, document.metric, tuple(scales) if scales else None),
+            np.array(ids, np.int64),
+            centers,
+            weights,
+            costs,
+            unpack_calibration(document.outlier_percentiles),
+            tuple(document.columns or ()),
+        )
+
+
+def pack_calibration(calibration: Calibration | None) -> list[Percentile] | None:
+    if calibration is None:
+        return None
+    return list(map(Percentile, calibration.percentiles.tolist(), calibration.scores.tolist()))
+
+
+def unpack_calibration(steps: list[Percentile] | None) -> Calibration | None:
+    if steps is None:
+        return None
+    table = np.array([(step.percentile, step.score) for step in steps])
+    if not steps or (np.diff(table, axis=0) < 0).any():
+        raise Unreadable("expected 'outlier_percentiles' in rising order")
+    return Calibration(*table.T)

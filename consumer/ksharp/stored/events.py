@@ -1,0 +1,72 @@
+"""The events topic: one JSON record when a cluster is born or retired, or a group emerges."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import UNSET, UnsetType, field
+from msgspec.structs import asdict, replace
+
+from ksharp.core.model.result import Result
+from ksharp.core.sample.profiles import Example, Profile
+from ksharp.runtime.records import Output
+from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs, Versioned, to_json
+from ksharp.stored.document import Document, profile_of
+
+SCHEMA = 1
+
+EventKind = Literal["born", "retired", "emerged"]
+
+
+class Event(Versioned):
+    """JSON on NAME.events, under the model's name, committed with the result that it is about."""
+
+    NEWEST = SCHEMA
+    event: EventKind
+    model: ModelName
+    version: Count  # Of the centers document that has the rest, or a removed model's last
+    made_ms: TimeMs
+    cluster: Count | UnsetType = UNSET  # The id that was born or retired
+    share: NonNegative | UnsetType = UNSET  # Of the weight, for a cluster that was born
+    count: Count | UnsetType = UNSET  # Records of the group that emerged, estimated
+    first_seen_ms: TimeMs | UnsetType | None = UNSET  # The time of its oldest sampled record
+    keywords: list[str] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+
+
+def event_output(topic: str, limit_bytes: int, event: Event) -> Output:
+    """Keyed by the model's name, so that a model's events stay in order."""
+    key = event.model.encode()
+    if len(key) + len(value := to_json(event)) > limit_bytes:
+        value = to_json(replace(event, keywords=[], examples=[]))
+    return Output(topic, key, value)
+
+
+def events_of(
+    document: Document, is_new: Sequence[bool], last_profiles: Mapping[int, Profile]
+) -> Iterator[Event]:
+    """What changed with this document. `is_new` has one value for each emerging group.
+
+    A retired cluster's records may be forgotten by now, so it is described as last published.
+    """
+
+    def event(kind: EventKind, profile: Profile, **facts: Any) -> Event:
+        event = Event(SCHEMA, kind, document.model, document.version, document.made_ms or 0)
+        return replace(event, **facts, **asdict(profile))
+
+    for cluster_id in document.retired:
+        yield event("retired", last_profiles.get(cluster_id, Profile()), cluster=cluster_id)
+    born = set(document.born)
+    for cluster in document.clusters:
+        if cluster.id in born:
+            share = cluster.weight / document.weight
+            yield event("born", profile_of(cluster), cluster=cluster.id, share=share)
+    for group, new in zip(document.emerging, is_new, strict=True):
+        if new:
+            facts = {"count": group.count, "first_seen_ms": group.first_seen_ms}
+            yield event("emerged", profile_of(group), **facts)
+
+
+def removal_events(last: Result, made_ms: int) -> list[Event]:
+    """A removed model's clusters retire. It may have been erased, so no text is written again."""
+    head = last.model, last.version, made_ms
+    return [Event(SCHEMA, "retired", *head, cluster) for cluster in last.ids.tolist()]

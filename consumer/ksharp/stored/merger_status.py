@@ -1,0 +1,56 @@
+"""The merger's short report on itself. It lies in the progress topic, which is quick to read."""
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
+from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs
+from ksharp.stored.commands import Answer
+from ksharp.stored.tally import Omissions
+
+# Of pins and of emerging groups. More would not fit the smallest record that a topic may have.
+MOST_LISTED = 5
+
+
+class ResultStatus(Struct):
+    model: ModelName
+    version: Count
+    made_ms: TimeMs
+    count: Count
+    clusters: Count
+    center_shift: NonNegative | None
+    fit_ratio: NonNegative | None
+
+
+class PinStatus(Struct):
+    model: ModelName
+    version: Count
+    since_ms: TimeMs
+
+
+class GroupStatus(Struct):
+    """An emerging group."""
+
+    model: ModelName
+    count: Count
+    first_seen_ms: TimeMs
+    caption: str
+
+
+class MergerStatus(Struct):
+    """JSON: part of the record under the key `merged` on NAME.progress."""
+
+    offset: Count  # Of the next summary
+    count: Count  # Vectors, over all models
+    omissions: Omissions
+    newest: ResultStatus | None
+    worst_fit: ResultStatus | None  # Among the recent results of other models
+    pinned: Count  # Models, of which `pins` lists the first
+    pins: list[PinStatus]
+    emerging: list[GroupStatus]  # The largest
+    answers: list[Answer]  # To the last commands
+    lost_ms: dict[str, TimeMs] = field(default_factory=dict)  # When each kind of loss last grew
+
+    def losses(self) -> dict[str, int]:
+        """The omissions that have occurred and are not a record's own fault."""
+        counts = asdict(self.omissions) | {"rejected": 0, "skipped": 0}
+        return {name: count for name, count in counts.items() if count}

@@ -1,0 +1,139 @@
+"""One model as an entry of the merger's state. Its blocks are entries of their own."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct, field
+
+from ksharp.core.model.model import Model
+from ksharp.core.reduce.levels import Levels
+from ksharp.core.sample.description import Sighting
+from ksharp.core.sample.profiles import Profile
+from ksharp.core.sample.reservoir import Reservoir
+from ksharp.core.sample.rows import Sample
+from ksharp.core.spec import Spec
+from ksharp.core.summary import Summary
+from ksharp.stored.cells import MOST_COORDINATE
+from ksharp.stored.codec import (
+    Count,
+    ModelName,
+    NonNegative,
+    TimeMs,
+    Unreadable,
+    UpToMaxK,
+    array,
+    binary,
+    from_json,
+)
+from ksharp.stored.merger_status import GroupStatus
+from ksharp.stored.state.result import StoredResult, pack_result, unpack_result
+
+Block = Summary | Sample
+
+
+class RecentShare(Struct):
+    id: Count
+    share: NonNegative
+
+
+class Publication(Struct):
+    """What is kept of a model's last document. The last three fields came with schema 2."""
+
+    made_ms: TimeMs
+    parts: UpToMaxK  # The records that the model has in the centers topic
+    recent_shares: list[RecentShare] = field(default_factory=list)  # Of the heaviest clusters
+    emerging: list[GroupStatus] = field(default_factory=list)
+    # JSON: keywords and examples by cluster id, for the event of a cluster that retires
+    profiles: bytes = b""
+
+    def last_profiles(self) -> dict[int, Profile]:
+        return from_json(self.profiles or b"{}", dict[int, Profile])
+
+
+class StoredPane(Struct):
+    start_ms: TimeMs
+    levels: list[list[Count]]  # By level, the numbers of its block/N entries
+
+
+class StoredSighting(Struct):
+    """An emerging group that has been announced."""
+
+    center: bytes  # float64[dim], after scales
+    first_seen_ms: TimeMs
+    last_seen_ms: TimeMs
+
+
+class StoredModel(Struct, kw_only=True):
+    """msgpack on NAME.state: an entry model/N."""
+
+    # The large arrays come first, where they keep their places: only changed slices are written.
+
+    given: bytes | None = None  # float64[k][dim]: the centers of --init, while there is little data
+    result: StoredResult | None
+    model: ModelName
+    # The newest event time. Weights are as of this, rounded down to 16 half-lives
+    now_ms: TimeMs
+    count: Count
+    changed: bool  # Since the result
+    panes: list[StoredPane]
+    sample: list[Count] = field(default_factory=list)  # Its sample/N entries, oldest first
+    sightings: list[StoredSighting] = field(default_factory=list)
+    publication: Publication | None
+
+
+def pack_model(
+    model: Model, publication: Publication | None, slots: Mapping[Block, int]
+) -> StoredModel:
+    return StoredModel(
+        given=None if model.given is None else binary(model.given),
+        result=pack_result(model.result) if model.result else None,
+        model=model.name,
+        now_ms=model.now_ms,
+        count=model.count,
+        changed=model.changed,
+        panes=[
+            StoredPane(start_ms, [[slots[block] for block in level] for level in levels.blocks])
+            for start_ms, levels in model.panes.items()
+        ],
+        sample=[slots[block] for block in model.reservoir.blocks],
+        sightings=[
+            StoredSighting(binary(one.center), one.first_seen_ms, one.last_seen_ms)
+            for one in model.sightings
+        ],
+        publication=publication,
+    )
+
+
+def unpack_model(
+    stored: StoredModel,
+    spec: Spec,
+    block_at: Callable[[int], Summary],
+    sample_at: Callable[[int], Sample],
+) -> Model:
+    if not all(any(pane.levels) for pane in stored.panes):
+        raise Unreadable("expected each pane to hold a block")
+    if stored.publication:
+        stored.publication.last_profiles()  # Damage should show now, not when a cluster retires.
+    result = unpack_result(stored.result, stored.model, spec.space) if stored.result else None
+    given = None
+    if result and stored.given is not None:
+        given = array(stored.given, "given", result.centers.shape, MOST_COORDINATE)
+    return Model(
+        name=stored.model,
+        forgetting=spec.forgetting,
+        now_ms=stored.now_ms,
+        count=stored.count,
+        panes={
+            pane.start_ms: Levels([list(map(block_at, level)) for level in pane.levels])
+            for pane in stored.panes
+        },
+        result=result,
+        changed=stored.changed,
+        reservoir=Reservoir(list(map(sample_at, stored.sample))),
+        sightings=tuple(_unpack_sighting(one, spec.space.dim) for one in stored.sightings),
+        given=given,
+    )
+
+
+def _unpack_sighting(stored: StoredSighting, dim: int) -> Sighting:
+    center = array(stored.center, "center", (dim,), MOST_COORDINATE)
+    return Sighting(center, stored.first_seen_ms, stored.last_seen_ms)

@@ -1,0 +1,121 @@
+"""A model's last result, as the merger's state and a saved estimator hold it."""
+
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType, field
+
+from ksharp.core.arrays import Float64s
+from ksharp.core.model.matching import means
+from ksharp.core.model.result import Result
+from ksharp.core.solve.solver import Solution
+from ksharp.core.space import Space
+from ksharp.stored.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
+from ksharp.stored.codec import Count, NonNegative, Positive, TimeMs, Unreadable, array, binary
+from ksharp.stored.document import Percentile, pack_calibration, unpack_calibration
+
+_ANCHOR_STEPS = 127
+# In standard deviations of a cluster. A finer step would store noise, which does not compress.
+_LEAST_ANCHOR_STEP = 0.02
+
+
+class Anchors(Struct):
+    """The mean of each id's members: its center, plus its row of counts times its step."""
+
+    steps: bytes  # float64[ids]
+    counts: bytes  # int8[ids][dim]
+
+
+class StoredResult(Struct, kw_only=True):
+    """Fields that have a default came with schema 2 of the state."""
+
+    centers: bytes  # float64[ids][dim], after scales
+    anchors: Anchors | UnsetType = UNSET
+    version: Count  # 0 for given centers that are not published yet
+    k: Positive
+    count: Count
+    time_ms: TimeMs
+    ids: list[Count]
+    weights: bytes  # float64[ids]
+    costs: bytes  # float64[ids]
+    first_seen_ms: list[Count] = field(default_factory=list)  # 0 where it is not known
+    next_id: Count
+    born: tuple[Count, ...]
+    retired: tuple[Count, ...]
+    center_shift: NonNegative | None
+    fit_ratio: NonNegative | None
+    outlier_percentiles: list[Percentile] | None = None
+    trimmed_weight: NonNegative = 0.0
+    columns: tuple[str, ...] = ()
+
+
+def pack_result(result: Result) -> StoredResult:
+    return StoredResult(
+        centers=binary(result.centers),
+        anchors=_pack_anchors(result),
+        version=result.version,
+        k=result.k,
+        count=result.count,
+        time_ms=result.time_ms,
+        ids=result.ids.tolist(),
+        weights=binary(result.weights),
+        costs=binary(result.costs),
+        first_seen_ms=result.first_seen_ms.tolist(),
+        next_id=result.next_id,
+        born=result.born,
+        retired=result.retired,
+        center_shift=result.center_shift,
+        fit_ratio=result.fit_ratio,
+        outlier_percentiles=pack_calibration(result.calibration),
+        trimmed_weight=result.trimmed_weight,
+        columns=result.columns,
+    )
+
+
+def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
+    ids, k = stored.ids, len(stored.ids)
+    solution = Solution(
+        array(stored.centers, "centers", (k, space.dim), MOST_COORDINATE),
+        array(stored.weights, "weights", (k,), MOST_WEIGHT),
+        array(stored.costs, "costs", (k,), MOST_ERROR),
+    )
+    if not ids or solution.weights.min() <= 0 or solution.costs.min() < 0:
+        raise Unreadable("expected a result to have clusters, each with weight and cost")
+    if stored.next_id <= max(ids) or len(stored.first_seen_ms) not in (0, k):
+        raise Unreadable("expected 'next_id' above all ids, and a 'first_seen_ms' for each")
+    return Result(
+        model=model,
+        version=stored.version,
+        k=stored.k,
+        count=stored.count,
+        time_ms=stored.time_ms,
+        ids=np.array(ids, np.int64),
+        solution=solution,
+        anchors=_unpack_anchors(stored.anchors, solution, space),
+        first_seen_ms=np.array(stored.first_seen_ms or [0] * k, np.int64),
+        next_id=stored.next_id,
+        born=stored.born,
+        retired=stored.retired,
+        center_shift=stored.center_shift,
+        fit_ratio=stored.fit_ratio,
+        calibration=unpack_calibration(stored.outlier_percentiles),
+        trimmed_weight=stored.trimmed_weight,
+        columns=stored.columns,
+    )
+
+
+def _pack_anchors(result: Result) -> Anchors:
+    """In whole steps from the centers: an anchor needs few digits, and changes at every result."""
+    offsets = result.anchors - result.centers
+    deviations = np.sqrt(result.costs / result.weights / offsets.shape[1])
+    steps = np.maximum(np.abs(offsets).max(axis=1) / _ANCHOR_STEPS, _LEAST_ANCHOR_STEP * deviations)
+    counts = np.rint(offsets / np.where(steps > 0, steps, 1)[:, None])
+    return Anchors(binary(steps), binary(counts, "i1"))
+
+
+def _unpack_anchors(stored: Anchors | UnsetType, solution: Solution, space: Space) -> Float64s:
+    if stored is UNSET:
+        return means(solution, space.metric)
+    shape = solution.centers.shape
+    steps = array(stored.steps, "steps", shape[:1], MOST_COORDINATE)
+    counts = array(stored.counts, "counts", shape, _ANCHOR_STEPS, "i1")
+    anchors: Float64s = solution.centers + steps[:, None] * counts
+    return anchors

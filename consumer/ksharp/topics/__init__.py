@@ -1,1 +1,0 @@
-"""The formats of ksharp's own topics, each with a schema number of its own."""
