@@ -24,14 +24,14 @@ sink._retrying = freezing
 SLOW_REDUCTION = """
 import time
 from ksharp.roles import worker
-summarize = worker.summarize
-worker.summarize = lambda *arguments: time.sleep(5) or summarize(*arguments)
+reduce = worker.reduce_chunk
+worker.reduce_chunk = lambda *given, **named: time.sleep(5) or reduce(*given, **named)
 """
 
 ENDLESS_REDUCTION = """
 import time
 from ksharp.roles import worker
-worker.summarize = lambda *arguments: print("reducing", flush=True) or time.sleep(3600)
+worker.reduce_chunk = lambda *_, **__: print("reducing", flush=True) or time.sleep(3600)
 """
 
 

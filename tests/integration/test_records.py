@@ -164,7 +164,7 @@ def solve(*_):
     print("solving", flush=True)
     threading.Event().wait()
 
-Model.solve, serve.STOP_S = solve, 0.5
+Model.next_result, serve.STOP_S = solve, 0.5
 """
 
 

@@ -1,12 +1,13 @@
 import json
+from itertools import starmap
 
 import numpy as np
 import pytest
 
 from ksharp.errors import KsharpError
-from ksharp.stored.centers import part_key
+from ksharp.stored.centers import DocumentFollower, part_key
 from ksharp.stored.document import to_document
-from tests.support.documents import DocumentJoiner, load_centers, split_document
+from tests.support.documents import load_centers, split_document
 from tests.support.live_models import blobs, clustered, points, setup
 
 
@@ -23,8 +24,8 @@ def document():
 
 
 def joined(records):
-    joiner = DocumentJoiner()
-    return [joiner.add(key, value) for key, value in records]
+    updates = starmap(DocumentFollower().add, records)
+    return [update and update.document().as_dict() for update in updates]
 
 
 def test_a_document_that_fits_is_one_record_as_it_stands(document):

@@ -12,6 +12,7 @@ import pytest
 
 from ksharp.core.model.models import Models
 from ksharp.errors import KsharpError
+from ksharp.stored.centers import DocumentFollower
 from ksharp.stored.codec import Unreadable
 from ksharp.stored.state.entries import EntryWriter, read_entries
 from ksharp.stored.state.state import read_state, resume_state
@@ -147,12 +148,12 @@ def test_a_damaged_document(rig):
     assert len(parts) > 1
 
     def use(draw):
-        joiner, victim = DocumentJoiner(), draw.randrange(len(parts))
+        joiner, victim = DocumentFollower(), draw.randrange(len(parts))
         for at, (key, value) in enumerate(parts):
             if at == victim:
                 value = damaged(value, draw, json.loads, lambda tree: json.dumps(tree).encode())
-            if document := joiner.add(key, value):
-                centers = load_centers(document)
+            if update := joiner.add(key, value):
+                centers = load_centers(update.document().as_dict())
                 assert np.isfinite(centers.assign(np.ones((1, centers.space.dim)))).all()
 
     assert_refused_or_usable(use, KsharpError)

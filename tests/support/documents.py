@@ -1,5 +1,7 @@
 """Centers documents as the dicts that users see."""
 
+import json
+
 from ksharp.stored import centers, document
 
 
@@ -10,7 +12,11 @@ class DocumentJoiner:
     def add(self, key, value):
         """The document that this record completes, if any."""
         update = self._follower.add(key, value)
-        return update.document().as_dict() if update and update.parts else None
+        if not (update and update.parts):
+            return None
+        parts = [json.loads(part) for part in update.parts]
+        head = {name: item for name, item in parts[0].items() if name not in ("part", "parts")}
+        return head | {"clusters": [cluster for part in parts for cluster in part["clusters"]]}
 
 
 def load_centers(plain):

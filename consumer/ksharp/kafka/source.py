@@ -28,7 +28,7 @@ class KafkaSource:
         self.assignment = Assignment(frozenset(), 0)
         self._topic = topic
         self._consumer = new_client(Consumer, config)
-        self._detour = BadBatchSkipper(self._consumer, config)
+        self._skipper = BadBatchSkipper(self._consumer, config)
         self._batch_bytes = batch_bytes
         self._paused = True
         self._starts: Offsets = {}
@@ -76,6 +76,8 @@ class KafkaSource:
         return {partition: end for partition, end in ends.items() if end >= 0}
 
     def close(self) -> None:
+        # Closing revokes the partitions, and by then the client may refuse to pause them.
+        self.assignment = Assignment(frozenset(), self.assignment.epoch + 1)
         self._consumer.close()
 
     def _join(self) -> None:
@@ -130,7 +132,7 @@ class KafkaSource:
         return Batch(records, positions)
 
     def _step_over(self, failure: Any) -> Iterator[Message]:
-        batch = self._detour.step_over(failure)
+        batch = self._skipper.step_over(failure)
         first = max(batch.start, self._starts[failure.partition()])
         return (stand_in(failure, offset, batch) for offset in range(first, batch.stop))
 
