@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 _PIPELINE = '{namespace=~"$namespace", pipeline="$pipeline"'
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _GRID_WIDTH = 24
+# A rate spans four steps. Grafana assumes a scrape every 15 s, but Prometheus's default is 1 m.
+_LEAST_RATE_STEP = "1m"
 _OWN_PROCESSES = "and on (job, instance) ksharp_build_info{P}"
 
 
@@ -28,13 +30,17 @@ def _by_model(title: str, expression: str) -> Panel:
 
 
 def _by_cluster(title: str, expression: str) -> Panel:
-    query = f"max by (model, cluster) ({expression})"
-    return Panel(title, "percentunit", {"{{model}} {{cluster}}": query})
+    query = f"max by (model, cluster_id) ({expression})"
+    return Panel(title, "percentunit", {"{{model}} {{cluster_id}}": query})
 
 
 _ROWS = {
     "Overview": [
-        _stat("Vectors a second", "short", 'sum(rate(ksharp_vectors_total{P, role="worker"}[1m]))'),
+        _stat(
+            "Vectors a second",
+            "short",
+            'sum(rate(ksharp_vectors_total{P, role="worker"}[$__rate_interval]))',
+        ),
         _stat("Lag of the workers", "short", 'sum(ksharp_lag_records{P, role="worker"})'),
         _stat("Age of the result", "s", "time() - max(ksharp_last_result_timestamp_seconds{P})"),
         _stat("Active mergers", "short", "sum(ksharp_merger_active{P})"),
@@ -170,6 +176,7 @@ def _panel(panel: Panel, area: dict[str, int]) -> dict[str, Any]:
         "fieldConfig": {"defaults": {"unit": panel.unit, "color": {"mode": "palette-classic"}}},
         "targets": [
             {"refId": chr(code), "legendFormat": legend, "expr": query.replace("{P", _PIPELINE)}
+            | ({"interval": _LEAST_RATE_STEP} if "$__rate_interval" in query else {})
             for code, (legend, query) in enumerate(panel.queries.items(), ord("A"))
         ],
     }

@@ -188,6 +188,7 @@ def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, valu
         merger.committed(
             Report(events={"born": 1}, merger=MergerStats([result("first", heaviest=heaviest)]))
         )
-        assert values("ksharp_cluster_share", "cluster") == {str(c.id): c.share for c in heaviest}
-    assert values("ksharp_cluster_recent_share", "cluster") == {}
+        shares = {str(cluster.id): cluster.share for cluster in heaviest}
+        assert values("ksharp_cluster_share", "cluster_id") == shares
+    assert values("ksharp_cluster_recent_share", "cluster_id") == {}
     assert values("ksharp_events_total", "event") == {"born": 2, "retired": 0, "emerged": 0}

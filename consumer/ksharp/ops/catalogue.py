@@ -99,9 +99,9 @@ RESULT = {
     ),
     "emerging": _result("emerging_groups", "Emerging groups in the result."),
 }
-# By the field of stats.ClusterStats that each one shows.
+# By the field of stats.ClusterStats that each one shows. Many scrapes add a label `cluster`.
 CLUSTER = {
-    field: Metric(f"ksharp_cluster_{field}", "gauge", help, ("model", "cluster"))
+    field: Metric(f"ksharp_cluster_{field}", "gauge", help, ("model", "cluster_id"))
     for field, help in [
         ("share", "Share of the weight, for a model's ten heaviest clusters."),
         ("recent_share", "Their share of the recent records."),
