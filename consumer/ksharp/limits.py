@@ -6,6 +6,7 @@ MAX_RECORD_BYTES = 16 * 2**20
 MAX_TIERS = 8
 MAX_NESTING = 32
 MAX_MODEL_NAME_BYTES = 256
+MAX_CLUSTER_NAME_CHARACTERS = 80
 # Of one record's text, and of its kept fields as JSON. What is longer is cut, not refused.
 MAX_TEXT_BYTES = 1024
 MAX_FIELDS_BYTES = 1024

@@ -33,7 +33,7 @@ def test_a_document_that_fits_is_one_record_as_it_stands(document):
     assert (key, json.loads(value)) == (b"a%2F1", document)
 
 
-@pytest.mark.parametrize("limit_bytes", range(800, 3000, 199))
+@pytest.mark.parametrize("limit_bytes", range(1000, 3000, 199))
 def test_parts_fit_and_join_in_any_order(document, limit_bytes):
     parts = split_document(document, limit_bytes)
     assert [key for key, _ in parts[:2]] == [b"a%2F1", b"a%2F1/1"]

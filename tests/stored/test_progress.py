@@ -50,7 +50,7 @@ def test_the_frozen_examples_open():
 
     label = json.loads((SCHEMAS / "examples/label.v1.json").read_text())
     written = label_output(
-        "labels", 1, 10**6, record(b""), Label(0, "default", 7, 3, 0.82, 0.9), None
+        "labels", 1, 10**6, record(b""), Label(0, "default", 7, 3, "late parcel", 0.82, 0.9), None
     )
     assert label.items() <= json.loads(written.value).items()
     validate(label, "label")

@@ -1,6 +1,6 @@
 """The centers document: one model's result as users read it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from ksharp.core.model.scoring import Centers
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
-from ksharp.limits import MAX_DIM, MAX_K
+from ksharp.limits import MAX_CLUSTER_NAME_CHARACTERS, MAX_DIM, MAX_K
 from ksharp.stored.cells import MOST_COORDINATE
 from ksharp.stored.codec import (
     AboveZero,
@@ -34,6 +34,8 @@ from ksharp.stored.tally import Omissions, Tally
 
 SCHEMA = 1
 
+ClusterName = Annotated[str, Meta(max_length=MAX_CLUSTER_NAME_CHARACTERS)]
+
 _MOST_VARIANCE = 4 * MAX_DIM * MOST_COORDINATE**2
 
 
@@ -47,6 +49,20 @@ class Cluster(Struct):
     recent_share: NonNegative | UnsetType = UNSET  # Its share of the recent records
     keywords: list[str] | UnsetType = UNSET  # Best first
     examples: list[Example] | UnsetType = UNSET  # Best first
+    name: ClusterName = ""  # Its keywords in a phrase, or the name that `ksharp name` gave it
+    name_given: bool | UnsetType = UNSET  # True if `ksharp name` gave it
+    theme: Count | UnsetType = UNSET  # The id of its theme
+    # Only if it is mostly copies of one message: their fraction of its sampled records
+    copies: Annotated[float, Meta(gt=0, le=1)] | UnsetType = UNSET
+
+
+class Theme(Struct):
+    """A group of related clusters. Its id lasts as a cluster's does."""
+
+    id: Count
+    name: ClusterName
+    keywords: list[str]
+    clusters: list[Count]  # Their ids
 
 
 class EmergingGroup(Struct):
@@ -57,6 +73,7 @@ class EmergingGroup(Struct):
     first_seen_ms: TimeMs | None  # The time of its oldest sampled record
     keywords: list[str]
     examples: list[Example]
+    name: ClusterName = ""  # Its keywords in a phrase, if it has any
 
 
 Group = Cluster | EmergingGroup
@@ -85,7 +102,12 @@ class Document(Versioned, kw_only=True):
     version: Count  # Rises with each result of this model. A pin brings back an earlier one
     made_ms: TimeMs | UnsetType = UNSET  # Absent from ksharp fit
     pinned_ms: TimeMs | UnsetType = UNSET  # When ksharp pin put this document in use
-    k: Count = 0  # The number of clusters asked for
+    k: Count = 0  # The number of clusters asked for, or chosen by -k auto
+    max_k: UpToMaxK | UnsetType = UNSET  # Only under -k auto
+    # Only under -k auto: whether k stands out, and whether a higher --max-k might score better
+    k_verdict: Literal["clear", "unclear", "at_max_k"] | UnsetType = UNSET
+    # How well the clusters are separated, from -1 to 1. Null without two clusters and a sample
+    silhouette: Annotated[float, Meta(ge=-1, le=1)] | None = None
     dim: Dim
     metric: Metric
     scales: list[AboveZero] | UnsetType = UNSET
@@ -112,6 +134,7 @@ class Document(Versioned, kw_only=True):
     retired: list[Count] = field(default_factory=list)
     recent_records: Count | UnsetType = UNSET  # How many sampled records recent shares rest on
     emerging: list[EmergingGroup] = field(default_factory=list)  # The surest first
+    themes: list[Theme] = field(default_factory=list)  # Only past 20 clusters
     part: Count | UnsetType = UNSET  # From 0. Only on a document that is split
     parts: UpToMaxK | UnsetType = UNSET
     clusters: list[Cluster]
@@ -189,7 +212,7 @@ def _clusters(result: Result, space: Space) -> list[Cluster]:
 
 
 def profile_of(group: Group) -> Profile:
-    return Profile(group.keywords or [], group.examples or [])
+    return Profile(group.keywords or [], group.examples or [], group.name)
 
 
 def load_centers(document: Document) -> Centers:
@@ -219,6 +242,7 @@ def load_centers(document: Document) -> Centers:
             costs,
             unpack_calibration(document.outlier_percentiles),
             tuple(document.columns or ()),
+            {cluster.id: cluster.name for cluster in clusters if cluster.name},
         )
 
 

@@ -10,7 +10,7 @@ from ksharp.core.model.result import Result
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.runtime.records import Output
 from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs, Versioned, to_json
-from ksharp.stored.document import Document, profile_of
+from ksharp.stored.document import ClusterName, Document, profile_of
 
 SCHEMA = 1
 
@@ -31,6 +31,7 @@ class Event(Versioned):
     first_seen_ms: TimeMs | UnsetType | None = UNSET  # The time of its oldest sampled record
     keywords: list[str] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    name: ClusterName = ""  # Of the cluster or group. Empty if it has none, or was erased
 
 
 def event_output(topic: str, limit_bytes: int, event: Event) -> Output:

@@ -24,6 +24,7 @@ class LabelRecord(Struct):
     model: str | None = None
     version: Count | None = None
     cluster: Count | None = None
+    name: str | None = None  # The cluster's
     distance: NonNegative | None = None
     outlier_score: NonNegative | None = None
     # The percentage of the model's own data that scores lower

@@ -1,7 +1,7 @@
 """Labels vectors by a model's centers: cluster, distance, outlier score, percentile and why."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple, Self
@@ -40,6 +40,7 @@ class Label(NamedTuple):
     model: str | None = None
     version: int | None = None
     cluster: int | None = None
+    name: str | None = None
     distance: float | None = None
     outlier_score: float | None = None
     outlier_percentile: float | None = None
@@ -64,6 +65,7 @@ class Centers:
     costs: Float64s  # (k,)
     calibration: Calibration | None = None
     columns: tuple[str, ...] = ()
+    names: Mapping[int, str] = field(default_factory=dict)  # by id
 
     @classmethod
     def of(cls, result: Result, space: Space) -> Self:
@@ -96,7 +98,8 @@ class Centers:
         if len(unusual):
             for index, why in zip(unusual.tolist(), self._why(vectors[unusual]), strict=True):
                 whys[index] = why
-        columns = ids.tolist(), distances.tolist(), scores.tolist(), percentiles, whys
+        names = map(self.names.get, clusters := ids.tolist())
+        columns = clusters, names, distances.tolist(), scores.tolist(), percentiles, whys
         return list(map(Label, rows, repeat(self.model), repeat(self.version), *columns))
 
     def _why(self, vectors: Floats) -> list[list[Cause]]:

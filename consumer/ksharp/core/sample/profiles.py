@@ -43,6 +43,7 @@ class Example(Struct):
 class Profile(Struct):
     keywords: list[str] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    name: str = ""
 
 
 class Profiler:
