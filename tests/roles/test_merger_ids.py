@@ -1,5 +1,7 @@
 """Ids from result to result, through restarts."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,9 @@ def test_a_slide_is_noticed_though_the_merger_restarts_at_every_step():
         places = np.append(12.0 * (rig.rng.random(100) < share), np.full(50, 200.0))
         rig.merge(points(places + rig.rng.normal(size=150), step / 2))
     assert [one["born"] for one in rig.documents() if one["retired"]] == [[2]]
+    events = [json.loads(record.value()) for record in rig.log.read(rig.names.events)]
+    [retired] = [one for one in events if one["event"] == "retired"]
+    assert retired["successors"] == [{"cluster": 2, "share": 1}]
 
 
 STEADY = {

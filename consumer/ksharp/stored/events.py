@@ -1,9 +1,9 @@
 """The events topic: one JSON record when a cluster is born or retired, or a group emerges."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from msgspec import UNSET, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict, replace
 
 from ksharp.core.model.result import Result
@@ -15,6 +15,11 @@ from ksharp.stored.document import ClusterName, Document, profile_of
 SCHEMA = 1
 
 EventKind = Literal["born", "retired", "emerged"]
+
+
+class SuccessorShare(Struct):
+    cluster: Count
+    share: NonNegative  # Of the retired cluster's members, by weight
 
 
 class Event(Versioned):
@@ -29,6 +34,8 @@ class Event(Versioned):
     share: NonNegative | UnsetType = UNSET  # Of the weight, for a cluster that was born
     count: Count | UnsetType = UNSET  # Records of the group that emerged, estimated
     first_seen_ms: TimeMs | UnsetType | None = UNSET  # The time of its oldest sampled record
+    # Where the members of a retired cluster are now, the greatest share first
+    successors: list[SuccessorShare] | UnsetType = UNSET
     keywords: list[str] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     name: ClusterName = ""  # Of the cluster or group. Empty if it has none, or was erased
@@ -43,9 +50,9 @@ def event_output(topic: str, limit_bytes: int, event: Event) -> Output:
 
 
 def events_of(
-    document: Document, is_new: Sequence[bool], last_profiles: Mapping[int, Profile]
+    document: Document, result: Result, last_profiles: Mapping[int, Profile]
 ) -> Iterator[Event]:
-    """What changed with this document. `is_new` has one value for each emerging group.
+    """What changed with this result, which the document was made from.
 
     A retired cluster's records may be forgotten by now, so it is described as last published.
     """
@@ -55,14 +62,17 @@ def events_of(
         return replace(event, **facts, **asdict(profile))
 
     for cluster_id in document.retired:
-        yield event("retired", last_profiles.get(cluster_id, Profile()), cluster=cluster_id)
+        shares = result.successors.get(cluster_id, ())
+        successors = [SuccessorShare(one.cluster, round(one.share, 4)) for one in shares]
+        profile = last_profiles.get(cluster_id, Profile())
+        yield event("retired", profile, cluster=cluster_id, successors=successors)
     born = set(document.born)
     for cluster in document.clusters:
         if cluster.id in born:
             share = cluster.weight / document.weight
             yield event("born", profile_of(cluster), cluster=cluster.id, share=share)
-    for group, new in zip(document.emerging, is_new, strict=True):
-        if new:
+    for group, found in zip(document.emerging, result.description.emerging, strict=True):
+        if found.is_new:
             facts = {"count": group.count, "first_seen_ms": group.first_seen_ms}
             yield event("emerged", profile_of(group), **facts)
 
@@ -70,4 +80,4 @@ def events_of(
 def removal_events(last: Result, made_ms: int) -> list[Event]:
     """A removed model's clusters retire. It may have been erased, so no text is written again."""
     head = last.model, last.version, made_ms
-    return [Event(SCHEMA, "retired", *head, cluster) for cluster in last.ids.tolist()]
+    return [Event(SCHEMA, "retired", *head, one, successors=[]) for one in last.ids.tolist()]

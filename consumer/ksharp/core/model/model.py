@@ -15,6 +15,7 @@ from ksharp.core.model.matching import NEW
 from ksharp.core.model.result import Result
 from ksharp.core.model.rounding import rounded
 from ksharp.core.model.strays import without_strays
+from ksharp.core.model.successors import find_successors
 from ksharp.core.model.used import UsedNumbers
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
@@ -210,11 +211,13 @@ class Model:
         )
         if last:
             kept = matched.predecessors[matched.predecessors != NEW]
+            ids = np.concatenate([last.ids[kept], born])
             result = replace(
                 result,
-                ids=np.concatenate([last.ids[kept], born]),
+                ids=ids,
                 first_seen_ms=np.concatenate([last.first_seen_ms[kept], result.first_seen_ms]),
                 retired=tuple(np.delete(last.ids, kept).tolist()),
+                successors=find_successors(last.solution, last.ids, matched.solution, ids, summary),
                 center_shift=center_shift(last.solution, matched.solution, matched.predecessors),
             )
         return result

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
 from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.successors import Successors
 from ksharp.core.sample.description import Description
 from ksharp.core.solve.solver import Solution
 
@@ -24,6 +25,7 @@ class Result:
     next_id: int  # no cluster has had this id, or a higher one
     born: tuple[int, ...] = ()
     retired: tuple[int, ...] = ()
+    successors: Successors = field(default_factory=dict)  # of the retired; it is not stored
     center_shift: float | None = None
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
@@ -53,4 +55,4 @@ class Result:
 
     def repeated(self) -> "Result":
         """The same clusters as the next version. Drift still describes the newest vectors."""
-        return replace(self, version=self.version + 1, born=(), retired=())
+        return replace(self, version=self.version + 1, born=(), retired=(), successors={})

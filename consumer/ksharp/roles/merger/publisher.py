@@ -67,8 +67,7 @@ class Publisher:
         if name not in self.pins:
             self._replace(name, parts)
         self._keep(name, result.version, made_ms, parts, only_copy=name in self.pins)
-        is_new = [group.is_new for group in result.description.emerging]
-        return list(events_of(document, is_new, last.last_profiles() if result.retired else {}))
+        return list(events_of(document, result, last.last_profiles() if result.retired else {}))
 
     def expect(self, name: str) -> None:
         """For a model whose centers were given, and are to be published before it has data."""
