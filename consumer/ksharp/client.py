@@ -64,7 +64,7 @@ class CentersClient:
         """Each row's label as the labeller would write it, with its outlier score and why."""
         centers = self._newest(model, timeout_s)[1]
         admitted = _admitted(vectors, centers.space)
-        return list(map(label_fields, centers.labels(admitted, range(len(admitted)))))
+        return list(map(label_fields, centers.labels(admitted).each(range(len(admitted)))))
 
     def close(self) -> None:
         self._stop.set()

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from ksharp.core.model.labels import Cause
 from ksharp.core.model.percentiles import calibrate, is_enough
-from ksharp.core.model.scoring import Cause, Centers
+from ksharp.core.model.scoring import Centers
 from ksharp.core.space import Space
 from tests.support.live_models import MergerRig, blobs, clustered, points, setup
 
@@ -33,7 +34,7 @@ def test_an_outlier_with_a_center_of_its_own_stays_one(rng, copies):
     usual, outlier = rng.normal(size=(2000, 4)), [0, 0, 693_375_640, 0]
     centers = fitted(np.vstack([usual, [outlier] * copies]), 8)
 
-    [label] = centers.labels(np.array([outlier], float), [0])
+    [label] = centers.labels(np.array([outlier], float)).each([0])
 
     assert label.distance == pytest.approx(0, abs=1e-3)
     assert label.outlier_score > 100 * scores(centers, usual).max()
@@ -69,7 +70,7 @@ def test_why_names_the_three_columns_that_differ_most_in_their_own_units():
         "m", 1, 1, space, [7] * one, np.ones((1, 4)), one, 400 * one, None, (*"abcd",)
     )
 
-    usual, far = centers.labels(np.array([[1.0, 1, 1, 1], [1, 91, -29, 16]]), [0, 1])
+    usual, far = centers.labels(np.array([[1.0, 1, 1, 1], [1, 91, -29, 16]])).each([0, 1])
 
     assert usual.why is None
     assert far.why == [

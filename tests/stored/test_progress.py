@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from ksharp.core.model.scoring import Label
+from ksharp.core.model.labels import Label
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.stored import progress as formats

@@ -10,8 +10,9 @@ import numpy as np
 
 from ksharp.core.admit import Admitted, Rows, admit
 from ksharp.core.kept import TEXT
+from ksharp.core.model.labels import Label
 from ksharp.core.model.percentiles import LEAST_RECORDS
-from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, Label, label_points
+from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.errors import KsharpError
 from ksharp.files import VectorFiles, open_vectors
 from ksharp.files.documents import SpaceOf, read_documents
@@ -83,7 +84,7 @@ def _labels(admitted: Admitted, models: dict[str, Centers], why_percentile: floa
     points = admitted.points
     if points.models is None:  # The one saved model serves, whatever its name.
         points = replace(points, models=np.full(len(points), next(iter(models)), object))
-    found = label_points(points, admitted.rows.tolist(), models, why_percentile)
+    found = label_points(points, models, why_percentile).each(admitted.rows.tolist())
     kept = [None] * len(found) if points.fields is None else points.fields.tolist()
     labels: list[_Entry] = list(zip(admitted.indices.tolist(), found, kept, strict=True))
     for reject in admitted.rejects:

@@ -6,7 +6,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ksharp.core.admit import Admitted
-from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, Label, label_points
+from ksharp.core.model.labels import Label
+from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BatchSizer
@@ -108,7 +109,7 @@ class Labeller:
         for start in range(0, len(admitted.points), BATCH_VECTORS):
             step = slice(start, start + BATCH_VECTORS)
             points = admitted.points[step]
-            found = label_points(points, admitted.rows[step].tolist(), centers, percentile)
+            found = label_points(points, centers, percentile).each(admitted.rows[step].tolist())
             kept_fields = [None] * len(found) if points.fields is None else points.fields.tolist()
             yield zip(admitted.indices[step].tolist(), found, kept_fields, strict=True)
 

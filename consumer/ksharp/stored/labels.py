@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from ksharp.core.model.scoring import Cause, Label
+from ksharp.core.model.labels import Cause, Label
 from ksharp.runtime.records import Output, Record
 from ksharp.stored.codec import Count, NonNegative, Positive, TimeMs, to_json
 

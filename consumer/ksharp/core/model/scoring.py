@@ -1,16 +1,15 @@
 """Labels vectors by a model's centers: cluster, distance, outlier score, percentile and why."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from msgspec import Struct
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.model.labels import Cause, Labels, repeated
 from ksharp.core.model.outliers import Scorer
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.result import Result
@@ -22,33 +21,6 @@ WHY_PERCENTILE = 99.0
 _WHY_SCORE = 2.0
 _CAUSES = 3
 _NAME_CHARACTERS = 100  # keeps a label small
-
-
-class Cause(Struct):
-    """One dimension's part in an outlier. Values are in the original units."""
-
-    name: str
-    value: float
-    expected: float
-    share: float
-
-
-class Label(NamedTuple):
-    """Either `cluster` or `reason` is None."""
-
-    row: int | None = None  # None for a whole record
-    model: str | None = None
-    version: int | None = None
-    cluster: int | None = None
-    name: str | None = None
-    distance: float | None = None
-    outlier_score: float | None = None
-    outlier_percentile: float | None = None
-    why: list[Cause] | None = None
-    reason: str | None = None
-
-    def is_outlier(self, percentile: float) -> bool:
-        return self.outlier_percentile is not None and self.outlier_percentile >= percentile
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +55,20 @@ class Centers:
         distances = squared / 2 if self.space.metric == "cosine" else np.sqrt(squared)
         return self.ids[nearest], distances, self._scorer.scores(vectors, nearest)
 
-    def labels(
-        self, vectors: Floats, rows: Sequence[int | None], why_percentile: float = WHY_PERCENTILE
-    ) -> list[Label]:
+    def labels(self, vectors: Floats, why_percentile: float = WHY_PERCENTILE) -> Labels:
         """They say why from the 99th percentile up, or from `why_percentile` if that is lower."""
         ids, distances, scores = self.assign(vectors)
         if self.calibration:
             ranks = self.calibration.rank(scores)
-            percentiles = ranks.tolist()
             unusual = np.flatnonzero(ranks >= min(why_percentile, WHY_PERCENTILE))
         else:
-            percentiles, unusual = [None] * len(scores), np.flatnonzero(scores >= _WHY_SCORE)
-        whys: list[list[Cause] | None] = [None] * len(scores)
+            ranks, unusual = np.full(len(ids), np.nan), np.flatnonzero(scores >= _WHY_SCORE)
+        whys, reasons = repeated(None, len(ids)), repeated(None, len(ids))
         if len(unusual):
-            for index, why in zip(unusual.tolist(), self._why(vectors[unusual]), strict=True):
-                whys[index] = why
-        names = map(self.names.get, clusters := ids.tolist())
-        columns = clusters, names, distances.tolist(), scores.tolist(), percentiles, whys
-        return list(map(Label, rows, repeat(self.model), repeat(self.version), *columns))
+            whys[unusual] = np.fromiter(self._why(vectors[unusual]), object, len(unusual))
+        models, versions = repeated(self.model, len(ids)), np.full(len(ids), self.version)
+        names = np.fromiter(map(self.names.get, ids.tolist()), object, len(ids))
+        return Labels(models, versions, ids, names, distances, scores, ranks, whys, reasons)
 
     def _why(self, vectors: Floats) -> list[list[Cause]]:
         expected, shares = self._scorer.explain(vectors)
@@ -135,22 +103,19 @@ class Centers:
 
 
 def label_points(
-    points: Points,
-    rows: Sequence[int | None],
-    models: Mapping[str, Centers],
-    why_percentile: float = WHY_PERCENTILE,
-) -> list[Label]:
-    """Each point's label, in order. `rows` says where each lies in its record."""
+    points: Points, models: Mapping[str, Centers], why_percentile: float = WHY_PERCENTILE
+) -> Labels:
+    """Each point's label, in order."""
     if points.models is None and (centers := models.get(DEFAULT_MODEL)):
-        return centers.labels(points.vectors, rows, why_percentile)
-    labels = [Label()] * len(points)
-    for model, found_rows in points.rows_by_model().items():
-        members = found_rows.tolist()
-        places = [rows[member] for member in members]
-        if centers := models.get(model):
-            found = centers.labels(points.vectors[members], places, why_percentile)
-        else:
-            found = [Label(row, model, reason="no_model") for row in places]
-        for member, label in zip(members, found, strict=True):
-            labels[member] = label
-    return labels
+        return centers.labels(points.vectors, why_percentile)
+    if not (members := points.rows_by_model()):
+        return Labels.missing(0, None)
+    parts = [
+        centers.labels(points.vectors[rows], why_percentile)
+        if (centers := models.get(model))
+        else Labels.missing(len(rows), "no_model", model)
+        for model, rows in members.items()
+    ]
+    places = np.empty(len(points), np.int64)
+    places[np.concatenate(list(members.values()))] = np.arange(len(points))
+    return Labels.concatenate(parts)[places]

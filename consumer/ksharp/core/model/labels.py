@@ -1,0 +1,81 @@
+"""What is said of each labelled vector: one at a time, or a batch as columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.columns import Columnar
+
+
+class Cause(Struct):
+    """One dimension's part in an outlier. Values are in the original units."""
+
+    name: str
+    value: float
+    expected: float
+    share: float
+
+
+class Label(NamedTuple):
+    """Either `cluster` or `reason` is None."""
+
+    row: int | None = None  # None for a whole record
+    model: str | None = None
+    version: int | None = None
+    cluster: int | None = None
+    name: str | None = None
+    distance: float | None = None
+    outlier_score: float | None = None
+    outlier_percentile: float | None = None
+    why: list[Cause] | None = None
+    reason: str | None = None
+
+    def is_outlier(self, percentile: float) -> bool:
+        return self.outlier_percentile is not None and self.outlier_percentile >= percentile
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Columnar):
+    """A Label's fields, but for `row`, as columns. In place of None, numbers are -1 or NaN."""
+
+    model: NDArray[np.object_]
+    version: Ints
+    cluster: Ints
+    name: NDArray[np.object_]
+    distance: Float64s
+    outlier_score: Float64s
+    outlier_percentile: Float64s
+    why: NDArray[np.object_]
+    reason: NDArray[np.object_]
+
+    @classmethod
+    def missing(cls, count: int, reason: Any, model: str | None = None) -> Self:
+        """For rows that have no cluster. `reason` is one for all, or one for each."""
+        none, no_id, nan = repeated(None, count), np.full(count, -1), np.full(count, np.nan)
+        reasons = repeated(reason, count)
+        return cls(repeated(model, count), no_id, no_id, none, nan, nan, nan, none, reasons)
+
+    def outliers(self, percentile: float) -> Mask:
+        return self.outlier_percentile >= percentile
+
+    def each(self, rows: Iterable[int | None]) -> list[Label]:
+        """`rows` says where each vector lies in its record."""
+        columns = (np.where(nulls(one), np.array(None), one) for one in self.columns().values())
+        return list(map(Label, rows, *(column.tolist() for column in columns)))
+
+
+def nulls(column: NDArray[Any]) -> Mask:
+    """Where a column's numbers stand for None."""
+    return np.zeros(len(column), bool) if column.dtype == object else ~(column >= 0)
+
+
+def repeated(value: Any, count: int) -> NDArray[np.object_]:
+    """Unlike np.full, it makes no copy of a string for each row."""
+    column = np.empty(count, object)
+    column[:] = value
+    return column
