@@ -1,13 +1,15 @@
 """--text-field and --keep: values come through as they are, bounded, and cost no record."""
 
 import json
+from unittest.mock import Mock
 
 import msgpack
 import numpy as np
 import pytest
 
+from ksharp.core import kept
 from ksharp.errors import KsharpError
-from ksharp.limits import MAX_FIELDS_BYTES, MAX_TEXT_BYTES
+from ksharp.limits import MAX_FIELDS_BYTES, MAX_RECORD_BYTES, MAX_TEXT_BYTES
 from tests.support.records import decode, decoder, record
 
 WRITERS = {"msgpack": msgpack.packb, "json": lambda value: json.dumps(value).encode()}
@@ -52,6 +54,43 @@ def test_long_values_are_cut_and_short_ones_stay_whole():
     assert text.decode().endswith("語…")
     assert len(kept) <= MAX_FIELDS_BYTES
     assert json.loads(kept)["id"] == "ticket-1"
+
+
+@pytest.mark.parametrize("keep", [("log",), ("log", "data.*.1")])
+def test_the_rows_of_a_huge_record_share_its_fields_and_their_room(monkeypatch, keep):
+    rows = 17_000
+    event = {"data": [[[1.0], row] for row in range(rows)], "log": "x" * 400_000}
+    monkeypatch.setattr(kept, "_start", cuts := Mock(wraps=kept._start))
+    settings = {"field": "data.*.0", "text_field": "log", "keep": keep}
+    points = decode([msgpack.packb(event)], 1, **settings).points
+    assert cuts.call_count < 20
+    assert len(points) == rows
+    assert len(set(map(id, points.texts))) == 1
+    assert sum(map(len, points.fields)) <= MAX_RECORD_BYTES
+    assert json.loads(points.fields[-1]).get("data.*.1", rows - 1) == rows - 1
+
+
+@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("tags", b"late parcel"),
+        ("messages.-1.content", b"Where is it?"),
+        ("messages.-3.content", b"Hello"),
+        ("messages.-4.content", None),
+        ("messages.*.content", b"Hello Where is it?"),
+    ],
+)
+def test_a_list_of_strings_is_joined_and_a_path_can_count_from_the_end(format, path, text):
+    messages = [{"content": "Hello"}, {"tool": 1}, {"content": "Where is it?"}]
+    event = {"v": [1.0, 2.0], "tags": ["late", " parcel", None], "messages": messages}
+    decoded = decode([WRITERS[format](event)], format=format, field="v", text_field=path)
+    assert decoded.points.texts.tolist() == [text]
+
+
+def test_half_a_surrogate_pair_costs_no_record():
+    decoded = decode([rb'{"v": [1, 2], "t": "a\ud83d"}'], format="json", field="v", keep=("t",))
+    assert fields(decoded) == [{"t": "a?"}]
 
 
 @pytest.mark.parametrize(

@@ -34,20 +34,28 @@ def test_a_binary_field_is_guarded_too_and_the_remedy_works():
     settings = {"field": "v", "dtype": "float32le"}
     [reject] = decoder(384, **settings).decode(records, NOW_MS).rejects
     assert reject.reason == "wrong_dimension"
-    assert reject.detail.endswith("found 768; if they are 2 vectors, set --rows-per-record 2")
+    assert reject.detail.endswith(
+        "found 768; if they are 2 vectors, set --rows-per-record to 2 or more"
+    )
     assert len(decoder(384, rows_per_record=2, **settings).decode(records, NOW_MS).points) == 2
 
 
-def test_in_few_dimensions_a_change_after_single_vectors_is_rejected():
-    assert rejected(3, [1] * 60, [1] * 60, [2] * 200) == [0, 0, 200]
-    assert rejected(3, [2] * 200, [1] * 200, [2]) == [0, 0, 0]
+@pytest.mark.parametrize(("dim", "refused"), [(3, 0), (384, 4)])
+def test_a_records_fate_does_not_depend_on_its_neighbours(dim, refused):
+    sizes = [*[1] * 100, 2, 2, 2, 3, 100, 9]
+    assert sum(rejected(dim, sizes)) == refused
+    assert sum(rejected(dim, *([size] for size in sizes))) == refused
+    assert sum(rejected(dim, sizes[::-1])) == refused
 
 
-@pytest.mark.parametrize(
-    "batches", [([100, 100], [2]), ([2, 100],), ([1, 2, 5], [2]), ([1] * 200, [1000], [4])]
-)
-def test_a_producer_that_batches_loses_nothing(batches):
-    assert not any(rejected(384, *batches))
+def test_in_few_dimensions_a_change_after_single_vectors_is_warned_of(caplog):
+    assert rejected(3, [1] * 60, [1] * 60, [2] * 200) == [0, 0, 0]
+    [warning] = caplog.messages
+    assert "from 1 to 2 vectors" in warning
+
+
+def test_a_producer_that_batches_loses_nothing_under_the_setting():
+    assert rejected(384, [100, 2, 1, 8], rows_per_record=100) == [0]
 
 
 def test_a_given_limit_holds_for_batches_too():

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Ints, Mask
-from ksharp.core.kept import KEPT, TEXT, fields_of, texts_of
+from ksharp.core.deferred import Deferred, objects
+from ksharp.core.kept import KEPT, TEXT, fields_of, once_each, texts_of
 from ksharp.core.points import Points
 from ksharp.core.rejects import Reject, RejectReason, describe
 from ksharp.core.space import Space
@@ -34,7 +35,7 @@ class Rows:
 
     `values` has one for each vector, as written, or the Reject of a field that is missing.
     "weight", "time" and "model" are checked. "text" and each "keep:NAME" become the points' texts
-    and fields. Any other is carried along.
+    and fields, and may be `Deferred`. Any other is carried along.
     """
 
     vectors: NDArray[Any]  # (n, dim), of any numeric type
@@ -45,7 +46,7 @@ class Rows:
     skipped: list[int] = field(default_factory=list)  # tombstones and deletes
     keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
     # Kept fields as they were found, by name and then by record, rejected ones too.
-    kept: dict[str, list[Any] | dict[int, Any]] = field(default_factory=dict)
+    kept: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":
@@ -100,23 +101,30 @@ def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitt
         indices, rows = indices[good], rows[good]
         values = {name: column[good] for name, column in values.items()}
     times_ms = values.pop("time").round().astype(np.int64) if "time" in values else None
-    texts = texts_of(values.pop(TEXT)) if TEXT in values else None
+    # Each model draws its own sample, and many small reads cost more than one of all.
+    defer = "model" not in values
+    texts = texts_of(values.pop(TEXT), defer=defer) if TEXT in values else None
     kept = {
         name.removeprefix(KEPT): values.pop(name) for name in [*values] if name.startswith(KEPT)
     }
+    fields = fields_of(kept, indices, defer=defer) if kept else None
     weights, models = values.pop("weight", None), values.pop("model", None)
-    points = Points(vectors, weights, times_ms, models, texts, fields_of(kept) if kept else None)
+    points = Points(vectors, weights, times_ms, models, texts, fields)
     rejects = _by_record(batch, refused, indices) if refused else batch.rejects
     reject_fields = _kept_fields(batch, [reject.index for reject in rejects])
     return Admitted(points, indices, rows, values, rejects, batch.skipped, reject_fields)
 
 
 def _kept_fields(batch: Rows, records: list[int]) -> dict[int, bytes]:
+    if not (records and batch.kept):
+        return {}
     columns = {
-        name: np.fromiter((found[index] for index in records), object, len(records))
+        name: found[records]
+        if isinstance(found, Deferred)
+        else objects([found[i] for i in records])
         for name, found in batch.kept.items()
     }
-    return dict(zip(records, fields_of(columns), strict=True)) if columns else {}
+    return dict(zip(records, fields_of(columns), strict=True))
 
 
 def _checks(values: dict[str, NDArray[Any]], clock: EventClock) -> Iterator[tuple[str, _Check]]:
@@ -213,9 +221,4 @@ def _model_name(value: Any) -> str:
 
 
 def _each(convert: Callable[[Any], Any], values: NDArray[Any], dtype: type) -> NDArray[Any]:
-    """The rows of a record often share one value, which is converted once."""
-    objects = values.tolist()
-    identities = np.fromiter(map(id, objects), np.int64, len(objects))
-    starts = np.flatnonzero(np.diff(identities, prepend=0))
-    converted: NDArray[Any] = np.array([convert(objects[at]) for at in starts.tolist()], dtype)
-    return converted.repeat(np.diff(starts, append=len(objects)))
+    return once_each(lambda some: list(map(convert, some)), values.tolist()).astype(dtype)

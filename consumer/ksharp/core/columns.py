@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Ints, Mask
+from ksharp.core.deferred import Deferred
+
+_ARRAYS = np.ndarray, Deferred
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Columnar:
 
     def columns(self) -> dict[str, Any]:
         """The columns that are present, by name."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in vars(self).items() if isinstance(value, _ARRAYS)}
 
     def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
         return replace(self, **{name: change(column) for name, column in self.columns().items()})
@@ -41,9 +44,9 @@ class Columnar:
         stacked = {name: np.concatenate([part._column(name) for part in parts]) for name in names}
         return replace(parts[0], **stacked)
 
-    def _column(self, name: str) -> NDArray[Any]:
+    def _column(self, name: str) -> Any:
         column = getattr(self, name)
-        return self._default(name) if column is None else np.asarray(column)
+        return self._default(name) if column is None else column
 
     def _default(self, name: str) -> NDArray[Any]:
         raise ValueError(f"Only some of the parts have the column {name!r}.")

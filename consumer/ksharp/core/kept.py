@@ -2,78 +2,164 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, time
+from functools import lru_cache, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ksharp.core.arrays import Ints
+from ksharp.core.deferred import Deferred, objects
 from ksharp.core.params import fair_share
 from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError
-from ksharp.limits import MAX_FIELDS_BYTES, MAX_NESTING, MAX_TEXT_BYTES
+from ksharp.limits import MAX_FIELDS_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_TEXT_BYTES
 
 # Names in `Rows.values`: the text, and what comes before each kept field's own name.
 TEXT = "text"
 KEPT = "keep:"
 _CUT = "…"
 _LEAST_VALUE_BYTES = 24
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
-_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_JSON = msgspec.json.Encoder()
 
 
 def check_kept_names(names: tuple[str, ...] | None) -> None:
-    if names and _room_bytes(names) < _LEAST_VALUE_BYTES * len(names):
+    if names and _least_bytes(names) > MAX_FIELDS_BYTES:
         raise KsharpError(
             f"--keep names {len(names)} fields, too many to fit the {MAX_FIELDS_BYTES} bytes "
             "that a record may keep. Name fewer."
         )
 
 
-def texts_of(values: NDArray[Any]) -> NDArray[np.object_]:
-    """UTF-8, cut to its limit. A row has None where the record holds no text."""
-    return np.array([_text(value) for value in values.tolist()], object)
+def texts_of(values: NDArray[Any], *, defer: bool = False) -> Any:
+    """UTF-8, cut to its limit. A row has None where the record holds no text.
+
+    Under `defer` a deferred column stays so, unless it would hold more memory than its texts may.
+    """
+    if defer and _may_wait([values], MAX_TEXT_BYTES):
+        return Deferred.of(lambda rows: texts_of(values[rows]), len(values), values.nbytes)
+    return once_each(_texts, values.tolist())
 
 
-def fields_of(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.object_]:
-    """For each row a JSON object, with null for what the record lacks."""
-    rows = zip(*map(plain_values, columns.values()), strict=True)
-    return np.array([_object(dict(zip(columns, row, strict=True))) for row in rows], object)
+def fields_of(
+    columns: Mapping[str, NDArray[Any]], records: Ints | None = None, *, defer: bool = False
+) -> Any:
+    """For each row a JSON object, with null for what the record lacks. `defer` is as for texts.
+
+    `records` holds each row's record, ascending. The rows of one share MAX_RECORD_BYTES.
+    """
+    names, rows = tuple(columns), len(next(iter(columns.values())))
+    limits_bytes = _limits_bytes(names, np.arange(rows) if records is None else records)
+    uncut = limits_bytes.min(initial=MAX_FIELDS_BYTES) == MAX_FIELDS_BYTES
+    if defer and uncut and _may_wait([*columns.values()], MAX_FIELDS_BYTES):
+        nbytes = sum(column.nbytes for column in columns.values())
+        return Deferred.of(partial(_fields_at, columns), rows, nbytes)
+    encoded = [once_each(_json_values, _values(column)).tolist() for column in columns.values()]
+    sizes_bytes = sum(np.fromiter(map(len, column), np.int64, rows) for column in encoded)
+    rooms_bytes = limits_bytes - _frame_bytes(names)
+    by_row: Any = zip(*encoded, strict=True)
+    if (sizes_bytes > rooms_bytes).any():
+        by_row = map(_fitted, by_row, rooms_bytes.tolist())
+    return np.fromiter(map(_template(names).__mod__, by_row), object, rows)
+
+
+def text_of(value: Any) -> str | None:
+    """The whole text that a value holds, if any. A list's strings are joined."""
+    if type(value) is str:
+        return value.strip() or None
+    plain = _plain(value)
+    if isinstance(plain, list):
+        return " ".join(filter(None, (text_of(one) for one in plain if type(one) is str))) or None
+    return None if plain is None or isinstance(plain, dict) else text_of(str(plain))
 
 
 def plain_values(column: NDArray[Any]) -> list[Any]:
     """As values that JSON can hold."""
+    return list(map(_plain, _values(column)))
+
+
+def once_each(convert: Callable[[list[Any]], list[Any]], values: list[Any]) -> NDArray[np.object_]:
+    """The rows of a record often share one value, which may be large. It is converted once."""
+    identities = np.fromiter(map(id, values), np.int64, len(values))
+    starts = np.flatnonzero(np.diff(identities, prepend=0))
+    if len(starts) == len(values):
+        return objects(convert(values))
+    converted = objects(convert([values[start] for start in starts.tolist()]))
+    return converted.repeat(np.diff(starts, append=len(values)))
+
+
+def _may_wait(columns: list[Any], row_bytes: int) -> bool:
+    deferred = all(isinstance(column, Deferred) for column in columns)
+    return deferred and sum(column.nbytes for column in columns) <= row_bytes * len(columns[0])
+
+
+def _fields_at(columns: Mapping[str, NDArray[Any]], rows: Ints) -> Any:
+    return fields_of({name: column[rows] for name, column in columns.items()})
+
+
+def _values(column: NDArray[Any]) -> list[Any]:
     # `tolist` would turn times in nanoseconds into integers.
-    values = column.astype(str) if column.dtype.kind in "Mm" else column
-    return list(map(_plain, values.tolist()))
+    values: list[Any] = (column.astype(str) if column.dtype.kind in "Mm" else column).tolist()
+    return values
+
+
+def _texts(values: list[Any]) -> list[bytes | None]:
+    return list(map(_text, values))
 
 
 def _text(value: Any) -> bytes | None:
-    text = _plain(value)
-    if text is None or isinstance(text, dict | list):
-        return None
-    encoded = _encoded(str(text).strip())
+    encoded = (text_of(value) or "").encode(errors="replace")
     if len(encoded) > MAX_TEXT_BYTES:
-        encoded = _encoded(_start(encoded, MAX_TEXT_BYTES - len(_CUT.encode())) + _CUT)
+        encoded = (_start(encoded, MAX_TEXT_BYTES - len(_CUT.encode())) + _CUT).encode()
     return encoded or None
 
 
-def _object(fields: dict[str, Any]) -> bytes:
-    """If it is too long, the longest values are cut, so that ids stay whole."""
-    if len(encoded := _encoded(_dumps(fields))) <= MAX_FIELDS_BYTES:
+def _json_values(values: list[Any]) -> list[bytes]:
+    """Each as JSON of at most MAX_FIELDS_BYTES."""
+    plain = values if _SCALARS.issuperset(map(type, values)) else list(map(_plain, values))
+    try:
+        encoded = _JSON.encode_lines(plain).splitlines()
+    except UnicodeEncodeError:
+        encoded = list(map(_json, plain))
+    if max(map(len, encoded), default=0) <= MAX_FIELDS_BYTES:
         return encoded
-    sizes = {name: _size_bytes(value) for name, value in fields.items()}
-    share = fair_share(sizes.values(), _room_bytes(tuple(fields)))
-    cut = {name: _cut(fields[name], share) for name, size in sizes.items() if size > share}
-    return _encoded(_dumps(fields | cut))
+    return [_cut(one, MAX_FIELDS_BYTES) for one in encoded]
 
 
-def _cut(value: Any, limit_bytes: int) -> str:
-    text = _start(_encoded(value if isinstance(value, str) else _dumps(value)), limit_bytes)
-    while text and (excess := _size_bytes(text + _CUT) - limit_bytes) > 0:
+def _json(plain: Any) -> bytes:
+    """Half a surrogate pair has no UTF-8, and becomes a question mark."""
+    try:
+        return _JSON.encode(plain)
+    except UnicodeEncodeError:
+        return _JSON.encode(
+            json.loads(json.dumps(plain, ensure_ascii=False).encode(errors="replace"))
+        )
+
+
+@lru_cache(maxsize=1)
+def _fitted(values: tuple[bytes, ...], room_bytes: int) -> tuple[bytes, ...]:
+    """If they are too long together, the longest are cut, so that ids stay whole."""
+    share = fair_share(map(len, values), room_bytes)
+    return tuple(value if len(value) <= share else _cut_again(value, share) for value in values)
+
+
+def _cut(value: bytes, limit_bytes: int) -> bytes:
+    """JSON that is past the limit becomes a string of its start."""
+    if len(value) <= limit_bytes:
+        return value
+    whole = msgspec.json.decode(value).encode() if value.startswith(b'"') else value
+    text = _start(whole, limit_bytes)
+    while text and (excess := len(_json(text + _CUT)) - limit_bytes) > 0:
         text = text[: -math.ceil(excess / 6)]  # JSON spells a character in at most 6 bytes
-    return text + _CUT
+    return _json(text + _CUT)
+
+
+_cut_again = lru_cache(maxsize=64)(_cut)
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
@@ -95,16 +181,26 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _room_bytes(names: tuple[str, ...]) -> int:
-    return MAX_FIELDS_BYTES - _size_bytes(dict.fromkeys(names, 0))
+def _limits_bytes(names: tuple[str, ...], records: Ints) -> Ints:
+    """Of each row's object."""
+    sizes = np.diff(np.flatnonzero(np.diff(records, prepend=-1)), append=len(records))
+    limits: Ints = np.minimum(
+        np.maximum(MAX_RECORD_BYTES // sizes, _least_bytes(names)), MAX_FIELDS_BYTES
+    )
+    return limits.repeat(sizes)
 
 
-def _size_bytes(value: Any) -> int:
-    return len(_encoded(_dumps(value)))
+@lru_cache(maxsize=8)
+def _template(names: tuple[str, ...]) -> bytes:
+    return b"{%b}" % b",".join(_json(name).replace(b"%", b"%%") + b":%b" for name in names)
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
+def _frame_bytes(names: tuple[str, ...]) -> int:
+    return len(_template(names) % ((b"",) * len(names)))
+
+
+def _least_bytes(names: tuple[str, ...]) -> int:
+    return _frame_bytes(names) + _LEAST_VALUE_BYTES * len(names)
 
 
 def _start(encoded: bytes, limit_bytes: int) -> str:

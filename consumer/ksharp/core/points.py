@@ -21,6 +21,7 @@ class Points(Columnar):
     weights: Float64s | None = None  # (n,)
     times_ms: Ints | None = None  # (n,), event time since the epoch
     models: NDArray[np.object_] | None = None  # (n,), str
+    # These two may be `Deferred`: take the rows that are needed, and then call `tolist`.
     texts: NDArray[np.object_] | None = None  # (n,), UTF-8 bytes or None
     fields: NDArray[np.object_] | None = None  # (n,), a JSON object as bytes
 

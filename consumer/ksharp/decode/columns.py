@@ -43,8 +43,11 @@ def kept_by_row(column: Column, by_record: list[Any], batch: Rows) -> NDArray[An
     return values
 
 
-def by_row(by_record: list[Any], batch: Rows) -> NDArray[Any]:
-    """A record gives one value for all its rows, or an array with one for each."""
+def by_row(by_record: list[Any], batch: Rows, *, joins: bool = False) -> NDArray[Any]:
+    """A record gives one value for all its rows, or an array with one for each.
+
+    Under `joins`, as for a text, an array of any other length is one value.
+    """
     kinds = set(map(type, by_record))
     if kinds in ({int}, {float}):
         return np.array(by_record)[batch.indices]
@@ -58,7 +61,7 @@ def by_row(by_record: list[Any], batch: Rows) -> NDArray[Any]:
             if len(given) == size:
                 given = given.tolist() if type(given) is np.ndarray else given
                 values[places] = np.fromiter(given, object, size)[batch.rows[places]]
-            else:
+            elif not joins:
                 detail = f"expected 1 value or {size}, one for each vector, found {len(given)}"
                 values[places] = Reject("wrong_dimension", detail)
     return values

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
-from ksharp.core.kept import KEPT
+from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.rejects import Reject, RejectReason, without_text
 from ksharp.core.space import Space
 from ksharp.decode.columns import Column, by_row, kept_by_row
@@ -93,7 +93,7 @@ class BatchDecoder:
                 batch.values[name] = kept_by_row(column, found, batch)
                 batch.kept[name.removeprefix(KEPT)] = found
             else:
-                batch.values[name] = by_row(found, batch)
+                batch.values[name] = by_row(found, batch, joins=name == TEXT)
         batch = skipping(batch, others) if others else batch
         return self.guard.check(batch) if self.guard else batch
 

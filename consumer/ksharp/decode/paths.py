@@ -89,11 +89,20 @@ def contents(node: Any) -> str:
     return f"a map of {names}" + (", ..." if len(node) > 8 else "")
 
 
+def position(step: str) -> int | None:
+    """The item of an array that the step names. -1 is the last."""
+    return int(step) if step.removeprefix("-").isdecimal() and len(step) <= 18 else None
+
+
 def _has_position(node: Any, step: str) -> bool:
     """A number picks an item of an array, or an integer key of a msgpack map."""
-    if not step.isdecimal() or len(step) > 18:
+    if (place := position(step)) is None:
         return False
-    return int(step) < len(node) if type(node) is list else type(node) is dict and int(step) in node
+    return (
+        -len(node) <= place < len(node)
+        if type(node) is list
+        else type(node) is dict and place in node
+    )
 
 
 def _is_delete(parent: dict[Any, Any], step: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ksharp.core.admit import Rows
-from ksharp.core.arrays import Ints
+from ksharp.core.arrays import Ints, Mask
 from ksharp.core.rejects import Reject
 from ksharp.decode.where import without
 
@@ -24,61 +24,57 @@ _STEADY_RECORDS = 100
 
 
 class RowGuard:
-    """Rejects records of a few rows where one is usual, until the producer is seen to batch."""
+    """Rejects by a record's own size alone, so that every reader and every replay agrees."""
 
     def __init__(self, dim: int, most_rows: int | None) -> None:
-        """With `most_rows` there is nothing to judge: only larger records are rejected."""
+        """With `most_rows`, only larger records are rejected."""
         self._dim = dim
         self._most_rows = most_rows
-        self._expects_one = dim >= _EMBEDDING_DIM
-        self._batched = False
-        self._doubted: set[int] = set()  # the sizes, in rows, that might be one vector
-        self._last_size = self._last_run = 0
+        self._last_size = self._last_run = 0  # only for warnings
         self._warned: set[tuple[int, int]] = set()
 
     def check(self, batch: Rows) -> Rows:
         firsts = np.flatnonzero(np.diff(batch.indices, prepend=-1))
         sizes = np.diff(firsts, append=len(batch.indices))
-        most_rows = self._most_rows or self._judge(sizes)
-        if most_rows is None or not (over := sizes > most_rows).any():
+        over = self._refused(sizes)
+        if not self._most_rows:
+            self._watch(sizes[~over])
+        if not over.any():
             return batch
         refused = dict(zip(batch.indices[firsts[over]].tolist(), sizes[over].tolist(), strict=True))
         rest = without(batch, refused)
-        rejects = [self._reject(most_rows, size).at(index) for index, size in refused.items()]
+        rejects = [self._reject(size).at(index) for index, size in refused.items()]
         return replace(rest, rejects=sorted([*rest.rejects, *rejects], key=lambda one: one.index))
 
-    def _judge(self, sizes: Ints) -> int | None:
-        """The most rows to take from a record of this batch."""
+    def _refused(self, sizes: Ints) -> Mask:
+        if self._most_rows:
+            return sizes > self._most_rows
+        return (sizes > 1) & (sizes <= _LARGEST_FACTOR) & (self._dim >= _EMBEDDING_DIM)
+
+    def _watch(self, sizes: Ints) -> None:
         starts = np.flatnonzero(np.diff(sizes, prepend=0))
         runs = np.diff(starts, append=len(sizes))
         for size, run in zip(sizes[starts].tolist(), runs.tolist(), strict=True):
             if size != self._last_size:
-                self._note_change(size)
+                if self._last_run >= _STEADY_RECORDS:
+                    self._warn_of_change(size)
                 self._last_size, self._last_run = size, 0
             self._last_run += run
-            self._expects_one |= size == 1 and self._last_run >= _STEADY_RECORDS
-        return 1 if self._expects_one and not self._batched else None
 
-    def _note_change(self, size: int) -> None:
-        if not self._batched:
-            self._doubted |= {size} - {1}
-            # A new model has one size, so two sizes show batches as well as a large one does.
-            plain = size > _LARGEST_FACTOR or len(self._doubted) > 1
-            self._batched = plain or (size > 1 and not self._expects_one)
-        elif self._last_run >= _STEADY_RECORDS:
-            # Batches are often resized, so to reject them would cost more than it saves.
-            low, high = pair = min(size, self._last_size), max(size, self._last_size)
-            if high % low == 0 and high <= _LARGEST_FACTOR * low and pair not in self._warned:
-                self._warned.add(pair)
-                log.warning(
-                    "records went from %d to %d vectors of %d numbers. If it is the dimension "
-                    "that changed, stop the pipeline: its vectors are being cut wrongly",
-                    *(self._last_size, size, self._dim),
-                )
+    def _warn_of_change(self, size: int) -> None:
+        low, high = pair = min(size, self._last_size), max(size, self._last_size)
+        if high % low == 0 and high <= _LARGEST_FACTOR * low and pair not in self._warned:
+            self._warned.add(pair)
+            log.warning(
+                "records went from %d to %d vectors of %d numbers. If it is the dimension "
+                "that changed, stop the pipeline: its vectors are being cut wrongly",
+                *(self._last_size, size, self._dim),
+            )
 
-    def _reject(self, most_rows: int, size: int) -> Reject:
+    def _reject(self, size: int) -> Reject:
+        most = (self._most_rows or 1) * self._dim
         return Reject(
             "wrong_dimension",
-            f"expected at most {most_rows * self._dim} numbers, found {size * self._dim}; "
-            f"if they are {size} vectors, set --rows-per-record {size}",
+            f"expected at most {most} numbers, found {size * self._dim}; if they are {size} "
+            f"vectors, set --rows-per-record to {size} or more",
         )

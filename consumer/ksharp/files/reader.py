@@ -101,7 +101,11 @@ class Reader:
         for use, column in values.items():
             # A record of several vectors may hold an array with a value for each.
             spreads = column.dtype == object and (use not in by_place or EVERY in use.split("."))
-            column = by_row(column.tolist(), batch) if spreads else column[batch.indices]
+            column = (
+                by_row(column.tolist(), batch, joins=use == TEXT)
+                if spreads
+                else column[batch.indices]
+            )
             values[use] = self._converted(use, column)
         return replace(
             batch,

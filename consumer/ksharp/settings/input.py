@@ -41,10 +41,10 @@ class InputSettings:
         default_text="float32le for base64",
     )
     rows_per_record: int | None = setting(
-        "Most vectors in a record. Required if raw records hold 2 to 8.",
+        "Most vectors in a record. Required if raw records hold 2 to 8 embeddings.",
         click.IntRange(min=1),
         None,
-        default_text="judged from the records",
+        default_text="no limit",
     )
     where: tuple[str, ...] = setting(
         "Take only records with FIELD=VALUE or header:NAME=VALUE, and skip the rest. Repeatable.",

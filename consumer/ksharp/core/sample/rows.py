@@ -75,7 +75,7 @@ def draw(points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng) -
         vectors = points.vectors if len(rows) == len(points) else points.vectors[rows]
         picks = np.flatnonzero(_topped_up(all_counts > 0, _groups(vectors, k, rng)))
         counts = all_counts[picks]
-    drawn = points[rows[picks]]
+    drawn = points[rows[picks]].map(np.asarray)  # which reads the deferred columns
     times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
     return Sample(drawn.vectors, times_ms, counts, drawn.weights, drawn.texts, drawn.fields)
 
