@@ -1,6 +1,7 @@
 import time
 from datetime import UTC, datetime
 
+import msgpack
 import pytest
 
 HOUR_MS = 3_600_000
@@ -16,3 +17,16 @@ def test_a_first_run_starts_at_a_time(pipeline, form):
     pipeline.await_document(count=9)
     pipeline.send(6)
     pipeline.await_document(count=15, missed=0, gap_offsets=0)
+
+
+def test_auto_scales_come_from_the_records_that_the_pipeline_takes(pipeline):
+    now_ms = time.time_ns() // 10**6
+    produce, old = pipeline.kafka.produce, msgpack.packb([1.0, 2.0, 3.0])
+    produce(pipeline.topic, [old] * 2000, timestamp=now_ms - 3 * HOUR_MS, headers={"kind": "cpu"})
+    produce(pipeline.topic, [old] * 40_000)
+    pipeline.send(1500, headers={"kind": "cpu"})
+
+    pipeline.start("run", "--scales", "auto", "--start", "1h", "--where", "header:kind=cpu")
+
+    document = pipeline.await_document(count=1500, rejected=0, skipped=40_000)
+    assert document["scales"] == pytest.approx([81, 81], rel=0.05)

@@ -153,3 +153,65 @@ def test_only_the_partition_of_a_new_model_waits_and_it_says_so(caplog):
     labels_when(6, pipeline, [labeller, merger])
     assert sources()[2:4] == [(0, 2, "new"), (0, 3, "old")]
     assert all(label["reason"] is None for label in pipeline.labels())
+
+
+@pytest.fixture
+def keyed():
+    """A pipeline that knows the model `old`, and its loops."""
+    pipeline = MemoryPipeline(model_by="key")
+    loops = all_roles(pipeline)
+    pipeline.send(vectors(1), key=b"old")
+    labels_when(1, pipeline, loops)
+    return pipeline, *loops
+
+
+def outcomes(labels):
+    return [(one["model"], one["reason"]) for one in labels]
+
+
+def test_without_a_merger_new_models_hold_back_known_ones_for_one_minute_in_all(keyed, caplog):
+    pipeline, labeller, worker, merger = keyed
+    began_s = pipeline.log.now_s
+    for key in b"new", b"old", b"newer", b"old":
+        pipeline.send(vectors(2), key=key)
+
+    labels = labels_when(5, pipeline, [labeller, worker])
+
+    assert 60 <= pipeline.log.now_s - began_s < 65
+    assert outcomes(labels[1:]) == [
+        *(("new", "no_model"), ("old", None), ("newer", "no_model"), ("old", None))
+    ]
+    assert "gave up on the first centers of model 'new'" in caplog.text
+
+    turn_until(lambda: len(pipeline.documents()) == 4, labeller, worker, merger)
+    pipeline.send(vectors(2), key=b"newest")
+    labels = labels_when(6, pipeline, [labeller, worker, merger])
+    assert outcomes(labels[5:]) == [("newest", None)]
+
+
+def test_the_first_model_is_awaited_however_long_it_takes():
+    pipeline = MemoryPipeline(model_by="key")
+    labeller = pipeline.loop("labeller")
+    pipeline.send(vectors(1), key=b"first")
+    turn_until(lambda: pipeline.log.now_s > 100, labeller)
+
+    loops = [labeller, pipeline.loop("worker"), pipeline.loop("merger")]
+    assert outcomes(labels_when(1, pipeline, loops)) == [("first", None)]
+
+
+@pytest.mark.parametrize(("age_s", "reason"), [(3600, None), (0, "no_model")])
+def test_only_a_backlog_waits_on_while_the_merger_gets_further(keyed, monkeypatch, age_s, reason):
+    pipeline, labeller, worker, merger = keyed
+    time_ms = pipeline.log.clock().wall_ms - 1000 * age_s
+    pipeline.send(vectors(*range(30)), key=b"old", time_ms=time_ms)
+    pipeline.send(vectors(2), key=b"new", time_ms=time_ms)
+    labels_when(31, pipeline, [labeller])
+    monkeypatch.setattr("ksharp.roles.worker.Worker.room", lambda _: 1)
+
+    def slowly():
+        pipeline.log.advance(3)
+        return len(pipeline.labels()) == 32
+
+    turn_until(slowly, labeller, worker, merger)
+
+    assert outcomes(pipeline.labels()[31:]) == [("new", reason)]

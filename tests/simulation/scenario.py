@@ -1,5 +1,6 @@
 """The pipeline that a seed runs."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -74,6 +75,7 @@ class Scenario:
             ServiceSettings(
                 flush_interval_s=0.7,
                 emit_interval_s=1.5,
+                model_wait_s=math.inf,  # so that the checker can expect a cluster in each label
                 outliers=self.outliers,
                 half_life_was_s=self.half_life_was_s,
                 tiers=self.tiers,

@@ -4,6 +4,7 @@ import json
 from dataclasses import fields
 
 from ksharp.pipeline.jobs import SET_UP
+from ksharp.pipeline.scales import ScaleLearner
 from ksharp.settings.pipeline import GROUPS, PipelineSettings
 from tests.support.documents import DocumentJoiner
 from tests.support.memory_log import MemoryLog
@@ -31,7 +32,10 @@ class MemoryPipeline:
         self.heard = {role: Recorder() for role in SET_UP}
 
     def loop(self, role, **changes):
-        setup = SET_UP[role](self.log.store, pipeline_settings(**self.settings | changes))
+        settings = pipeline_settings(**self.settings | changes)
+        if role == "worker":
+            ScaleLearner(self.log.store, settings).learn()
+        setup = SET_UP[role](self.log.store, settings)
         return memory_loop(
             self.log, setup.job, setup.group, setup.topic, setup.transactional_id, self.heard[role]
         )

@@ -47,7 +47,7 @@ def fixed_settings(settings: PipelineSettings) -> Settings:
 
 
 def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
-    settings = with_scales(store, settings, learns=settings.service.tier == 1)
+    settings = with_scales(store, settings)
     names, service = settings.connection.names, settings.service
     spec = settings.model.spec()
     params = settings.algorithm.params(spec.space)
@@ -69,7 +69,7 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
 
 
 def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
-    settings = with_scales(store, settings, learns=False)
+    settings = with_scales(store, settings)
     names = settings.connection.names
     spec = settings.model.spec()
     algorithm, interval_s = settings.algorithm, settings.service.emit_interval_s
@@ -97,7 +97,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
 
 
 def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
-    settings = with_scales(store, settings, learns=False)
+    settings = with_scales(store, settings)
     names, service = settings.connection.names, settings.service
     spec = replace(settings.model.spec(), forgetting=Forgetting())
     # A vector's weight has no bearing on its label, and neither has its time or text.
@@ -108,9 +108,8 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
         documents = read_documents(service.centers, same_dim(spec.space)).values()
         shared, given = {}, with_model_names([*map(load_centers, documents)], spec)
     check_settings(read_progress(store, names), names, shared)
-    job = LabellerJob(
-        reading, spec, shared, decoder, service.flush_interval_s, service.outliers, given
-    )
+    timing = service.flush_interval_s, service.longest_model_wait_s
+    job = LabellerJob(reading, spec, shared, decoder, *timing, service.outliers, given)
     topics = [names.labels, names.progress, *([names.outliers] * (service.outliers is not None))]
     batch_bytes = min(_LABEL_BATCH_BYTES, *map(store.record_limit_bytes, topics))
     return replace(_set_up_member(job, reading), producer_defaults={"batch.size": batch_bytes})

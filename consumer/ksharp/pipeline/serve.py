@@ -25,6 +25,7 @@ from ksharp.ops.server import serve
 from ksharp.pipeline.jobs import SET_UP, JobSetup
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import batch_bytes
+from ksharp.pipeline.scales import ScaleLearner
 from ksharp.roles.claims import read_progress
 from ksharp.runtime.loop import Loop
 from ksharp.runtime.records import system_clock
@@ -106,6 +107,7 @@ def _loop(
 def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserver) -> JobSetup:
     names, service = settings.connection.names, settings.service
     warned_s: dict[str, float] = {}
+    scales = ScaleLearner(store, settings)
     while True:
         observer.turned()
         try:
@@ -117,6 +119,8 @@ def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserv
                 _check_coordinators(store, names, observer)
             if observer.role == "worker" and service.tier == service.tiers:
                 check_dropped_tiers(store, names, service.tiers)
+            if observer.role == "worker":
+                scales.learn()
             return SET_UP[observer.role](store, settings)
         except TransientError as error:
             if time.monotonic() - warned_s.get(str(error), -math.inf) >= _REPEAT_WARNING_S:

@@ -19,6 +19,7 @@ _LEAST_RECORDS, _MOST_RECORDS = 1024, 8192
 _STAMPS = 64
 _RECORDS = 1000
 _BYTES = 16 * 2**20
+_RECORD_OVERHEAD_BYTES = 200
 
 
 class BatchSizer:
@@ -57,19 +58,30 @@ def newest_records(store: Store, topic: str, starts: Offsets) -> Sequence[Record
         partition: Extent(max(first, starts.get(partition, 0), end - each), end)
         for partition, (first, end) in extents.items()
     }
-    return read_stretch(store, topic, newest, _BYTES)
+    return read_stretch(store, topic, newest, _BYTES)[0]
 
 
 def read_stretch(
     store: Store, topic: str, extents: Mapping[int, Extent], most_bytes: int
-) -> list[Record]:
-    """The records in each partition's extent, or as many as first come to `most_bytes`."""
+) -> tuple[list[Record], Offsets]:
+    """The records in each partition's extent, or as many as first come to `most_bytes`.
+
+    With them, the offset that each partition was read to.
+    """
     records: list[Record] = []
     size_bytes = 0
+    reached = {partition: min(at) for partition, at in extents.items()}
+    behind = {partition for partition, at in extents.items() if at.first < at.end}
     for record in store.read_between(topic, extents):
-        if record.offset() < extents[record.partition()].end:
+        partition, offset = record.partition(), record.offset()
+        reached[partition] = min(offset + 1, end := extents[partition].end)
+        if offset < end:
             records.append(record)
-        size_bytes += len(record.value() or b"")
+            size_bytes += len(record.value() or b"") + _RECORD_OVERHEAD_BYTES
+        if offset + 1 >= end:
+            behind.discard(partition)
         if size_bytes >= most_bytes:
+            return records, reached
+        if not behind:
             break
-    return records
+    return records, {partition: at.end for partition, at in extents.items()}

@@ -94,6 +94,21 @@ def claim_origin(store: Store, names: Names, group: str, topic: str, start: Star
     return progress.origins[group]
 
 
+def planned_starts(store: Store, names: Names, start: Start) -> Offsets:
+    """Where the workers began, or will. Only `latest` is fixed by this, since it would move on."""
+    group = names.worker_group()
+    if start == "latest" or group in read_progress(store, names).origins:
+        return claim_origin(store, names, group, names.vectors, start).starts
+    return _offsets_of(store, names.vectors, start)
+
+
+def _offsets_of(store: Store, topic: str, start: Start) -> Offsets:
+    if isinstance(start, int):
+        return store.offsets_at(topic, start)
+    extents = store.extents(topic).items()
+    return {p: at.first if start == "earliest" else at.end for p, at in extents}
+
+
 def _is_void(store: Store, names: Names, progress: Progress, origin: Origin, topic: str) -> bool:
     if topic != names.vectors:
         # What a tier's old topic still held is lost, and shows as a gap. The model is not.
@@ -107,11 +122,7 @@ def _new_origin(
 ) -> tuple[Origin, Offsets]:
     """The origin, and those of its offsets that were recovered from the other topics."""
     topic_id = store.topic_id(topic)
-    if isinstance(start, int):
-        starts = store.offsets_at(topic, start)
-    else:
-        extents = store.extents(topic).items()
-        starts = {p: at.first if start == "earliest" else at.end for p, at in extents}
+    starts = _offsets_of(store, topic, start)
     if old:
         return Origin(topic, topic_id, starts, (old.topic, old.topic_id)), {}
     try:

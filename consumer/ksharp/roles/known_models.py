@@ -7,7 +7,7 @@ from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
-from ksharp.runtime.records import Record
+from ksharp.runtime.records import Offsets, Record
 from ksharp.stored.centers import DocumentFollower
 from ksharp.stored.document import Document, load_centers
 from ksharp.stored.progress import Merged, Progress, Settings
@@ -48,6 +48,11 @@ class KnownModels:
                 self._adopt(update.document())
             else:
                 self.centers.pop(update.model, None)
+
+    @property
+    def covered(self) -> Offsets:
+        """How far into the input the merger has got."""
+        return self._progress.merged.covered if self._progress.merged else {}
 
     def awaited_from(self, partition: int) -> int | None:
         """The first offset whose model, if unknown, may yet be published. None if none may."""

@@ -47,6 +47,7 @@ class Labeller:
         cursor: Cursor,
         target: OutputTopic,
         flush_interval_s: float,
+        model_wait_s: float,
         outliers: Outliers,
     ) -> None:
         self._decoder = decoder
@@ -56,7 +57,7 @@ class Labeller:
         self._outliers = outliers
         self._interval_s = min(flush_interval_s, _LONGEST_WAIT_S)
         self._sizer = BatchSizer(models.space.dim, BATCH_VECTORS)
-        self._waiting = Waiting(models)
+        self._waiting = Waiting(models, model_wait_s)
         self._pending = Pending()
 
     def room(self) -> int:
@@ -174,6 +175,7 @@ class LabellerJob:
         settings: Settings,
         decoder: Decoder,
         flush_interval_s: float,
+        model_wait_s: float,
         outlier_percentile: float | None = None,
         given: Sequence[Centers] = (),
     ) -> None:
@@ -183,7 +185,7 @@ class LabellerJob:
         self._spec = spec
         self._settings = settings
         self._decoder = decoder
-        self._flush_interval_s = flush_interval_s
+        self._timing_s = flush_interval_s, model_wait_s
         self._outlier_percentile = outlier_percentile
 
     def restore(self, partitions: frozenset[int]) -> Restored:
@@ -196,7 +198,7 @@ class LabellerJob:
         outliers = Outliers()
         if self._outlier_percentile is not None:
             outliers = Outliers(self._outlier_percentile, OutputTopic.of(store, names.outliers))
-        labeller = Labeller(self._decoder, models, cursor, target, self._flush_interval_s, outliers)
+        labeller = Labeller(self._decoder, models, cursor, target, *self._timing_s, outliers)
         side = None if self._given else store.tail([names.centers, names.progress])
         return Restored(
             labeller,

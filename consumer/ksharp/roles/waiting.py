@@ -17,18 +17,33 @@ _NEXT_WARNING_S = 300.0
 
 
 class Waiting:
-    """Holds no records: a partition is read again from the one that waited."""
+    """Holds no records: a partition is read again from the one that waited.
 
-    def __init__(self, models: KnownModels) -> None:
+    A wait holds back the known models' labels, so it lasts at most `limit_s` if there are any.
+    In a backlog no label is urgent, and that time counts from the merger's last progress.
+    """
+
+    def __init__(self, models: KnownModels, limit_s: float) -> None:
         self.by_partition: dict[int, Wait] = {}
         self._models = models
+        self._limit_s = limit_s
+        self._deadlines_s: dict[int, float] = {}  # by partition
+        self._in_backlog: dict[int, bool] = {}
+        # By partition: until the merger is past this offset, no record waits.
+        self._given_up: dict[int, int] = {}
+        self._covered = models.covered
         self._warned_s = -_NEXT_WARNING_S
 
     def release(self, now: Now) -> None:
         """End each wait whose model has come or never will, and warn of those that drag on."""
+        moved, self._covered = self._covered != self._models.covered, self._models.covered
         for partition, wait in list(self.by_partition.items()):
+            if not self._models.centers or (moved and self._in_backlog[partition]):
+                self._deadlines_s[partition] = now.steady_s + self._limit_s
             if not self._awaits(wait.model, partition, wait.offset):
                 del self.by_partition[partition]
+            elif now.steady_s >= self._deadlines_s[partition]:
+                self._give_up(partition, now)
         overdue = {
             partition: wait
             for partition, wait in self.by_partition.items()
@@ -52,11 +67,25 @@ class Waiting:
             partition, offset = records[index].partition(), records[index].offset()
             if partition not in begun and self._awaits(model, partition, offset):
                 begun[partition] = Wait(offset, model, now.steady_s)
+                self._deadlines_s[partition] = now.steady_s + self._limit_s
+                age_ms = now.wall_ms - records[index].timestamp()[1]
+                self._in_backlog[partition] = age_ms > 1000 * self._limit_s
         if not begun:
             return batch
         self.by_partition |= begun
         ends = {partition: wait.offset for partition, wait in begun.items()}
         return Batch(_before(records, ends), {**batch.positions, **ends})
+
+    def _give_up(self, partition: int, now: Now) -> None:
+        wait = self.by_partition.pop(partition)
+        self._given_up[partition] = wait.offset
+        log.warning(
+            "gave up on the first centers of model %r after %.0f s: records of new models get "
+            "no_model until the merger has caught up. Check the workers and the merger, or raise "
+            "--model-wait",
+            *(wait.model, now.steady_s - wait.since_s),
+            extra={"partition": partition, "offset": wait.offset},
+        )
 
     def _unknown(self, admitted: Admitted) -> list[tuple[int, str]]:
         """The record and model of each vector that has no centers, in the batch's order."""
@@ -70,6 +99,8 @@ class Waiting:
         )
 
     def _awaits(self, model: str, partition: int, offset: int) -> bool:
+        if self._models.covered.get(partition, 0) <= self._given_up.get(partition, -1):
+            return False
         first = self._models.awaited_from(partition)
         return model not in self._models.centers and first is not None and offset >= first
 

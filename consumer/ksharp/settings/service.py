@@ -40,6 +40,12 @@ class ServiceSettings:
         FloatRange(50, 100),
         None,
     )
+    model_wait_s: float | None = setting(
+        "Longest that a new model's record holds back the labels of known models.",
+        Duration(),
+        None,
+        default_text="4 flush and emit intervals, at least 1m",
+    )
     listen: str = setting(
         "HOST:PORT for /metrics, /healthz and /readyz. Port 0 picks one.",
         str,
@@ -64,6 +70,10 @@ class ServiceSettings:
         click.Choice(["debug", "info", "warning", "error"]),
         "info",
     )
+
+    @property
+    def longest_model_wait_s(self) -> float:
+        return self.model_wait_s or max(60.0, 4 * (self.flush_interval_s + self.emit_interval_s))
 
     def __post_init__(self) -> None:
         if self.tier > self.tiers:
