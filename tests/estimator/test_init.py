@@ -41,13 +41,20 @@ def test_a_center_that_no_data_ever_reaches_is_given_up_in_the_end(rows):
     assert model.cluster_weights_ == pytest.approx([1400] * 4)
 
 
+@pytest.mark.parametrize(("init", "seeding"), [("k-means++", "auto"), ("random", "random")])
+def test_scikit_learns_names_choose_the_seeding(rows, init, seeding):
+    named = clone(StreamingKMeans(9, init=init, random_state=0)).fit(rows)
+    seeded = StreamingKMeans(9, seeding=seeding, random_state=0).fit(rows)
+    assert np.array_equal(named.cluster_centers_, seeded.cluster_centers_)
+
+
 @pytest.mark.parametrize(
     ("init", "message"),
     [
         (PLACES[:3], "init has 3 centers, but n_clusters is 4"),
         (np.ones((4, 3)), "expected centers of 2 numbers, found 3"),
         (PLACES * np.nan, "NaN"),
-        ("k-means++", "use seeding"),
+        (lambda X, k, random_state: X[:k], "found a function"),
         ("missing.npy", "missing.npy"),
         ({"schema": 1}, "cannot be read"),
     ],

@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import get_args
 
@@ -128,18 +129,31 @@ def test_fit_starts_afresh_and_its_labels_go_when_the_centers_move():
     np.testing.assert_array_equal(model.labels_, distances.argmin(axis=1))
     assert model.inertia_ == pytest.approx((distances.min(axis=1) ** 2).sum())
     assert model.n_samples_seen_ == 400
-    assert not hasattr(model.partial_fit(rows), "inertia_")
     assert not hasattr(model.merge(streamed([rows])), "labels_")
 
 
 def test_labels_are_those_of_the_last_batch_even_if_its_array_is_used_again():
     model, batch = streamed([blobs(400)]), blobs(50)
     model.partial_fit(batch, sample_weight=np.arange(50))
-    expected = model.predict(batch)
+    expected, cost = model.predict(batch), -model.score(batch, sample_weight=np.arange(50))
     batch[:] = 0
+    assert pickle.loads(pickle.dumps(model)).inertia_ == model.inertia_ == cost
     np.testing.assert_array_equal(model.labels_, expected)
     assert len(model.partial_fit(blobs(7)).labels_) == 7
     assert not hasattr(model.set_params(compute_labels=False).partial_fit(batch), "labels_")
+
+
+def test_threads_that_read_just_after_a_batch_all_get_what_one_would():
+    shared, alone = (StreamingKMeans(12, random_state=0) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        for seed in range(6):
+            batch = blobs(300, CENTERS + 9 * seed, seed)
+            expected = alone.partial_fit(batch).predict(batch)
+            shared.partial_fit(batch)
+            readers = [pool.submit(shared.predict, batch) for _ in range(3)]
+            readers += [pool.submit(getattr, shared, "labels_") for _ in range(2)]
+            for reader in readers:
+                np.testing.assert_array_equal(reader.result(), expected)
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array])

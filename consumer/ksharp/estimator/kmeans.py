@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from threading import RLock
 from typing import Any, Self, TypeGuard
 
 import numpy as np
@@ -20,7 +21,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.divergences import squared_euclidean
-from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.model import Finish
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
@@ -45,8 +45,8 @@ from ksharp.stored.codec import Unreadable, reading
 Duration = str | float | timedelta
 
 _FEATURES = {"n_features_in_", "feature_names_in_"}
-_ENGINE = {"_clusterer", "_placed"}
-_OF_LAST_ROWS = {"labels_", "inertia_", "_last_batch"}
+_ENGINE = {"_clusterer", "_placed", "_lock"}
+_OF_LAST_ROWS = {"labels_", "inertia_", "_last_batch", "_last_weights"}
 
 
 class StreamingKMeans(
@@ -64,7 +64,8 @@ class StreamingKMeans(
     n_clusters : int, default=8
         Data with fewer distinct rows gets fewer clusters.
     init : array-like of shape (n_clusters, n_features), centers document or path, optional
-        Centers to start from. Row i gets id i, and a document keeps its ids.
+        Centers to start from. Row i gets id i, and a document keeps its ids. "k-means++" and
+        "random" draw them from the data, as in scikit-learn.
     metric : {"euclidean", "cosine"}, default="euclidean"
     scales : "auto" or array-like of shape (n_features,), optional
         Each feature is divided by its scale. Centers keep the original units. "auto" learns them
@@ -82,20 +83,19 @@ class StreamingKMeans(
         Rows in a chunk, cells in its summary, cells kept in all, and levels to keep them in.
         By default they follow from `n_clusters` and the number of features.
     compute_labels : bool, default=True
-        Whether `partial_fit` keeps a copy of its batch, for `labels_`.
+        Whether `partial_fit` keeps a copy of its batch, for `labels_` and `inertia_`.
     random_state : int or RandomState, optional
 
     Attributes
     ----------
     n_samples_seen_ : int
         Rows taken in, forgotten ones too. A row of no weight is left out.
-    inertia_ : float
-        The weighted cost of the rows, with no forgetting. Only `fit` sets it.
     """
 
     __module__ = "ksharp.estimator"  # Pickles name it, so it must be the public path.
 
     _placed: Positions | None
+    _lock: RLock
 
     def __init__(
         self,
@@ -167,9 +167,12 @@ class StreamingKMeans(
                 f"{rows.shape[0]}. Gather more first, or give the scales as numbers."
             )
         self._add(rows, sample_weight, timestamps)
-        self._drop("labels_", "_last_batch")
-        if self.compute_labels:
-            self._last_batch = rows.copy()  # The caller may fill its array again.
+        with self._lock:
+            self._drop(*_OF_LAST_ROWS)
+            if self.compute_labels:
+                # The caller may fill its arrays again.
+                self._last_batch = rows.copy()
+                self._last_weights = None if sample_weight is None else np.array(sample_weight)
         return self
 
     def merge(self, other: "StreamingKMeans") -> Self:
@@ -188,8 +191,10 @@ class StreamingKMeans(
                     f"Only estimators with the same {name} merge: "
                     f"expected {expected}, found {theirs[name]}."
                 )
-        self._clusterer.merge(other._clusterer)
-        self._count(other.n_samples_seen_)
+        first, second = sorted([self._lock, other._lock], key=id)  # so that locks cannot cross
+        with first, second:
+            self._clusterer.merge(other._clusterer)
+            self._count(other.n_samples_seen_)
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -237,11 +242,12 @@ class StreamingKMeans(
     @cached_property
     def labels_(self) -> Ints:
         """What `predict` gives for the rows of the last `fit` or `partial_fit`."""
-        if "_last_batch" not in vars(self):
-            raise AttributeError("labels_ needs `fit`, or `partial_fit` under compute_labels=True.")
-        check_is_fitted(self)
-        rows = self.__dict__.pop("_last_batch")
-        return self._assign(rows, None)[0] if rows.shape[0] else np.empty(0, np.int64)
+        return self._label_last_batch()[0]
+
+    @cached_property
+    def inertia_(self) -> float:
+        """The weighted cost of those rows, with no forgetting."""
+        return self._label_last_batch()[1]
 
     @property
     def scales_(self) -> Float64s:
@@ -251,7 +257,7 @@ class StreamingKMeans(
 
     @property
     def trimmed_weight_(self) -> float:
-        """What `trim` has left out of the clusters and of `cost_bound_`."""
+        """Far rows, trimmed or faded, that are in no cluster and not in `cost_bound_`."""
         return self._result.trimmed_weight
 
     @property
@@ -268,12 +274,14 @@ class StreamingKMeans(
     @property
     def cluster_weights_(self) -> Float64s:
         """Each cluster's weight, after forgetting."""
-        return self._result.weights[self._positions.order]
+        positions = self._positions
+        return positions.result.weights[positions.order]
 
     @property
     def cluster_costs_(self) -> Float64s:
         """Each cluster's share of `cost_bound_`."""
-        return self._result.costs[self._positions.order]
+        positions = self._positions
+        return positions.result.costs[positions.order]
 
     @property
     def cost_bound_(self) -> float:
@@ -286,8 +294,10 @@ class StreamingKMeans(
 
         Without timestamps, the order of the rows tells which are recent.
         """
-        result, space = self._result, self._clusterer.spec.space
-        groups = self._clusterer.describe(result).emerging
+        check_is_fitted(self)
+        with self._lock:
+            groups = self._clusterer.describe(self._result).emerging
+        space = self._clusterer.spec.space
         centers = np.reshape([group.sighting.center for group in groups], (-1, space.dim))
         return space.original_units(centers)
 
@@ -322,10 +332,11 @@ class StreamingKMeans(
     @property
     def _positions(self) -> Positions:
         check_is_fitted(self)
-        result = self._clusterer.results(Finish(sampled=False))[DEFAULT_MODEL]
-        if self._placed is None or self._placed.result is not result:
-            self._placed = place(result, self._placed)
-        return self._placed
+        with self._lock:  # The first reader solves, and the others wait for its result.
+            result = self._clusterer.results(Finish(sampled=False))[DEFAULT_MODEL]
+            if self._placed is None or self._placed.result is not result:
+                self._placed = place(result, self._placed)
+            return self._placed
 
     @property
     def _n_features_out(self) -> int:
@@ -336,9 +347,10 @@ class StreamingKMeans(
         return self._clusterer.spec.space.metric == "cosine"
 
     def _encode(self) -> bytes:
-        attributes = {name: vars(self)[name] for name in _STORED if name in vars(self)}
-        order = self._placed.order.tolist() if self._placed else None
-        return encode(Fitted(attributes, order, self._clusterer.snapshot()))
+        with self._lock:
+            attributes = {name: vars(self)[name] for name in _STORED if name in vars(self)}
+            order = self._placed.order.tolist() if self._placed else None
+            return encode(Fitted(attributes, order, self._clusterer.snapshot()))
 
     def _decode(self, data: bytes) -> None:
         attributes, order, snapshot = decode(data)
@@ -346,7 +358,7 @@ class StreamingKMeans(
         self.__dict__.update(
             _DEFAULTS | {name: attributes[name] for name in _STORED & attributes.keys()}
         )
-        self._clusterer = Clusterer.resume(snapshot)
+        self._clusterer, self._lock = Clusterer.resume(snapshot), RLock()
         result = snapshot.results.get(DEFAULT_MODEL)
         self._placed = Positions(result, np.array(order)) if result and order else None
 
@@ -383,7 +395,7 @@ class StreamingKMeans(
 
     def _begin(self, dim: int, scales: ArrayLike | None) -> None:
         self._clusterer = make_clusterer(self.get_params() | {"scales": scales}, dim)
-        self._placed = None
+        self._placed, self._lock = None, RLock()
 
     def _add(
         self, rows: Matrix, sample_weight: ArrayLike | None, timestamps: ArrayLike | None
@@ -392,8 +404,9 @@ class StreamingKMeans(
             self._begin(rows.shape[1], scales_of(rows) if self._learns_scales() else self.scales)
         for points in admit_batch(rows, sample_weight, timestamps, self._clusterer.spec):
             if len(points):
-                self._clusterer.add(points)
-                self._count(len(points))
+                with self._lock:
+                    self._clusterer.add(points)
+                    self._count(len(points))
 
     def _count(self, rows: int) -> None:
         self.n_samples_seen_: int = vars(self).get("n_samples_seen_", 0) + rows
@@ -401,11 +414,24 @@ class StreamingKMeans(
 
     def _assign(self, rows: Matrix, sample_weight: ArrayLike | None) -> tuple[Ints, float]:
         weights = admit_weights(sample_weight, rows.shape[0])
-        centers = self._positions.centers
-        found = [nearest(part, centers) for part in self._vectors(rows)]
+        index = self._positions.index
+        found = [index.nearest(part) for part in self._vectors(rows)]
         labels, squared = map(np.concatenate, zip(*found, strict=True))
         cost = float(squared.sum() if weights is None else weights @ squared)
         return labels, cost / 2 if self._cosine else cost
+
+    def _label_last_batch(self) -> tuple[Ints, float]:
+        check_is_fitted(self)
+        with self._lock:
+            known = self.__dict__
+            if (rows := known.pop("_last_batch", None)) is not None:
+                weights, none = known.pop("_last_weights", None), (np.empty(0, np.int64), 0.0)
+                self.labels_, self.inertia_ = self._assign(rows, weights) if rows.shape[0] else none
+            if not known.keys() >= {"labels_", "inertia_"}:
+                raise AttributeError(
+                    "labels_ and inertia_ need `fit`, or `partial_fit` under compute_labels=True."
+                )
+            return known["labels_"], known["inertia_"]
 
     def _fixed_settings(self) -> dict[str, object]:
         """The settings that two estimators must share to merge."""

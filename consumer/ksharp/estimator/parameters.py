@@ -25,9 +25,15 @@ from ksharp.settings.model import ModelSettings
 from ksharp.stored.document import Document
 
 _PARAMETER_OF_FIELD = {"k": "n_clusters"}
+# scikit-learn's names. Our default is its greedy k-means++, or a faster form on large data.
+_SEEDING_OF_INIT = {"k-means++": "auto", "random": "random"}
 
 
 def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
+    if isinstance(init := parameters["init"], str) and init in _SEEDING_OF_INIT:
+        seeding = parameters["seeding"]
+        seeding = _SEEDING_OF_INIT[init] if seeding == "auto" else seeding
+        parameters = {**parameters, "init": None, "seeding": seeding}
     algorithm = AlgorithmSettings(**_fields(AlgorithmSettings, {**parameters, "init": None}))
     model = ModelSettings(**_fields(ModelSettings, parameters))
     try:
@@ -52,8 +58,8 @@ def _first_results(init: Any, spec: Spec, k: int) -> list[Result]:
     """From an array, a centers document or a file's path."""
     if init is None:
         return []
-    if isinstance(init, str) and init in ("k-means++", "random"):
-        raise InputError("init takes centers. To choose how others are drawn, use seeding.")
+    if callable(init):
+        raise InputError("init expects centers, found a function. Pass what it returns.")
     try:
         if isinstance(init, str | PathLike):
             return read_first_results(Path(init), spec, k, max_models=1)

@@ -3,26 +3,33 @@
 scikit-learn's tools take a label for a position, and BERTopic takes it to last from batch to batch.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.result import Result
 
 # Pairing takes cubic time, so more new clusters than this take the free positions in order.
 _MOST_PAIRED = 1024
 
 
-class Positions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Positions:
     result: Result
     order: Ints  # for each position, the cluster's index in the result
 
     @property
     def centers(self) -> Float64s:
         return self.result.centers[self.order]
+
+    @cached_property
+    def index(self) -> CenterIndex:
+        return CenterIndex(self.centers)
 
     @property
     def ids(self) -> Ints:

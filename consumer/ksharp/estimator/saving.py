@@ -15,7 +15,7 @@ from ksharp.stored.snapshot import pack_snapshot, unpack_snapshot
 # What is stored beside the parameters. The last is scikit-learn's note of `set_output`.
 FITTED = (
     *("n_features_in_", "feature_names_in_", "n_samples_seen_", "labels_", "inertia_"),
-    *("_last_batch", "_sklearn_output_config"),
+    *("_last_batch", "_last_weights", "_sklearn_output_config"),
 )
 
 
