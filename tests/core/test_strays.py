@@ -76,3 +76,14 @@ def test_a_group_earns_a_center_once_it_outweighs_the_trim():
     assert centers_of(few).max() < 40
     assert few["trimmed_weight"] >= 20
     assert centers_of(many).max() == pytest.approx(900, abs=2)
+
+
+@pytest.mark.parametrize("half_lives", [5, 13, 30])
+def test_faded_weight_is_under_the_bound_or_counted_as_trimmed(rng, half_lives):
+    rows = np.vstack([rng.normal(size=(1700, 2)), np.zeros((300, 2))])
+    hours = np.repeat([0, half_lives], [1700, 300])
+    result = clustered(*setup(3, 2, HALF_LIFE), points(rows, hours)).results()["default"]
+    weights = 0.5 ** (half_lives - hours)
+    assert result.weight + result.trimmed_weight == pytest.approx(weights.sum(), rel=1e-12)
+    covered = result.cost_bound >= true_cost(rows, result.centers, weights)
+    assert covered == (result.trimmed_weight == 0)

@@ -21,35 +21,29 @@ def without_strays(
 ) -> tuple[Summary, float]:
     """The cells to solve for, and the weight that was trimmed from them.
 
-    Far cells lighter than `faded_weight` are forgotten. Of the rest, the farthest are trimmed, up
-    to a share of the weight. `centers` are any that were solved for earlier.
+    Far cells lighter than `faded_weight` are trimmed, and so are the farthest of the rest, up to a
+    share of the weight. `centers` are any that were solved for earlier.
     """
     if not params.trim and summary.weights.min() >= faded_weight:
         return summary, 0.0
     rough = solve_guide(summary, params, rng, None).centers if centers is None else centers
-    faded, trimmed = _strays(summary, rough, params.trim, faded_weight)
-    for _ in range(_ROUNDS - 1 if centers is None else 0):
-        if not (strays := faded | trimmed).any():
-            break
+    strays = _strays(summary, rough, params.trim, faded_weight)
+    for _ in range(_ROUNDS - 1 if centers is None and strays.any() else 0):
         rough = solve_guide(summary[~strays], params, rng, rough).centers
-        faded, trimmed = _strays(summary, rough, params.trim, faded_weight)
-        if not (~strays & (faded | trimmed)).any():
+        known, strays = strays, _strays(summary, rough, params.trim, faded_weight)
+        if not (strays & ~known).any():
             break
-    return summary[~(faded | trimmed)], float(summary.weights[trimmed].sum())
+    return summary[~strays] if strays.any() else summary, float(summary.weights[strays].sum())
 
 
-def _strays(
-    summary: Summary, centers: Float64s, trim: float, faded_weight: float
-) -> tuple[Mask, Mask]:
-    """The cells to forget, and the cells to trim."""
+def _strays(summary: Summary, centers: Float64s, trim: float, faded_weight: float) -> Mask:
     weights, budget = summary.weights, trim * summary.weight
     squared = _remoteness(summary, centers, max(budget, faded_weight))
     reach = np.quantile(squared, _NEARLY_ALL, weights=weights, method="inverted_cdf")
-    faded = (weights < faded_weight) & (squared > _FAR**2 * reach)
+    strays = (weights < faded_weight) & (squared > _FAR**2 * reach)
     order = np.argsort(-squared, kind="stable")
-    trimmed = np.empty(len(weights), bool)
-    trimmed[order] = np.where(faded, 0, weights)[order].cumsum() <= budget
-    return faded, trimmed & ~faded
+    strays[order] |= np.where(strays, 0, weights)[order].cumsum() <= budget
+    return strays
 
 
 def _remoteness(summary: Summary, centers: Float64s, light_weight: float) -> Float64s:
