@@ -113,7 +113,7 @@ def warm_against_cold(run: Run) -> Rows:
 
     def fold() -> None:
         chunk = rows[rng.integers(len(rows), size=run.size(params.chunk_size))]
-        summary = reduce_points(chunk, None, params.cells, params, rng)
+        summary = reduce_points(chunk, None, params.cells, params, rng).summary
         levels.add(summary, params.cell_budget)
         levels.shrink(params.cell_budget, params, rng)
 

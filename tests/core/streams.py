@@ -28,7 +28,7 @@ def cluster(partitions, k, seed=0, weights=None, **choices):
         for start in range(0, len(points), params.chunk_size):
             rows = slice(start, start + params.chunk_size)
             part = None if weights is None else weights[index][rows]
-            summary = reduce_points(points[rows], part, params.cells, params, rng)
+            summary = reduce_points(points[rows], part, params.cells, params, rng).summary
             levels.add(summary, params.cell_budget)
             levels.shrink(params.cell_budget, params, rng)
     return solve(levels.summary(), params, rng)

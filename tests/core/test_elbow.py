@@ -9,7 +9,7 @@ from ksharp.core.solve.solver import solve
 
 def curve(rows, ks, cells=300):
     rng, params = np.random.default_rng(0), choose_params(3, rows.shape[1])
-    return elbow(reduce_points(rows, None, cells, params, rng), ks, params, rng)
+    return elbow(reduce_points(rows, None, cells, params, rng).summary, ks, params, rng)
 
 
 def blobs(centers):
@@ -59,7 +59,7 @@ def test_the_curve_starts_at_the_scatter_and_never_rises():
 def test_a_large_summary_gets_the_curve_of_full_solves():
     rows = blobs(np.random.default_rng(6).uniform(0, 30, (10, 6)))
     rng = np.random.default_rng(0)
-    summary = reduce_points(rows, None, len(rows), choose_params(3, 6), rng)
+    summary = reduce_points(rows, None, len(rows), choose_params(3, 6), rng).summary
     found = elbow(summary, [1, 4, 10, 16], choose_params(3, 6), rng)
     full = [solve(summary, choose_params(k, 6), rng).cost_bound for k in found.ks]
     assert found.costs == pytest.approx(full, rel=0.01)

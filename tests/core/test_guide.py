@@ -31,7 +31,7 @@ def guide_after(chunks):
 
 
 def reduced(rows, guide):
-    return reduce_points(rows, None, PARAMS.cells, PARAMS, np.random.default_rng(0), guide)
+    return reduce_points(rows, None, PARAMS.cells, PARAMS, np.random.default_rng(0), guide).summary
 
 
 def looseness(summary, rows):

@@ -34,7 +34,7 @@ def test_reduction_conserves_moments_and_the_bound_holds(seed):
         int(rng.integers(2, 400)),
     )
 
-    first = reduce_points(points, weights, cells, params, rng)
+    first = reduce_points(points, weights, cells, params, rng).summary
     second = reduce_summary(first, cells // 2, params, rng)
     solution = solve(second, params, rng)
 
@@ -56,9 +56,9 @@ def test_reduction_conserves_moments_and_the_bound_holds(seed):
 
 def test_scaling_by_powers_of_two_changes_nothing_else():
     points, params = blobs(np.eye(6) * 4, 500), choose_params(6, 6)
-    plain = reduce_points(points, None, 200, params, np.random.default_rng(0))
+    plain = reduce_points(points, None, 200, params, np.random.default_rng(0)).summary
     weights = np.full(len(points), 2.0**-30)
-    scaled = reduce_points(points * 2**20, weights, 200, params, np.random.default_rng(0))
+    scaled = reduce_points(points * 2**20, weights, 200, params, np.random.default_rng(0)).summary
     assert (scaled.means == plain.means * 2**20).all()
     assert (scaled.errors == plain.errors * 2**10).all()
 
@@ -67,8 +67,10 @@ def test_a_weight_prices_as_repetition():
     rng = np.random.default_rng(0)
     points, counts = blobs(np.eye(3) * 50, 400), rng.integers(1, 6, size=1200)
     summaries = (
-        reduce_points(points, counts.astype(float), 100, choose_params(3, 3), rng),
-        reduce_points(np.repeat(points, counts, axis=0), None, 100, choose_params(3, 3), rng),
+        reduce_points(points, counts.astype(float), 100, choose_params(3, 3), rng).summary,
+        reduce_points(
+            np.repeat(points, counts, axis=0), None, 100, choose_params(3, 3), rng
+        ).summary,
     )
     weighted, repeated = (evaluate(summary, np.eye(3) * 50, "euclidean") for summary in summaries)
     assert (weighted.weights == repeated.weights).all()
@@ -81,7 +83,7 @@ def test_threads_give_what_one_thread_gives():
     def means(seed):
         return reduce_points(
             points, None, 500, choose_params(20, 20), np.random.default_rng(seed)
-        ).means
+        ).summary.means
 
     with ThreadPoolExecutor(4) as pool:
         assert all(map(np.array_equal, pool.map(means, range(8)), map(means, range(8))))
@@ -91,7 +93,7 @@ def test_heavy_tails_are_followed_down_to_the_bulk():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(30_000, 4))
     points[:120] *= 10 ** rng.uniform(2, 12, size=(120, 1))
-    summary = reduce_points(points, None, 500, choose_params(10, 4), rng)
+    summary = reduce_points(points, None, 500, choose_params(10, 4), rng).summary
     assert summary.errors.sum() < 30_000
 
 

@@ -9,7 +9,7 @@ from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.models import Models
 from ksharp.core.model.percentiles import is_enough
 from ksharp.core.reduce.pieces import summarize
-from ksharp.core.sample.chunks import condense_samples, draw_samples
+from ksharp.core.sample.chunks import condense_samples, draw_samples, reduce_chunk
 from ksharp.stored.state.state import read_state
 from ksharp.stored.summaries import SummaryMessage, decode_summary, encode_summary
 from tests.support.live_models import FOREVER, HALF_LIFE, WINDOW, MergerRig, points, setup
@@ -49,6 +49,32 @@ def test_a_tier_keeps_what_the_samples_stand_for():
     assert len(sample) <= 2000
     assert sample.counts[sample.vectors[:, 0] == 5000].sum() == pytest.approx(5000, rel=0.2)
     assert sample.counts.sum() == pytest.approx(25_100, rel=0.1)
+
+
+@pytest.mark.parametrize("forgetting", [FOREVER, HALF_LIFE, WINDOW])
+def test_a_tiny_group_gets_examples_from_the_cells_of_its_chunk(forgetting):
+    spec, params = setup(3, 2, forgetting, cells=200, chunk_size=20_000)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(20_000, 2))
+    vectors[5000:5003] += 100
+    chunk = points(vectors, np.linspace(0, 0.9, len(vectors)) if forgetting else None)
+    chunk = replace(chunk, texts=np.full(len(chunk), b"text", object))
+    [(_, sample)] = reduce_chunk(chunk, 9, spec, params, {}, rng, sent=True).samples
+    assert (sample.vectors[:, 0] > 50).sum() == 3
+    assert sample.counts.sum() == len(chunk) > 20 * len(sample)
+
+
+@pytest.mark.parametrize("reducer", ["adaptive", "kmeans++"])
+def test_a_piece_knows_the_rows_of_each_cell(reducer):
+    spec, params = setup(3, 2, WINDOW, model_by="key", cells=30, reducer=reducer)
+    rng = np.random.default_rng(0)
+    chunk = points(rng.normal(size=(3000, 2)), rng.uniform(0, 9, 3000))
+    chunk = replace(chunk, models=rng.choice(["a", "b"], 3000).astype(object))
+    for piece in summarize(chunk, spec, params, rng):
+        rows, cells = piece.members
+        assert set(chunk.models[rows]) == {piece.model}
+        sums = np.bincount(cells, chunk.vectors[rows, 0])
+        assert sums == pytest.approx(piece.summary.weights * piece.summary.means[:, 0])
 
 
 def test_models_share_one_budget():

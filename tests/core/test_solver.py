@@ -126,7 +126,7 @@ def test_cosine_has_unit_centers_and_its_own_bound():
     points = blobs(directions, 600, spread=0.7)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
 
-    solution = solve(reduce_points(points, None, 500, params, rng), params, rng)
+    solution = solve(reduce_points(points, None, 500, params, rng).summary, params, rng)
 
     cost = (1 - (points @ solution.centers.T).max(axis=1)).sum()
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

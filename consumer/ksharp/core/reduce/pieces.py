@@ -1,12 +1,13 @@
 """A chunk of points as summaries, one for each model and pane."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.core.arrays import Ints, Rng
+from ksharp.core.arrays import Float64s, Ints, Rng, members_of
 from ksharp.core.forgetting import NEGLIGIBLE_WEIGHT, Forgetting, faded
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import Points
@@ -19,6 +20,13 @@ Guides = Mapping[str, Guide]  # by model; any centers, or none, give a valid sum
 NO_GUIDES: Guides = {}
 
 
+class Members(NamedTuple):
+    """The rows of a chunk that a piece's cells hold: all but those already forgotten."""
+
+    rows: Ints  # ascending
+    cells: Ints  # each one's place in the summary
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """One model's summary for one pane."""
@@ -27,6 +35,7 @@ class Piece:
     time_ms: int  # of its newest vector, and weights are as of then; 0 without forgetting
     count: int  # vectors accepted, those already forgotten included
     summary: Summary
+    members: Members | None = None  # known only while the chunk is being reduced
 
 
 def summarize(
@@ -34,20 +43,17 @@ def summarize(
 ) -> list[Piece]:
     """The pieces share `params.cells`, down to a floor for each. Their counts add up to all."""
     panes = [
-        (model, *pane)
-        for model, rows in _by_model(points)
-        for pane in _by_pane(rows, spec.forgetting)
+        (model, pane)
+        for model, rows in points.rows_by_model().items()
+        for pane in _by_pane(points, rows, spec.forgetting)
     ]
-    cells = _share([len(rows) for *_, rows in panes], params)
-    return [
-        Piece(
-            model,
-            time_ms,
-            count,
-            reduce_points(rows.vectors, rows.weights, cells, params, rng, guides.get(model)),
-        )
-        for model, time_ms, count, rows in panes
-    ]
+    cells = _share([len(pane.rows) for _, pane in panes], params)
+    pieces = []
+    for model, (time_ms, count, rows, weights) in panes:
+        vectors = points.vectors if len(rows) == len(points) else points.vectors[rows]
+        cut = reduce_points(vectors, weights, cells, params, rng, guides.get(model))
+        pieces.append(Piece(model, time_ms, count, cut.summary, Members(rows, cut.labels)))
+    return pieces
 
 
 def condense(
@@ -81,50 +87,33 @@ def _join(pieces: list[Piece], forgetting: Forgetting) -> Piece:
     return Piece(pieces[0].model, now_ms, count, Summary.concatenate(parts))
 
 
-def _by_model(points: Points) -> Iterator[tuple[str, Points]]:
-    for model, rows in points.rows_by_model().items():
-        yield model, points if len(rows) == len(points) else points[rows]
+class _Pane(NamedTuple):
+    time_ms: int
+    accepted: int
+    rows: Ints
+    weights: Float64s | None  # of those rows, as of that time
 
 
-def _by_pane(points: Points, forgetting: Forgetting) -> list[tuple[int, int, Points]]:
-    """Each pane's time, count and points, oldest first. The newest counts the forgotten too."""
+def _by_pane(points: Points, rows: Ints, forgetting: Forgetting) -> list[_Pane]:
+    """One model's rows by pane, oldest first. The newest pane counts the forgotten rows too."""
+    weights = None if points.weights is None else points.weights[rows]
     if not forgetting:
-        return [(0, len(points), points)]
-    now_ms = int(_times_ms(points).max())
-    kept = _remembered(points, now_ms, forgetting)
-    panes = _split(kept, _times_ms(kept) // forgetting.pane_ms) if forgetting.pane_ms else [kept]
-    *older, newest = panes
-    groups = [(int(_times_ms(pane).max()), len(pane), pane) for pane in older]
-    return [*groups, (now_ms, len(newest) + len(points) - len(kept), newest)]
-
-
-def _remembered(points: Points, now_ms: int, forgetting: Forgetting) -> Points:
-    """The points that still have weight at `now_ms`, with that weight."""
-    times_ms = _times_ms(points)
-    if window := forgetting.window_at(now_ms):
-        kept = times_ms >= window[0]
-    else:
-        with np.errstate(under="ignore"):
-            weights = np.exp2((times_ms - now_ms) / (forgetting.half_life_ms or np.inf))
-            if points.weights is not None:
-                weights *= points.weights
-        points = replace(points, weights=weights)
-        kept = weights >= NEGLIGIBLE_WEIGHT
-    return points if kept.all() else points[kept]
-
-
-def _times_ms(points: Points) -> Ints:
+        return [_Pane(0, len(rows), rows, weights)]
     if points.times_ms is None:
         raise ValueError("Forgetting needs a time for every vector.")
-    return points.times_ms
-
-
-def _split(points: Points, labels: Ints) -> list[Points]:
-    """The points of each label that occurs, by ascending label."""
-    if not len(labels):
-        return []
-    if labels.min() == labels.max():
-        return [points]
-    order = np.argsort(labels, kind="stable")
-    edges = np.flatnonzero(np.diff(labels[order])) + 1
-    return [points[rows] for rows in np.split(order, edges)]
+    times_ms = points.times_ms[rows]
+    now_ms = int(times_ms.max())
+    if not (window := forgetting.window_at(now_ms)):
+        with np.errstate(under="ignore"):
+            decays = np.exp2((times_ms - now_ms) / (forgetting.half_life_ms or np.inf))
+            weights = decays if weights is None else decays * weights
+        kept = weights >= NEGLIGIBLE_WEIGHT
+        return [_Pane(now_ms, len(rows), rows[kept], weights[kept])]
+    inside = np.flatnonzero(times_ms >= window[0])
+    numbers = (times_ms[inside] - window[0]) // (forgetting.pane_ms or 1)
+    *older, newest = (
+        _Pane(int(times_ms[at].max()), len(at), rows[at], None if weights is None else weights[at])
+        for part in members_of(numbers, 0)
+        if len(at := inside[part])
+    )
+    return [*older, newest._replace(accepted=newest.accepted + len(rows) - len(inside))]

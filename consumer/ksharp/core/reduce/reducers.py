@@ -1,9 +1,12 @@
 """Many points or cells in, fewer cells out. Calls share nothing, so threads may make them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
-from ksharp.core.kernels.loops import as_float64, as_points, join_cells, join_points
+from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, join_cells, join_points
+from ksharp.core.kernels.nearest import nearest
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.paper_reducers import kmeans_plus_plus, kmeans_sharp
@@ -13,6 +16,11 @@ from ksharp.core.summary import Summary
 _SCARCE_PER_CLUSTER = 8  # with fewer cells than this for each cluster, every one is used
 
 
+class Cut(NamedTuple):
+    summary: Summary  # which shares no memory with the vectors
+    labels: Ints  # each vector's cell
+
+
 def reduce_points(
     vectors: Floats,
     weights: Float64s | None,
@@ -20,17 +28,21 @@ def reduce_points(
     params: Params,
     rng: Rng,
     guide: Guide | None = None,
-) -> Summary:
-    """Summarise vectors (n, dim) in at most `cells` cells, which share no memory with them."""
+) -> Cut:
+    """Summarise vectors (n, dim) in at most `cells` cells."""
     weights = np.ones(len(vectors)) if weights is None else weights.astype(np.float64)
     if len(vectors) <= cells or params.reducer != "adaptive":
-        means = vectors.astype(np.float64, order="C")
-        return reduce_summary(Summary(weights, means, np.zeros(len(means))), cells, params, rng)
+        each = Summary(weights, vectors.astype(np.float64, order="C"), np.zeros(len(vectors)))
+        summary = reduce_summary(each, cells, params, rng)
+        if summary.sites is None:
+            return Cut(summary, np.arange(len(vectors)))
+        return Cut(summary, nearest(each.means, summary.sites)[0])
     points = as_points(vectors)
     roots = _roots(points, cells, guide, carefully=False)
     if guide and roots:
         roots = roots._replace(whole=guide.left_whole(roots.nearest, weights, params, rng))
-    return join_points(points, weights, _labels(points, weights, cells, params, rng, roots))
+    labels = close_gaps(_labels(points, weights, cells, params, rng, roots))[0]
+    return Cut(join_points(points, weights, labels), labels)
 
 
 def reduce_summary(

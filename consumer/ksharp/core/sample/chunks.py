@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ksharp.core.arrays import Rng
@@ -34,32 +35,42 @@ def reduce_chunk(
     params = params.for_chunk(index)
     pieces = summarize(chunk, spec, params, rng, guides)
     if sent or len(chunk) >= params.chunk_size:
-        return Reduced(pieces, draw_samples(chunk, params, rng, sent=sent))
-    return Reduced(pieces, draw_latest(chunk, params, rng))
+        samples = draw_samples(chunk, params, rng, pieces, sent=sent)
+    else:
+        samples = _draw_latest(chunk, params, rng, pieces)
+    return Reduced([replace(piece, members=None) for piece in pieces], samples)
 
 
-def draw_samples(chunk: Points, params: Params, rng: Rng, *, sent: bool = True) -> Samples:
+def draw_samples(
+    chunk: Points, params: Params, rng: Rng, pieces: Sequence[Piece] = (), *, sent: bool = True
+) -> Samples:
     """Rows from all over a chunk. At a worker, its end holds only the partition read last.
 
     Rows that are not `sent` through a topic are cheap, so each model gets enough for percentiles.
     """
-    members = chunk.rows_by_model()
-    sizes = list(map(len, members.values()))
+    sizes = list(map(len, chunk.rows_by_model().values()))
     size = _share(sizes, _rows_to_send(params), params)
     size = size if sent else max(size, _for_percentiles(sizes, params))
-    return [
-        (model, draw(chunk, rows, size, 0, params.max_k, rng)) for model, rows in members.items()
-    ]
+    return _draw_each(chunk, size, 0, params.max_k, rng, pieces)
 
 
-def draw_latest(chunk: Points, params: Params, rng: Rng) -> Samples:
+def _draw_latest(chunk: Points, params: Params, rng: Rng, pieces: Sequence[Piece]) -> Samples:
     """For the rows just before a result: as many as a model keeps, the newest among them."""
-    members = chunk.rows_by_model()
-    sizes = list(map(len, members.values()))
+    sizes = list(map(len, chunk.rows_by_model().values()))
     share = max(_share(sizes, params.cell_budget // 2, params), _for_percentiles(sizes, params))
     half = min(share, model_rows(params)) // 2
+    return _draw_each(chunk, half, half, params.max_k, rng, pieces)
+
+
+def _draw_each(
+    chunk: Points, size: int, newest: int, k: int, rng: Rng, pieces: Sequence[Piece]
+) -> Samples:
+    by_model = defaultdict(list)
+    for piece in pieces:
+        by_model[piece.model].append(piece)
     return [
-        (model, draw(chunk, rows, half, half, params.max_k, rng)) for model, rows in members.items()
+        (model, draw(chunk, rows, size, newest, k, rng, by_model[model]))
+        for model, rows in chunk.rows_by_model().items()
     ]
 
 

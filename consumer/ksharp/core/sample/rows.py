@@ -1,5 +1,6 @@
 """Real records that stand for a stream, and how they are drawn from a chunk and thinned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from ksharp.core.kernels.loops import as_points
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.points import Points
 from ksharp.core.reduce.partition import partition
+from ksharp.core.reduce.pieces import Piece
 
 # With text or fields, each group keeps this many rows however small it is. More cost memory.
 ROWS_PER_GROUP = 4
@@ -63,8 +65,13 @@ class Sample(Columnar):
         return np.ones(len(self)) if name == "weights" else np.full(len(self), None)
 
 
-def draw(points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng) -> Sample:
-    """Of these rows, the last `newest`, and one from each of `size` equal stretches before them."""
+def draw(
+    points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng, pieces: Sequence[Piece]
+) -> Sample:
+    """Of these rows, the last `newest`, and one from each of `size` equal stretches before them.
+
+    `pieces` are those that the rows were just reduced to, if any. They make grouping quick.
+    """
     older = max(0, len(rows) - newest)
     stretches = min(size, older)
     edges = np.arange(stretches + 1) * older // max(1, stretches)
@@ -72,8 +79,11 @@ def draw(points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng) -
     counts = np.concatenate([np.diff(edges), np.ones(len(rows) - older)])
     if len(picks) < len(rows) and (points.texts is not None or points.fields is not None):
         all_counts = np.bincount(picks, counts, len(rows))
-        vectors = points.vectors if len(rows) == len(points) else points.vectors[rows]
-        picks = np.flatnonzero(_topped_up(all_counts > 0, _groups(vectors, k, rng)))
+        if pieces:
+            groups = _groups_by_cell(pieces, rows, k, rng)
+        else:
+            groups = _groups(points.vectors[rows], k, rng)
+        picks = np.flatnonzero(_topped_up(all_counts > 0, groups))
         counts = all_counts[picks]
     drawn = points[rows[picks]].map(np.asarray)  # which reads the deferred columns
     times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
@@ -135,15 +145,32 @@ def _drawn(chances: Float64s, rng: Rng) -> Mask:
     return drawn
 
 
-def _groups(vectors: Floats, k: int, rng: Rng) -> Ints:
-    weights = np.ones(len(vectors))
+def _groups(vectors: Floats, k: int, rng: Rng, weights: Float64s | None = None) -> Ints:
+    weights = np.ones(len(vectors)) if weights is None else weights
     return partition(as_points(vectors), weights, GROUPS_PER_CLUSTER * k, rng, fill=True)
 
 
+def _groups_by_cell(pieces: Sequence[Piece], rows: Ints, k: int, rng: Rng) -> Ints:
+    """Each row gets its cell's group, since cells are far fewer. One in no cell gets -1."""
+    cells, first = np.full(len(rows), -1), 0
+    for piece in pieces:
+        if members := piece.members:
+            every = len(members.rows) == len(rows)
+            cells[... if every else rows.searchsorted(members.rows)] = first + members.cells
+            first += len(piece.summary)
+    means = np.concatenate([piece.summary.means for piece in pieces])
+    sizes = np.bincount(cells + 1)[1:].astype(np.float64)
+    groups: Ints = np.append(_groups(means, k, rng, sizes), -1)[cells] if first else cells
+    return groups
+
+
 def _topped_up(kept: Mask, groups: Ints) -> Mask:
-    """Those kept, and the last rows of each group that has too few among them."""
-    order = np.lexsort((-np.arange(len(kept)), ~kept, groups))
-    places = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    """Those kept, and the last rows of each group that has too few among them. -1 is no group."""
+    lacking = ROWS_PER_GROUP - np.bincount(groups + 1, kept)
+    lacking[0] = 0
+    spare = np.flatnonzero((lacking > 0)[groups + 1] & ~kept)[::-1]
+    spare = spare[np.argsort(groups[spare], kind="stable")]
+    owners = groups[spare]
     topped_up = kept.copy()
-    topped_up[order[places < ROWS_PER_GROUP]] = True
+    topped_up[spare[np.arange(len(spare)) - owners.searchsorted(owners) < lacking[owners + 1]]] = 1
     return topped_up
