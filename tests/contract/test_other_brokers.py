@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from ksharp.kafka.config import member_config
+from ksharp.kafka.config import member_config, reader_config
 from ksharp.kafka.store import KafkaStore, MissingTopicError
 
 
@@ -39,3 +39,9 @@ def test_a_topic_that_a_restarted_broker_denies_for_a_moment_is_not_taken_for_de
 def test_a_fetch_of_input_leaves_tiered_storage_its_default_time(protocol):
     """Kafka 3.6 and 3.7 cancel a remote read after this wait."""
     assert "fetch.wait.max.ms" not in member_config({}, "group", protocol)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_no_consumer_leaves_the_group_protocol_to_the_clients_default(protocol):
+    assert member_config({}, "group", protocol)["group.protocol"] == protocol
+    assert reader_config({}, "group")["group.protocol"] == "classic"

@@ -12,13 +12,16 @@ import pytest
 from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import open_store
 from ksharp.kafka.topics import ensure_topics
+from ksharp.pipeline.layout import topics_of
 from ksharp.settings.connection import ConnectionSettings
+from ksharp.settings.service import ServiceSettings
 from tests.support.certificates import Authority
 from tests.support.clients import fresh_name
 from tests.support.manual import DOCS
 from tests.support.pipeline import Pipeline, await_restored
 from tests.support.processes import run_ksharp
 from tests.support.secured import USER, secured_broker
+from tests.support.waiting import wait_until
 
 KEY_PASSWORD = "the-key-is-locked"
 WRONG_PASSWORD = "not-the-password"
@@ -72,6 +75,19 @@ def grant(secured, pipeline, acls):
     for resource, name, pattern, operation in acls:
         name = pipeline.topic if name == "TOPIC" else name.replace("NAME", pipeline.names.pipeline)
         secured.grant(_constant(resource), name, pattern == "prefixed", _constant(operation))
+
+
+def users_store(secured):
+    return open_store(
+        ConnectionSettings(
+            topic="vectors",
+            bootstrap_servers=secured.sasl_bootstrap,
+            tls_ca=secured.authority.path,
+            sasl_mechanism="PLAIN",
+            sasl_username=USER,
+            sasl_password_file=secured.password_path,
+        )
+    )
 
 
 def _constant(camel_case):
@@ -176,20 +192,31 @@ def test_an_optional_topic_is_used_or_its_lack_is_said_once(secured, caplog, pre
     topic = secured.kafka.create_topic() if present else fresh_name()
     for operation in allowed.split():
         secured.grant("TOPIC", topic, False, _constant(operation))
-    store = open_store(
-        ConnectionSettings(
-            topic="vectors",
-            bootstrap_servers=secured.sasl_bootstrap,
-            tls_ca=secured.authority.path,
-            sasl_mechanism="PLAIN",
-            sasl_username=USER,
-            sasl_password_file=secured.password_path,
-        )
-    )
+    store = users_store(secured)
     for _ in range(2):
         ensure_topics(store, [TopicSetup(topic, optional_for="past results")], None)
     assert store.has_topic(topic) == had
     assert caplog.text.count("going without past results") == (not had)
+
+
+@pytest.mark.parametrize(
+    ("more", "endless"),
+    [
+        ([], False),
+        ([("Topic", "NAME.", "prefixed", "Delete")], True),
+        ([("Topic", "NAME.summaries", "literal", one) for one in ("Delete", "AlterConfigs")], True),
+    ],
+)
+def test_summaries_have_no_retention_only_where_they_can_be_trimmed(
+    secured, pipeline, more, endless
+):
+    grant(secured, pipeline, [*documented_acls(), *more])
+    store, summaries = users_store(secured), pipeline.names.summaries
+    ensure_topics(store, topics_of("worker", pipeline.names, ServiceSettings(), 1), None)
+    wait_until(
+        lambda: (store.topic_config(summaries)["retention.ms"] == "-1") == endless, "its retention"
+    )
+    assert (store.topic_config(summaries)["segment.ms"] == "600000") == endless
 
 
 def test_each_command_works_with_only_its_own_acls(secured, pipeline, tmp_path):
@@ -217,7 +244,7 @@ def test_each_command_works_with_only_its_own_acls(secured, pipeline, tmp_path):
     assert (status["pinned"], status["recent_rejects"]) == (1, {"malformed": 1})
     assert ["rejected" in fault for fault in status["attention"]] == [True]
     assert "Unpinned" in run("unpin")
-    assert "rejected records, for its retention of" in run("drop", "--model=default", "--yes")
+    assert "rejected records, for up to 15 days" in run("drop", "--model=default", "--yes")
     assert not acls
 
 

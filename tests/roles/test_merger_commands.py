@@ -170,3 +170,24 @@ def test_the_frozen_command_opens_and_is_what_is_sent():
     command = Command("0123456789abcdef", "drop", "north")
     assert CommandJoiner().add(frozen) == command
     assert encode_command(command, 1000) == [frozen]
+
+
+def test_sweeps_follow_a_drop_at_doubling_ages_through_restarts_and_then_end():
+    rig = MergerRig(*setup(1, 1, model_by="key"))
+    rig.merge(points([1, 2], models=["gone", "stays"]))
+    rig.command("drop", "gone")
+    dropped_ms, names, kept = rig.log.clock().wall_ms, rig.names, in_use(rig)
+    topics = names.state, names.centers, names.history, names.progress, names.summaries
+
+    def written_ms():
+        return min(rig.log.history(topic)[-1].timestamp()[1] for topic in topics) - dropped_ms
+
+    for doubling in range(22):
+        rig.log.advance(5 * 2**doubling)
+        rig.restart()
+        rig.idle(seconds=0.5)
+        rig.settle()
+        if doubling < 18:
+            assert written_ms() >= 5000 * 2**doubling
+    assert 30 < written_ms() / 86_400_000 < 61
+    assert in_use(rig) == kept

@@ -122,6 +122,6 @@ def test_strimzi_makes_the_topics_that_the_services_would(chart):
     made = {topic["spec"]["topicName"]: topic["spec"] for topic in objects["KafkaTopic"].values()}
     assert made.keys() == expected.keys()
     for name, spec in expected.items():
-        best = _choices(replace(spec, retention_ms=-1) if spec.trimmed else spec, replicas=3)[0]
+        best = _choices(replace(spec, endless=spec.trimmed), replicas=3)[0]
         assert made[name]["config"] == {key: str(value) for key, value in best.items()}
         assert made[name]["partitions"] == (spec.partitions or 1)

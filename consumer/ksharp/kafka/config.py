@@ -66,6 +66,7 @@ def reader_config(base: Config, group: str) -> Config:
         "fetch.error.backoff.ms": 100,
         **base,
         "group.id": group,
+        "group.protocol": "classic",  # librdkafka's default is to change
         "isolation.level": "read_committed",
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,

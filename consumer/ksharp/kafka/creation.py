@@ -2,8 +2,10 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import product
 
 from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from ksharp.errors import KsharpError, TransientError
@@ -13,13 +15,31 @@ from ksharp.kafka.store import TIMEOUT_S, KafkaStore
 log = logging.getLogger(__name__)
 
 REPLICAS = 3
+_HOUR_MS = 3_600_000
+SEGMENT_MS = _HOUR_MS // 6
+COMPACTION_LAG_MS = _HOUR_MS // 3
+
+_Settings = dict[str, object]
+# In each list the best comes first, and the second is the least that Confluent Cloud allows.
 # The newest segment is never compacted, so small segments keep a restore short.
-_SMALL_SEGMENTS = {
-    "segment.bytes": 16 * 2**20,
-    "segment.ms": 10 * 60 * 1000,
-    "min.cleanable.dirty.ratio": 0.3,
-}
-_MODEST_SEGMENTS = {"segment.bytes": 50 * 2**20}  # Confluent Cloud's least
+_SEGMENTS: list[_Settings] = [
+    {"segment.bytes": 16 * 2**20, "segment.ms": SEGMENT_MS, "min.cleanable.dirty.ratio": 0.3},
+    {"segment.bytes": 50 * 2**20},
+    {},
+]
+# Without a deadline for compaction, an erased value can stay on disk for ever.
+_LAGS: list[_Settings] = [
+    {"max.compaction.lag.ms": COMPACTION_LAG_MS},
+    {"max.compaction.lag.ms": 6 * _HOUR_MS},
+    {},
+]
+# Trimmed records leave the disk only with their whole segment.
+_ENDLESS: list[_Settings] = [
+    {"retention.ms": -1, "retention.bytes": -1, "segment.ms": SEGMENT_MS},
+    {"retention.ms": -1, "retention.bytes": -1, "segment.ms": 4 * _HOUR_MS},
+    {"retention.ms": -1, "retention.bytes": -1},
+    {"retention.ms": -1},
+]
 _SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 
 
@@ -28,7 +48,7 @@ class TopicSetup:
     name: str
     compacted: bool = False
     partitions: int | None = None  # to create; None where there must be exactly one
-    retention_ms: int | None = None  # to create; None for the broker's default, -1 for ever
+    endless: bool = False  # to create it with no retention, rather than the broker's
     trimmed: bool = False  # by its reader, so it needs no retention where that is allowed
     optional_for: str | None = None  # the feature to go without, if the topic cannot be had
     needs: tuple[str, ...] = ("READ", "WRITE")  # the operations that a service does on it
@@ -65,6 +85,20 @@ def create_topic(
     raise failure(error, action)
 
 
+def lift_retention(store: KafkaStore, topic: str) -> None:
+    """For a topic that was just created, if this user may change its settings."""
+    for settings in _ENDLESS:
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)
+        with store.admin(f"lift the retention of topic {topic}") as admin:
+            futures = admin.incremental_alter_configs([resource], request_timeout=TIMEOUT_S)
+            if futures[resource].exception() is None:
+                return
+
+
 def _create(
     store: KafkaStore, setup: TopicSetup, replicas: int, dry_run: bool
 ) -> KafkaError | None:
@@ -93,13 +127,16 @@ def _create(
     return error
 
 
-def _choices(setup: TopicSetup, replicas: int) -> list[dict[str, object]]:
+def _choices(setup: TopicSetup, replicas: int) -> list[_Settings]:
     """The best first. Managed services refuse some settings, and only the policy is a must."""
-    policy: dict[str, object] = {"cleanup.policy": setup.cleanup_policy}
-    kept = policy | ({"retention.ms": setup.retention_ms} if setup.retention_ms else {})
-    durable = kept | {"min.insync.replicas": max(1, replicas - 1)}
-    tuned = [durable | _SMALL_SEGMENTS, durable | _MODEST_SEGMENTS] if setup.compacted else []
-    return [*tuned, durable, kept, *([policy] if setup.retention_ms else [])]
+    policy: _Settings = {"cleanup.policy": setup.cleanup_policy}
+    durabilities: list[_Settings] = [{"min.insync.replicas": max(1, replicas - 1)}, {}]
+    if setup.compacted:
+        ranked = product(durabilities, _LAGS, _SEGMENTS)
+        return [policy | durable | lag | segments for durable, lag, segments in ranked]
+    retentions = _ENDLESS if setup.endless else []
+    kept = [policy | durable | one for durable, one in product(durabilities, retentions)]
+    return [*kept, *(policy | durable for durable in durabilities)]
 
 
 def _brokers_seen(store: KafkaStore) -> int:

@@ -1,4 +1,4 @@
-"""The topics that ksharp owns: made where missing, checked where present, never altered."""
+"""The topics that ksharp owns: made where missing, checked and left alone where present."""
 
 import logging
 import time
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ksharp.errors import KsharpError, MissingTopicError, TransientError
-from ksharp.kafka.creation import REPLICAS, TopicSetup, create_topic
+from ksharp.kafka.creation import REPLICAS, TopicSetup, create_topic, lift_retention
 from ksharp.kafka.permissions import check_topic_access
 from ksharp.kafka.store import TIMEOUT_S, KafkaStore
 
@@ -18,7 +18,7 @@ def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int
         if setup.name in store.forgone:
             continue
         try:
-            _ensure_topic(store, _with_retention(store, setup, setups[0]), replicas)
+            _ensure_topic(store, setup, replicas, setups[0].name)
         except KsharpError as error:
             if not setup.optional_for:
                 raise
@@ -26,16 +26,20 @@ def ensure_topics(store: KafkaStore, setups: Sequence[TopicSetup], replicas: int
             log.warning("going without %s until the next start: %s", setup.optional_for, error)
 
 
-def _with_retention(store: KafkaStore, setup: TopicSetup, first: TopicSetup) -> TopicSetup:
-    """No retention for a topic that its reader may trim, judged by the ACLs on the first topic."""
-    endless = setup.trimmed and store.may_delete(first.name)
-    return replace(setup, retention_ms=-1) if endless else setup
+def _ensure_topic(store: KafkaStore, setup: TopicSetup, replicas: int | None, sibling: str) -> None:
+    """A topic that its reader may trim gets no retention.
 
-
-def _ensure_topic(store: KafkaStore, setup: TopicSetup, replicas: int | None) -> None:
-    if not exists(store, setup.name):
+    A broker tells what is allowed only of a topic that exists. Delete on the `sibling` shows that
+    it is allowed on the whole pipeline. A narrower grant shows once the topic is there.
+    """
+    if is_new := not exists(store, setup.name):
+        setup = replace(setup, endless=setup.trimmed and store.may_delete(sibling))
         create_topic(store, setup, replicas)
     _check_once_ready(store, setup)
+    if is_new and setup.trimmed and not setup.endless and store.may_delete(setup.name):
+        lift_retention(store, setup.name)
+    elif risk := risk_of_loss(store, setup):
+        log.warning("%s", risk)
     if setup.optional_for:  # found out later, a refusal would stop the service
         check_topic_access(store, setup.name, setup.needs)
     if lack := lack_of_replicas(store, setup.name, replicas):
@@ -78,6 +82,17 @@ def lack_of_replicas(store: KafkaStore, topic: str, replicas: int | None) -> str
     return (
         f"Topic {topic} should have {expected} replicas, found {found}. Add the others with "
         f"kafka-reassign-partitions.sh, or accept it with --replication-factor {found}."
+    )
+
+
+def risk_of_loss(store: KafkaStore, setup: TopicSetup) -> str | None:
+    """What to say if a topic's size limit, which may be the broker's, can delete unread records."""
+    limit_bytes = store.topic_config(setup.name).get("retention.bytes") if setup.trimmed else None
+    if int(limit_bytes or -1) < 0:
+        return None
+    return (
+        f"Topic {setup.name} has retention.bytes={limit_bytes}, so a backlog of that size loses "
+        "summaries. Set it to -1."
     )
 
 

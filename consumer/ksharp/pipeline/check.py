@@ -13,7 +13,7 @@ from ksharp.kafka.coordinators import check_group, check_transactions
 from ksharp.kafka.creation import TopicSetup, create_topic
 from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
-from ksharp.kafka.topics import check_topic, exists, lack_of_replicas
+from ksharp.kafka.topics import check_topic, exists, lack_of_replicas, risk_of_loss
 from ksharp.pipeline.check_input import Finding, decode_sample, with_suggestion
 from ksharp.pipeline.half_life import as_fixed
 from ksharp.pipeline.jobs import fixed_settings
@@ -79,8 +79,12 @@ class Check:
             return f"{setup.name} can be created"
         check_topic_access(self._store, setup.name, setup.needs)
         check_topic(self._store, setup)
-        if lack := lack_of_replicas(self._store, setup.name, replicas):
-            return Finding("note", "topic", lack)
+        notes = (
+            risk_of_loss(self._store, setup),
+            lack_of_replicas(self._store, setup.name, replicas),
+        )
+        if any(notes):
+            return Finding("note", "topic", " ".join(filter(None, notes)))
         return f"{setup.name} is set up right"
 
     def _groups(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from ksharp.core.arrays import Rng
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
+from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.roles.cursor import Cut
 from ksharp.runtime.ports import Store
 from ksharp.runtime.records import Output, Record
@@ -41,6 +42,11 @@ def summary_outputs(
         Output(target.topic, None, part, partition=partition)
         for part in encode_summary(message, spec, target.limit_bytes)
     ]
+
+
+def empty_summary(spec: Spec, topic: str, partition: int) -> Output:
+    [value] = encode_summary(SummaryMessage(), spec, MAX_RECORD_BYTES)
+    return Output(topic, None, value, partition=partition)
 
 
 def read_summary(

@@ -8,11 +8,19 @@ from ksharp.core.sample.chunks import Samples, condense_samples
 from ksharp.roles.claims import check_settings
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.guides import CentersFeed, KnownGuides
-from ksharp.roles.output import OutputTopic, Skips, cut_rng, read_summary, summary_outputs
+from ksharp.roles.output import (
+    OutputTopic,
+    Skips,
+    cut_rng,
+    empty_summary,
+    read_summary,
+    summary_outputs,
+)
 from ksharp.roles.pending import Pending
 from ksharp.roles.worker import WorkerPlan
 from ksharp.runtime.ports import Restored
 from ksharp.runtime.records import Batch, Checkpoint, Now
+from ksharp.stored.centers import SWEEP_KEY
 from ksharp.stored.summaries import SummaryMessage
 from ksharp.stored.tally import Tally
 
@@ -33,13 +41,20 @@ class Tier:
         self._target = target
         self._skips = skips
         self._guides = KnownGuides(plan.spec.space, plan.params)
+        self._sweep_seen = False
         self._start_afresh()
+
+    def take_sweep(self) -> list[int]:
+        """Its partitions, if the merger has swept since the last call. They need a sweep too."""
+        seen, self._sweep_seen = self._sweep_seen, False
+        return sorted(self._cursor.positions) if seen else []
 
     def room(self) -> int:
         return _BATCH_RECORDS
 
     def accept(self, batch: Batch, now: Now) -> None:
         self._guides.learn(batch.side)
+        self._sweep_seen |= any(record.key() == SWEEP_KEY for record in batch.side)
         for record in batch.records:
             message = read_summary(record, self._plan.spec, self._skips, self._tier)
             self._pending.records["accepted" if message else "skipped"] += 1
@@ -91,12 +106,13 @@ class TierJob:
         self._tier = tier
         self._output = output
         self._centers = CentersFeed(reading.store, reading.names.centers)
+        self._role: Tier | None = None
 
     def restore(self, partitions: frozenset[int]) -> Restored:
         cursor, progress = self._reading.restore(partitions)
         check_settings(progress, self._reading.names, self._plan.spec.by_setting())
         target = OutputTopic.of(self._reading.store, self._output)
-        worker = Tier(self._plan, self._tier, cursor, target, progress.skips)
+        worker = self._role = Tier(self._plan, self._tier, cursor, target, progress.skips)
         trim = partial(self._reading.store.trim, self._reading.topic)
         self._centers.retry()
         return Restored(worker, dict(cursor.positions), self._centers, after_commit=trim)
@@ -104,3 +120,6 @@ class TierJob:
     def verify(self, checkpoint: Checkpoint | None) -> None:
         self._reading.verify()
         self._centers.retry()
+        if self._role and (partitions := self._role.take_sweep()):
+            spec, topic = self._plan.spec, self._reading.topic
+            self._reading.store.write([empty_summary(spec, topic, one) for one in partitions])

@@ -24,6 +24,8 @@ from ksharp.stored.document import SCHEMA, Cluster, Document
 
 # Room for `part`, `parts` and the key's suffix.
 _NUMBERING_BYTES = 40
+# A part of no model. Its tombstone makes a broker close an idle segment, and readers skip it.
+SWEEP_KEY = b"/1"
 
 
 class Header(Versioned):

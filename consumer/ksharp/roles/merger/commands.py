@@ -5,6 +5,7 @@ import logging
 from ksharp.errors import KsharpError
 from ksharp.roles.merger.models import ModelStore
 from ksharp.roles.merger.publisher import Publisher
+from ksharp.roles.merger.sweeps import begin_sweeping
 from ksharp.runtime.records import Record
 from ksharp.stored.codec import Unreadable
 from ksharp.stored.commands import Answer, Command, CommandJoiner
@@ -50,6 +51,7 @@ class Commands:
         model = self._models.by_name.get(command.model)
         if model and command.action == "drop":
             self._models.drop(model.name)
+            begin_sweeping(self._ledger, wall_ms)
             return model.result.version if model.result else 0
         if not (model and model.result):
             raise KsharpError("there is no such model. `ksharp centers` shows their names")

@@ -18,6 +18,7 @@ from ksharp.roles.merger.models import MergerPlan, ModelStore
 from ksharp.roles.merger.publisher import Publisher
 from ksharp.roles.merger.reporting import merger_status
 from ksharp.roles.merger.schedule import Schedule
+from ksharp.roles.merger.sweeps import sweep, sweep_is_due
 from ksharp.roles.output import OutputTopic, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
@@ -133,6 +134,7 @@ class Merger:
             *_outputs(names.history, history.take() if history else []),
             *outputs,
             *pending.outputs,
+            *sweep(self._ledger, now.wall_ms, names, history=history is not None),
             *_outputs(names.state, self._models.save()),
         ]
         events, self._events = self._events, Counter()
@@ -168,7 +170,7 @@ class Merger:
             )
 
     def _time_to_publish(self, now: Now) -> bool:
-        if self._rounds_left or self._commanded:
+        if self._rounds_left or self._commanded or sweep_is_due(self._ledger, now.wall_ms):
             return True
         if not self._changed:
             return False

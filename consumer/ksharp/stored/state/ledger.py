@@ -13,7 +13,16 @@ from ksharp.core.model.used import UsedNumbers
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.runtime.records import Offsets, Record
-from ksharp.stored.codec import Count, Dim, Positive, Unreadable, array, binary, from_msgpack
+from ksharp.stored.codec import (
+    Count,
+    Dim,
+    Positive,
+    TimeMs,
+    Unreadable,
+    array,
+    binary,
+    from_msgpack,
+)
 from ksharp.stored.commands import Answer
 from ksharp.stored.coverage import Coverage, Range
 from ksharp.stored.state.entries import MANIFEST_KEY
@@ -21,6 +30,13 @@ from ksharp.stored.summaries import SummaryMessage
 from ksharp.stored.tally import InputCounts, Omissions, Tally
 
 _ANSWERS_KEPT = 32  # as many commands as a batch can hold
+
+
+class Sweeping(Struct):
+    """The writes that follow a drop, until the brokers' disks are rid of the model."""
+
+    dropped_ms: TimeMs
+    due_ms: TimeMs  # Of the next write
 
 
 @dataclass
@@ -35,6 +51,7 @@ class Ledger:
     published: Tally = field(default_factory=Tally)  # the omissions in the newest document
     used: UsedNumbers = field(default_factory=UsedNumbers)
     answers: list[Answer] = field(default_factory=list)  # to the last few commands
+    sweeping: Sweeping | None = None
     starts: Offsets | None = None  # where the input began, once a worker has said so; not stored
 
     def record(self, message: SummaryMessage, excess_vectors: int) -> None:
@@ -88,7 +105,7 @@ class CoveredRanges(Struct):
 
 
 class StoredLedger(Struct):
-    """msgpack on NAME.state: the entry `ledger`. The last three fields came with schema 2."""
+    """msgpack on NAME.state: the entry `ledger`. The fields from `settled` on are optional."""
 
     meaning: StoredSpec
     summaries_topic_id: str
@@ -106,6 +123,7 @@ class StoredLedger(Struct):
     # A slot of model names, and the last version and next id of its removed models
     used: list[tuple[Count, Count, Count]] = msgspec.field(default_factory=list)
     answers: list[Answer] = msgspec.field(default_factory=list)
+    sweeping: Sweeping | None = None
 
 
 def pack_ledger(ledger: Ledger) -> StoredLedger:
@@ -128,6 +146,7 @@ def pack_ledger(ledger: Ledger) -> StoredLedger:
         sorted(coverage.settled.items()),
         [(slot, *numbers) for slot, numbers in sorted(ledger.used.by_slot.items())],
         ledger.answers,
+        ledger.sweeping,
     )
 
 
@@ -147,6 +166,7 @@ def unpack_ledger(stored: StoredLedger) -> Ledger:
         Tally.of(stored.published),
         UsedNumbers({slot: (version, next_id) for slot, version, next_id in stored.used}),
         stored.answers,
+        stored.sweeping,
     )
 
 

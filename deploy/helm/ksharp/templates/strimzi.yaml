@@ -35,11 +35,14 @@ spec:
     segment.bytes: "16777216"
     segment.ms: "600000"
     min.cleanable.dirty.ratio: "0.3"
+    max.compaction.lag.ms: "1200000"
     {{- else }}
     cleanup.policy: delete
     {{- if and $strimzi.user.enabled (or (eq $suffix "summaries") (hasPrefix "tier-" $suffix)) }}
     # Its reader deletes what is merged, so no outage is long enough to lose a summary.
     retention.ms: "-1"
+    retention.bytes: "-1"
+    segment.ms: "600000"
     {{- end }}
     {{- end }}
 {{- end }}
@@ -47,6 +50,8 @@ spec:
 
 {{- if $strimzi.user.enabled }}
 {{- $prefix := printf "%s." $pipeline | quote }}
+{{- /* A service that creates a topic of summaries then lifts its retention. */}}
+{{- $trimming := ternary "[Delete]" "[Delete, AlterConfigs]" $strimzi.topics.enabled }}
 ---
 apiVersion: kafka.strimzi.io/v1
 kind: KafkaUser
@@ -66,9 +71,9 @@ spec:
       - resource: {type: topic, name: {{ $prefix }}, patternType: prefix}
         operations: [Read, Write, DescribeConfigs{{ if not $strimzi.topics.enabled }}, Create{{ end }}]
       - resource: {type: topic, name: {{ printf "%s.summaries" $pipeline | quote }}, patternType: literal}
-        operations: [Delete]
+        operations: {{ $trimming }}
       - resource: {type: topic, name: {{ printf "%s.tier-" $pipeline | quote }}, patternType: prefix}
-        operations: [Delete]
+        operations: {{ $trimming }}
       - resource: {type: group, name: {{ $prefix }}, patternType: prefix}
         operations: [Read]
       - resource: {type: transactionalId, name: {{ $prefix }}, patternType: prefix}
