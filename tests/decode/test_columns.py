@@ -24,8 +24,14 @@ def test_only_the_value_is_touched_when_no_setting_needs_more():
         def value(self):
             return event()
 
-    points = decode([ValueOnly()], field="v", time_field="absent").points
+    points = decode([ValueOnly()], field="v").points
     assert (len(points), points.weights, points.times_ms, points.models) == (1, None, None, None)
+
+
+def test_without_forgetting_a_time_counts_and_a_bad_one_costs_no_record():
+    values = [event(t=1_600_000_000_000), event(t="never"), event(), event(t=10**15)]
+    decoded = decode(values, field="v", time_field="t")
+    assert decoded.points.times_ms.tolist() == [1_600_000_000_000, 0, 0, 0]
 
 
 def test_weights_are_shared_by_a_record_or_given_by_row():

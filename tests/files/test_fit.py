@@ -115,7 +115,6 @@ def test_a_title_is_reported(ksharp, write):
     ("flags", "message"),
     [
         (["--half-life=1h"], "Give --time-column"),
-        (["--time-column=t"], "needs --half-life or --window"),
         (["--time-column=t", "--window=1h"], "found '01/02/2024'"),
         (["--model-by=key"], "Give --model-column"),
         (["--columns=x", "--dim=3"], "the rows hold 1 numbers"),

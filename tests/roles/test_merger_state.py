@@ -38,7 +38,8 @@ def test_a_kill_before_the_commit_loses_and_doubles_nothing(rig):
 
 @pytest.mark.parametrize("forgetting", [FOREVER, HALF_LIFE, WINDOW])
 def test_the_compacted_state_levels_off(forgetting):
-    rig = MergerRig(*setup(2, 2, forgetting, cells=40, cell_budget=480), limit_bytes=1500)
+    limit_bytes = 6000 if forgetting else 1500  # Counts by time make each block larger.
+    rig = MergerRig(*setup(2, 2, forgetting, cells=40, cell_budget=480), limit_bytes=limit_bytes)
     topic, sizes = rig.names.state, []
     for step in range(120):
         if step % 17 == 16:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Ints, Mask
 from ksharp.core.deferred import Deferred, objects
+from ksharp.core.forgetting import Forgetting
 from ksharp.core.kept import KEPT, TEXT, fields_of, once_each, texts_of
 from ksharp.core.points import Points
 from ksharp.core.rejects import Reject, RejectReason, describe
@@ -75,6 +76,11 @@ class EventClock(NamedTuple):
     now_ms: int = 0
     skew_ms: int = 0  # how far ahead of now a time may be
     unit: str = "ms"  # of the times that are numbers
+    required: bool = True  # as under forgetting. Otherwise a row with a bad time goes without
+
+    @staticmethod
+    def of(forgetting: Forgetting, now_ms: int, unit: str = "ms") -> "EventClock":
+        return EventClock(now_ms, forgetting.clock_skew_ms, unit, bool(forgetting))
 
 
 class _Check(NamedTuple):
@@ -136,6 +142,8 @@ def _checks(values: dict[str, NDArray[Any]], clock: EventClock) -> Iterator[tupl
     if "time" in values:
         times_ms = as_times_ms(values["time"], clock.unit)
         good = (times_ms >= EARLIEST_TIME_MS) & (times_ms <= clock.now_ms + clock.skew_ms)
+        if not clock.required:
+            times_ms, good = np.where(good, times_ms, 0), np.ones_like(good)
         expected = (
             f"a time from 1971 to {clock.skew_ms / 1000:g} s ahead of this machine's clock, "
             f"as a date or as {clock.unit} since 1970"

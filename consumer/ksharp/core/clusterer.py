@@ -12,6 +12,7 @@ from ksharp.core.arrays import Rng
 from ksharp.core.model.model import Finish
 from ksharp.core.model.models import DEFAULT_MAX_MODELS, Models
 from ksharp.core.model.result import Result
+from ksharp.core.model.timeline import Timeline
 from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.reduce.chunker import Chunker
@@ -119,6 +120,9 @@ class Clusterer:
     def describe(self, result: Result) -> Description:
         """For a result that was made without its description."""
         return self._with_open_chunk().by_name[result.model].describe(result, self.spec)
+
+    def timeline(self, result: Result) -> Timeline | None:
+        return self._with_open_chunk().by_name[result.model].timeline(result)
 
     def summary(self, model: str = DEFAULT_MODEL) -> Summary:
         """The cells that a result for all rows so far would stand for."""

@@ -37,7 +37,8 @@ class Forgetting:
     @property
     def clock_skew_ms(self) -> int:
         """How far ahead of the clock a stamp may be. Such a stamp ages all else by that much."""
-        memory_ms = self.half_life_ms or self.window_ms or 0
+        if not (memory_ms := self.half_life_ms or self.window_ms):
+            return _MOST_SKEW_MS
         return min(max(memory_ms // 10, _LEAST_SKEW_MS), _MOST_SKEW_MS)
 
     @property
@@ -77,8 +78,5 @@ class Forgetting:
 
 
 def faded(summary: Summary, factor: float) -> Summary:
-    """The summary after decay, without the cells that no longer weigh anything."""
-    if factor == 1:
-        return summary
-    kept = summary.weights * factor >= NEGLIGIBLE_WEIGHT
-    return (summary if kept.all() else summary[kept]).scaled(factor)
+    """The summary after decay. A cell that no longer weighs anything stays, for its counts."""
+    return summary if factor == 1 else summary.scaled(factor, NEGLIGIBLE_WEIGHT)

@@ -19,7 +19,7 @@ class Points(Columnar):
 
     vectors: Floats  # (n, dim), float32 or float64
     weights: Float64s | None = None  # (n,)
-    times_ms: Ints | None = None  # (n,), event time since the epoch
+    times_ms: Ints | None = None  # (n,), event time since the epoch; 0 for a row that has none
     models: NDArray[np.object_] | None = None  # (n,), str
     # These two may be `Deferred`: take the rows that are needed, and then call `tolist`.
     texts: NDArray[np.object_] | None = None  # (n,), UTF-8 bytes or None
@@ -39,4 +39,6 @@ class Points(Columnar):
         return dict(zip(codes, members_of(labels, len(codes)), strict=False))
 
     def _default(self, name: str) -> NDArray[Any]:
+        if name == "times_ms":
+            return np.zeros(len(self), np.int64)
         return np.ones(len(self)) if name == "weights" else super()._default(name)

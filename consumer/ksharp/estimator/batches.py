@@ -68,9 +68,9 @@ def admit_batch(
     if spec.forgetting and timestamps is None:
         raise InputError("half_life and window need each row's event time. Pass timestamps=.")
     values, weightless = _weights(sample_weight, rows.shape[0])
-    if spec.forgetting and timestamps is not None:
+    if timestamps is not None:
         values["time"] = _one_a_row("timestamps", np.asarray(timestamps), rows.shape[0])
-    clock = EventClock(system_clock().wall_ms, spec.forgetting.clock_skew_ms, "s")
+    clock = EventClock.of(spec.forgetting, system_clock().wall_ms, "s")
 
     def admitted(part: slice, dense: NDArray[Any]) -> Points:
         batch = Rows.of(dense, **{name: column[part] for name, column in values.items()})

@@ -67,7 +67,7 @@ def fit_files(
         given = read_first_results(init, spec, params.k, max_models) if init else []
         clusterer = Clusterer(spec, params, algorithm.seed, max_models, threads, given)
         for batch in with_progress(source, batches):
-            clock = EventClock(system_clock().wall_ms, spec.forgetting.clock_skew_ms)
+            clock = EventClock.of(spec.forgetting, system_clock().wall_ms)
             admitted = admit(batch, spec.space, clock)
             source.note_rejects(admitted.rejects)
             points = admitted.points
@@ -86,11 +86,8 @@ def fit_files(
 
 def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings, ModelSettings]:
     """Refuse a setting that would have no effect, and let either flag name the model's column."""
-    forgets = model.half_life_s or model.window_s
-    if forgets and files.time_column is None:
+    if (model.half_life_s or model.window_s) and files.time_column is None:
         raise KsharpError("--half-life and --window need each row's time. Give --time-column.")
-    if files.time_column is not None and not forgets:
-        raise KsharpError("--time-column needs --half-life or --window. Or --exclude the column.")
     if files.model_column is not None:
         return files, replace(model, model_by=f"field:{files.model_column}")
     if model.model_by is None:

@@ -37,7 +37,8 @@ def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
     shapeless = input.dtype and not (path.spreads or input.fields)
     guard = RowGuard(dim, input.rows_per_record) if shapeless or input.rows_per_record else None
     skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
-    clock = EventClock(skew_ms=skew_ms, unit=input.time_unit if input.time_field else "ms")
+    unit = input.time_unit if input.time_field else "ms"
+    clock = EventClock(skew_ms=skew_ms, unit=unit, required=bool(spec.forgetting))
     return BatchDecoder(
         input.format, _format(input, dim), reader, spec.space, columns, clock, where, guard
     )
@@ -74,7 +75,7 @@ def _columns(input: InputSettings, spec: Spec) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     if input.weight_field:
         columns["weight"] = Path(input.weight_field)
-    if spec.forgetting:
+    if spec.forgetting or input.time_field:
         columns["time"] = Path(input.time_field) if input.time_field else record_time_ms
     if spec.model_by:
         columns["model"] = model_column(spec.model_by)

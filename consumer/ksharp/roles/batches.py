@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,8 +16,6 @@ BATCH_VALUES = 2**20
 # the processor's cache. With fewer records than the least, each turn of the loop costs more.
 _CACHED_VALUES = 2**18
 _LEAST_RECORDS, _MOST_RECORDS = 1024, 8192
-# Timestamps read from a batch only to date its sample. Reading all would slow the worker.
-_STAMPS = 64
 _RECORDS = 1000
 _BYTES = 16 * 2**20
 _RECORD_OVERHEAD_BYTES = 200
@@ -36,13 +35,13 @@ class BatchSizer:
 
 
 def dated(admitted: Admitted, records: Sequence[Record], now_ms: int) -> Admitted:
-    """Points that have no event time get about that of their records, and none after now."""
+    """Points that have no event time get that of their records, and none after now."""
     if admitted.points.times_ms is not None:
         return admitted
-    step = len(records) // _STAMPS + 1
-    stamps_ms = np.array([record.timestamp()[1] for record in records[::step]], np.int64)
+    stamps = map(type(records[0]).timestamp, records) if records else ()
+    stamps_ms = np.fromiter(map(itemgetter(1), stamps), np.int64, len(records))
     stamps_ms[(stamps_ms <= 0) | (stamps_ms > now_ms)] = now_ms
-    points = replace(admitted.points, times_ms=stamps_ms[admitted.indices // step])
+    points = replace(admitted.points, times_ms=stamps_ms[admitted.indices])
     return replace(admitted, points=points)
 
 

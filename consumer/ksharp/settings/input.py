@@ -60,7 +60,7 @@ class InputSettings:
     )
     weight_field: str | None = setting("Path to each vector's weight.", str, None)
     time_field: str | None = setting(
-        "Path to the event time, for --half-life or --window.",
+        "Path to the event time, for the timeline and for forgetting.",
         str,
         None,
         default_text="the record's timestamp",

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ksharp.core.summary import Summary
+from ksharp.core.time_counts import TimeCounts
 from ksharp.limits import MAX_MAGNITUDE
 from ksharp.stored.codec import Positive, Unreadable, array, binary
 
@@ -19,6 +20,8 @@ MOST_COORDINATE = 4 * MAX_MAGNITUDE
 MOST_WEIGHT = 1e40
 MOST_ERROR = 1e80
 _LEAST_WEIGHT = 1e-60
+_MOST_MINUTES = 2**30
+_MOST_RECORDS = 2**53
 
 
 class Cells(Struct):
@@ -33,11 +36,14 @@ class Cells(Struct):
     origin: bytes | UnsetType = UNSET  # float64[dim]. A mean is the origin plus its offset
     offsets: bytes | UnsetType = UNSET  # float32[size][dim]
     sites: bytes | UnsetType = UNSET  # float64[size][dim]: the points that k-means# sampled
+    # uint32[entries][2]: a cell's place, and a minute since 1970. Only where records have times
+    time_keys: bytes | UnsetType = UNSET
+    time_counts: bytes | UnsetType = UNSET  # int64[entries]: its records in that minute's step
 
     @property
     def size_bytes(self) -> int:
         arrays = self.weights, self.errors, self.means, self.origin, self.offsets, self.sites
-        return sum(len(data or b"") for data in arrays)
+        return sum(len(data or b"") for data in (*arrays, self.time_keys, self.time_counts))
 
 
 def pack_cells(summary: Summary, *, exact: bool = False) -> Cells:
@@ -48,6 +54,8 @@ def pack_cells(summary: Summary, *, exact: bool = False) -> Cells:
     else:
         cells.means = binary(summary.means)
     cells.sites = UNSET if summary.sites is None else binary(summary.sites)
+    if own := summary.time_counts:
+        cells.time_keys, cells.time_counts = binary(own.keys, "<i8"), binary(own.counts, "<i8")
     return cells
 
 
@@ -63,11 +71,26 @@ def unpack_cells(cells: Cells, dim: int) -> Summary:
     else:
         means = array(cells.means or b"", "means", shape, MOST_COORDINATE)
     sites = array(cells.sites, "sites", shape, MOST_COORDINATE) if cells.sites else None
-    return Summary(weights, means, errors, sites, cells.rounding)
+    return Summary(weights, means, errors, sites, cells.rounding, _unpack_counts(cells))
+
+
+def _unpack_counts(cells: Cells) -> TimeCounts | None:
+    keys, counts = cells.time_keys or b"", cells.time_counts or b""
+    if len(keys) != len(counts) or len(keys) % 8:
+        raise Unreadable("expected 8 bytes of 'time_keys' for each 8 of 'time_counts'")
+    if not keys:
+        return None
+    own = TimeCounts(np.frombuffer(keys, "<i8"), np.frombuffer(counts, "<i8"))
+    # As unsigned, a negative number is huge, so one comparison checks both ends.
+    wrong = own.keys.view("<u8") >= _MOST_MINUTES << 32
+    wrong |= (own.cells >= cells.size) | ((own.counts - 1).view("<u8") >= _MOST_RECORDS)
+    if wrong.any():
+        raise Unreadable("expected positive counts by time, each of a cell and a minute")
+    return own
 
 
 def cell_bytes(summary: Summary, narrow: bool) -> int:
-    """What one more cell adds to the packed size."""
+    """What one more cell adds to the packed size, without its counts by time."""
     dim: int = summary.means.shape[1]
     return 16 + dim * (4 if narrow else 8) + (0 if summary.sites is None else 8 * dim)
 

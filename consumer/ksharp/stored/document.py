@@ -44,7 +44,7 @@ class Cluster(Struct):
     center: list[float]  # In the original units
     weight: AboveZero
     cost: NonNegative
-    # When the id was born: in event time under forgetting, else by the merger's clock
+    # When the id was born: in event time, or without any by the merger's clock
     first_seen_ms: TimeMs | None = None
     recent_share: NonNegative | UnsetType = UNSET  # Its share of the recent records
     keywords: list[str] | UnsetType = UNSET  # Best first
@@ -177,7 +177,7 @@ def to_document(
         cost_bound=result.cost_bound,
         trimmed_weight=result.trimmed_weight,
         **asdict((omissions or Tally()).to(Omissions)),
-        time_ms=result.time_ms if forgetting else UNSET,
+        time_ms=result.time_ms if forgetting else result.time_ms or UNSET,
         half_life_ms=forgetting.half_life_ms or UNSET,
         window=Window(*window) if window else UNSET,
         drift=Drift(result.center_shift, result.fit_ratio),

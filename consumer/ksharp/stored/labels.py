@@ -31,6 +31,7 @@ class LabelRecord(Struct):
     outlier_percentile: Annotated[float, Meta(ge=0, le=100)] | None = None
     why: list[Cause] | None = None  # Of an unusual vector, the dimensions that contribute most
     reason: str | None = None  # Why there is no cluster
+    time_ms: TimeMs | None = None  # Its event time: from --time-field, or else the timestamp
     fields: dict[str, Any] | UnsetType = UNSET  # With --keep, by their names there
 
 

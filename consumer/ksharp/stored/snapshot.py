@@ -122,7 +122,7 @@ def unpack_snapshot(stored: StoredSnapshot) -> Snapshot:
     chunk = Points(np.empty((0, dim)))
     if stored.open_chunk:
         rows = unpack_sample(stored.open_chunk, dim)
-        times_ms = rows.times_ms if spec.forgetting else None
+        times_ms = rows.times_ms if spec.forgetting or rows.times_ms.any() else None
         chunk = Points(rows.vectors, rows.weights, times_ms, texts=rows.texts)
     guides = {DEFAULT_MODEL: guide} if (guide := _unpack_guide(stored.chunk_guide, dim)) else {}
     return Snapshot(models, stored.seed, stored.chunks, chunk, results, guides, stored.next_wait)

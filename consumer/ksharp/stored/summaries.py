@@ -12,6 +12,8 @@ from msgspec import UNSET, Struct, UnsetType
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
+from ksharp.core.summary import Summary
+from ksharp.core.time_counts import ENTRY_BYTES
 from ksharp.errors import KsharpError
 from ksharp.stored.cells import Cells, cell_bytes, pack_cells, unpack_cells
 from ksharp.stored.codec import (
@@ -30,7 +32,7 @@ from ksharp.stored.tally import InputCounts, LostSummaries, Tally
 SCHEMA = 2
 
 # Upper bounds on packed sizes: the frames of a piece and of a sample, a range, and the totals.
-_PIECE_BYTES = 160
+_PIECE_BYTES = 192
 _MODEL_BYTES = 16
 _RANGE_BYTES = 28
 _TOTALS_BYTES = 128
@@ -40,7 +42,7 @@ class StoredPiece(Struct):
     """One model's cells for one pane."""
 
     model: ModelName
-    time_ms: TimeMs  # The newest event time, as of which weights are given; 0 without forgetting
+    time_ms: TimeMs  # The newest event time, as of which weights are given; 0 without times
     count: Count  # Vectors accepted. The slices of a split piece share them by weight
     cells: Cells
 
@@ -147,20 +149,26 @@ def _slices(piece: Piece, capacity_bytes: int) -> Iterator[tuple[StoredPiece, in
     summary = piece.summary
     frame_bytes = _PIECE_BYTES + len(piece.model.encode())
     room_bytes = capacity_bytes - frame_bytes
-    origin_bytes = 8 * summary.means.shape[1]
-    narrow_cells = (room_bytes - origin_bytes) // cell_bytes(summary, narrow=True)
-    wide_cells = max(1, room_bytes // cell_bytes(summary, narrow=False))
-    step = max(narrow_cells, wide_cells)
-    start = 0
+    start, narrow = 0, True
     while start < len(summary):
-        part = _slice(piece, start, min(start + step, len(summary)))
+        part = _slice(piece, start, _slice_end(summary, start, room_bytes, narrow=narrow))
         cells = pack_cells(part.summary)
         size_bytes = frame_bytes + cells.size_bytes
-        if size_bytes > capacity_bytes and step > wide_cells:
-            step = wide_cells  # these means need float64
+        if size_bytes > capacity_bytes and narrow:
+            narrow = False  # these means need float64
             continue
         yield StoredPiece(part.model, part.time_ms, part.count, cells), size_bytes
-        start += step
+        start += cells.size
+
+
+def _slice_end(summary: Summary, start: int, room_bytes: int, *, narrow: bool) -> int:
+    room_bytes -= 8 * summary.means.shape[1] * narrow  # for the origin
+    each_bytes, counts = cell_bytes(summary, narrow), summary.time_counts
+    if each_bytes * len(summary) + ENTRY_BYTES * len(counts or ()) <= room_bytes:
+        return len(summary)
+    entries = np.bincount(counts.cells, minlength=len(summary)) if counts else 0
+    sizes = np.broadcast_to(each_bytes + ENTRY_BYTES * entries, len(summary))
+    return start + max(1, int(np.searchsorted(np.cumsum(sizes[start:]), room_bytes, "right")))
 
 
 def _slice(piece: Piece, start: int, end: int) -> Piece:

@@ -91,8 +91,10 @@ def join_points(points: Floats, weights: Float64s, labels: Ints) -> Summary:
 def join_cells(summary: Summary, labels: Ints) -> Summary:
     """One cell for each label that occurs, in the labels' order."""
     joined = join_points(summary.means, summary.weights, labels)
-    errors = joined.errors + sums(close_gaps(labels)[0], summary.errors)
-    return replace(joined, errors=errors, rounding=summary.rounding)
+    labels, _ = close_gaps(labels)
+    errors = joined.errors + sums(labels, summary.errors)
+    counts = summary.time_counts and summary.time_counts.joined(labels)
+    return replace(joined, errors=errors, rounding=summary.rounding, time_counts=counts)
 
 
 def sums(labels: Ints, values: Float64s, count: int = 0) -> Float64s:

@@ -1,7 +1,7 @@
 """What is said of each labelled vector: one at a time, or a batch as columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,6 +34,7 @@ class Label(NamedTuple):
     outlier_percentile: float | None = None
     why: list[Cause] | None = None
     reason: str | None = None
+    time_ms: int | None = None  # its event time
 
     def is_outlier(self, percentile: float) -> bool:
         return self.outlier_percentile is not None and self.outlier_percentile >= percentile
@@ -52,13 +53,20 @@ class Labels(Columnar):
     outlier_percentile: Float64s
     why: NDArray[np.object_]
     reason: NDArray[np.object_]
+    time_ms: Ints
 
     @classmethod
     def missing(cls, count: int, reason: Any, model: str | None = None) -> Self:
         """For rows that have no cluster. `reason` is one for all, or one for each."""
         none, no_id, nan = repeated(None, count), np.full(count, -1), np.full(count, np.nan)
         reasons = repeated(reason, count)
-        return cls(repeated(model, count), no_id, no_id, none, nan, nan, nan, none, reasons)
+        return cls(repeated(model, count), no_id, no_id, none, nan, nan, nan, none, reasons, no_id)
+
+    def dated(self, times_ms: Ints | None) -> Self:
+        """With the points' event times."""
+        if times_ms is None:
+            return self
+        return replace(self, time_ms=np.where(times_ms > 0, times_ms, -1))
 
     def outliers(self, percentile: float) -> Mask:
         return self.outlier_percentile >= percentile

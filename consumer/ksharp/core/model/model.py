@@ -16,6 +16,7 @@ from ksharp.core.model.result import Result
 from ksharp.core.model.rounding import rounded
 from ksharp.core.model.strays import without_strays
 from ksharp.core.model.successors import find_successors
+from ksharp.core.model.timeline import ENTRIES_PER_CELL, Timeline, bound_counts, timeline_of
 from ksharp.core.model.used import UsedNumbers
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
@@ -76,8 +77,6 @@ class Model:
         if self.forgetting.expired(piece.time_ms, self.now_ms):
             return
         summary = faded(piece.summary, self.forgetting.decay(piece.time_ms, self._landmark_ms))
-        if not len(summary):
-            return
         self.guiding.new_weight += summary.weight
         pane = self.panes.setdefault(self.forgetting.pane_start_ms(piece.time_ms), Levels())
         pane.add(summary, pane_cells)
@@ -87,6 +86,10 @@ class Model:
         """Bring one of the panes within `pane_cells`, joining cells only inside a cluster."""
         if pane.cells > pane_cells:
             pane.shrink(pane_cells, params, rng, self.guide(params, rng))
+        if self.now_ms and self.count > ENTRIES_PER_CELL * params.least_cells:
+            known = self.guiding.guide or self.result
+            centers = known.centers if known else None
+            bound_counts(self.panes.values(), params.least_cells, centers, rng)
 
     def guide(self, params: Params, rng: Rng) -> Guide | None:
         """Clusters to cut cells by."""
@@ -103,7 +106,7 @@ class Model:
     def summary(self) -> Summary:
         """Every cell, with its weight as of now. The model must have cells."""
         decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
-        return Summary.concatenate(list(self.blocks())).scaled(decay)
+        return Summary.concatenate(list(self.blocks()), dated=False).scaled(decay)
 
     def without_strays(
         self, params: Params, centers: Float64s | None, rng: Rng
@@ -125,6 +128,15 @@ class Model:
     def describe(self, result: Result, spec: Spec) -> Description:
         sample = self.sample()
         return describe(sample, result.centers, spec, self.sightings) if sample else Description()
+
+    def timeline(self, result: Result) -> Timeline | None:
+        """For the result's clusters, within the window. None if no record had an event time."""
+        if not (timeline := timeline_of(self.blocks(), result.ids, result.centers)):
+            return None
+        if window := self.forgetting.window_at(self.now_ms):
+            timeline = timeline.since(window[0])
+            return replace(timeline, edges_ms=timeline.edges_ms.clip(window[0]))
+        return replace(timeline, undated=self.count - int(timeline.counts.sum()))
 
     def pieces(self) -> list[Piece]:
         """The model as pieces that another can fold. The first carries the count."""
@@ -237,13 +249,8 @@ class Model:
         self.now_ms = now_ms
         self.reservoir.expire(self.forgetting, now_ms)
         self.guiding.new_weight *= decay
-        for start_ms, levels in list(self.panes.items()):
-            if decay != 1:
-                levels = self.panes[start_ms] = _faded_levels(levels, decay)
-            if self.forgetting.expired(start_ms, now_ms) or not levels.cells:
+        for start_ms, pane in list(self.panes.items()):
+            if self.forgetting.expired(start_ms, now_ms):
                 del self.panes[start_ms]
-
-
-def _faded_levels(levels: Levels, decay: float) -> Levels:
-    blocks = [[faded(block, decay) for block in level] for level in levels.blocks]
-    return Levels([[block for block in level if len(block)] for level in blocks])
+            elif decay != 1:
+                pane.blocks[:] = [[faded(one, decay) for one in level] for level in pane.blocks]

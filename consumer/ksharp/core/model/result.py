@@ -17,7 +17,7 @@ class Result:
     version: int
     k: int  # as asked for; data with fewer distinct vectors has fewer clusters
     count: int
-    time_ms: int  # the newest event time; 0 without forgetting
+    time_ms: int  # the newest event time; 0 without times
     ids: Ints
     solution: Solution
     anchors: Float64s  # (k, dim), the mean of the members that each id stands for

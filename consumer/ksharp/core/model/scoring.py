@@ -68,7 +68,8 @@ class Centers:
             whys[unusual] = np.fromiter(self._why(vectors[unusual]), object, len(unusual))
         models, versions = repeated(self.model, len(ids)), np.full(len(ids), self.version)
         names = np.fromiter(map(self.names.get, ids.tolist()), object, len(ids))
-        return Labels(models, versions, ids, names, distances, scores, ranks, whys, reasons)
+        rest = ranks, whys, reasons, np.full(len(ids), -1)
+        return Labels(models, versions, ids, names, distances, scores, *rest)
 
     def _why(self, vectors: Floats) -> list[list[Cause]]:
         expected, shares = self._scorer.explain(vectors)
@@ -107,7 +108,7 @@ def label_points(
 ) -> Labels:
     """Each point's label, in order."""
     if points.models is None and (centers := models.get(DEFAULT_MODEL)):
-        return centers.labels(points.vectors, why_percentile)
+        return centers.labels(points.vectors, why_percentile).dated(points.times_ms)
     if not (members := points.rows_by_model()):
         return Labels.missing(0, None)
     parts = [
@@ -118,4 +119,4 @@ def label_points(
     ]
     places = np.empty(len(points), np.int64)
     places[np.concatenate(list(members.values()))] = np.arange(len(points))
-    return Labels.concatenate(parts)[places]
+    return Labels.concatenate(parts)[places].dated(points.times_ms)

@@ -15,13 +15,14 @@ from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.reducers import reduce_points, reduce_summary
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
+from ksharp.core.time_counts import TimeCounts
 
 Guides = Mapping[str, Guide]  # by model; any centers, or none, give a valid summary
 NO_GUIDES: Guides = {}
 
 
 class Members(NamedTuple):
-    """The rows of a chunk that a piece's cells hold: all but those already forgotten."""
+    """The rows of a chunk that a piece's cells hold: all but those before the window."""
 
     rows: Ints  # ascending
     cells: Ints  # each one's place in the summary
@@ -32,7 +33,7 @@ class Piece:
     """One model's summary for one pane."""
 
     model: str
-    time_ms: int  # of its newest vector, and weights are as of then; 0 without forgetting
+    time_ms: int  # of its newest vector, and weights are as of then; 0 without times
     count: int  # vectors accepted, those already forgotten included
     summary: Summary
     members: Members | None = None  # known only while the chunk is being reduced
@@ -51,8 +52,12 @@ def summarize(
     pieces = []
     for model, (time_ms, count, rows, weights) in panes:
         vectors = points.vectors if len(rows) == len(points) else points.vectors[rows]
-        cut = reduce_points(vectors, weights, cells, params, rng, guides.get(model))
-        pieces.append(Piece(model, time_ms, count, cut.summary, Members(rows, cut.labels)))
+        summary, labels = reduce_points(vectors, weights, cells, params, rng, guides.get(model))
+        if (times_ms := points.times_ms) is not None:
+            times_ms = times_ms if len(rows) == len(points) else times_ms[rows]
+            counts = TimeCounts.of_rows(labels, times_ms, len(summary.weights))
+            summary = replace(summary, time_counts=counts)
+        pieces.append(Piece(model, time_ms, count, summary, Members(rows, labels)))
     return pieces
 
 
@@ -97,18 +102,19 @@ class _Pane(NamedTuple):
 def _by_pane(points: Points, rows: Ints, forgetting: Forgetting) -> list[_Pane]:
     """One model's rows by pane, oldest first. The newest pane counts the forgotten rows too."""
     weights = None if points.weights is None else points.weights[rows]
-    if not forgetting:
-        return [_Pane(0, len(rows), rows, weights)]
     if points.times_ms is None:
-        raise ValueError("Forgetting needs a time for every vector.")
-    times_ms = points.times_ms[rows]
+        if forgetting:
+            raise ValueError("Forgetting needs a time for every vector.")
+        return [_Pane(0, len(rows), rows, weights)]
+    times_ms = points.times_ms if len(rows) == len(points) else points.times_ms[rows]
     now_ms = int(times_ms.max())
+    if not forgetting:
+        return [_Pane(now_ms, len(rows), rows, weights)]
     if not (window := forgetting.window_at(now_ms)):
         with np.errstate(under="ignore"):
             decays = np.exp2((times_ms - now_ms) / (forgetting.half_life_ms or np.inf))
             weights = decays if weights is None else decays * weights
-        kept = weights >= NEGLIGIBLE_WEIGHT
-        return [_Pane(now_ms, len(rows), rows[kept], weights[kept])]
+        return [_Pane(now_ms, len(rows), rows, np.maximum(weights, NEGLIGIBLE_WEIGHT))]
     inside = np.flatnonzero(times_ms >= window[0])
     numbers = (times_ms[inside] - window[0]) // (forgetting.pane_ms or 1)
     *older, newest = (
