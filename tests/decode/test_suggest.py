@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from orjson import dumps
 
-from ksharp.decode.suggest import suggest
+from ksharp.decode.suggest import EMBEDDING_MODEL, suggest
 from tests.support.records import decode, record
 from tests.support.registry_writers import write_event
 from tests.support.spellings import PACKED, SPELLINGS, in_base64
@@ -92,3 +92,73 @@ def test_a_field_name_stays_text_in_a_shell_and_a_terminal():
 
 def test_tombstones_suggest_nothing():
     assert suggest([record(None)]) is None
+
+
+def flags_for(documents):
+    return suggest([record(dumps(document)) for document in documents]).flags
+
+
+TEXT = "Where is my parcel?"
+EMBEDDING = np.random.default_rng(1).normal(size=384)
+
+
+@pytest.mark.parametrize(
+    ("document", "more"),
+    [
+        ({"v": EMBEDDING.tolist(), "body": TEXT}, " --metric cosine --text-field body"),
+        ({"v": (EMBEDDING / np.linalg.norm(EMBEDDING)).tolist()}, " --metric cosine"),
+        ({"v": in_base64("<f4", EMBEDDING), "t": "包裹在哪里"}, " --metric cosine --text-field t"),
+        ({"v": EMBEDDING.tolist(), "host": "db-1", "at": "2025-06-01 12:00"}, ""),
+        ({"v": list(range(384)), "caption": TEXT}, " --text-field caption"),
+    ],
+    ids=["text", "unit", "base64", "readings", "pixels"],
+)
+def test_embeddings_get_cosine_and_their_text(document, more):
+    assert flags_for([document]) == f"--format json --field v --dim 384{more}"
+
+
+@pytest.mark.parametrize(
+    ("document", "path"),
+    [
+        ({"id": 7, "priority": 2, "customer": "Ann Lee of Oslo and Bergen", "text": TEXT}, "text"),
+        ({"tag_ids": [1, 2], "ticket": {"subject": "[urgent] " + TEXT}}, "ticket.subject"),
+        ({"messages": [{"role": "user", "content": TEXT}]}, "'messages.*.content'"),
+        ({"lines": [TEXT, TEXT]}, "lines"),
+    ],
+)
+def test_records_of_text_get_a_model(document, path):
+    assert flags_for([document]) == f"--format json --text-field {path} --embed {EMBEDDING_MODEL}"
+
+
+def test_bare_text_gets_a_model():
+    assert suggest([record(TEXT.encode())]).flags == f"--format text --embed {EMBEDDING_MODEL}"
+
+
+def metric(name, **fields):
+    return {"fields": fields, "name": name, "tags": {"host": "a"}, "timestamp": 1767225600}
+
+
+def otlp(cpu):
+    points = [{"timeUnixNano": "1767225600000000000", "asDouble": cpu}], [{"asInt": "5"}]
+    metrics = [{"name": "m", "gauge": {"dataPoints": one}} for one in points]
+    return {"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}
+
+
+@pytest.mark.parametrize(
+    ("documents", "where", "vectors"),
+    [
+        ([metric("cpu", user=1, system=2), metric("mem", used=3)], ("name=cpu",), [[1, 2]]),
+        ([metric("cpu", user=1, steal=2), metric("cpu", user=3)], (), [[1], [3]]),
+        ([otlp(0.5), otlp(0.25)], (), [[0.5, 5], [0.25, 5]]),
+    ],
+    ids=["kinds", "optional", "otlp"],
+)
+def test_the_suggested_readings_reject_no_record(documents, where, vectors):
+    values = list(map(dumps, documents))
+    found = suggest(list(map(record, values)))
+
+    decoded = decode(values, found.dim, format="json", fields=found.fields, where=found.where)
+
+    assert found.where == where
+    assert decoded.rejects == []
+    assert decoded.points.vectors.tolist() == vectors

@@ -33,6 +33,7 @@ _STEADY_FRACTIONS, _STEADY_WHOLE_NUMBERS = 0.5, 0.9
 # So few numbers are often a place, a size or a box.
 _SHORT = 4
 _MOST_POSITIONS = 8  # of an array that serves as a tuple
+_MOST_MAPS = 64  # of an array whose items are named by their positions
 # For each type, in the order tried: the fewest numbers that show it, and the size of the largest.
 # A name or hash is often valid base64, but seldom of floats that all have a likely size.
 _LIKELY = {
@@ -71,10 +72,10 @@ def leaves(node: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
         for name, child in inner.items():
             if _may_hold_vectors(name, inner):
                 yield from leaves(child, (*steps, str(name)))
-    elif type(inner) is list and inner and type(inner[0]) is dict and EVERY not in steps:
+    elif _is_maps(inner) and EVERY not in steps:
         yield from leaves(inner[0], (*steps, EVERY))
-    elif _is_tuple(inner):
-        for position, child in enumerate(inner):
+    elif _is_maps(inner) or _is_tuple(inner):  # A path may have only one *.
+        for position, child in enumerate(inner[:_MOST_MAPS]):
             yield from leaves(child, (*steps, str(position)))
     else:
         yield steps, node
@@ -132,6 +133,10 @@ def _is_empty(value: Any) -> bool:
     if type(value) is str:
         return value.strip() in ("", "[]", "{}")
     return type(value) is list and not value
+
+
+def _is_maps(node: Any) -> bool:
+    return type(node) is list and bool(node) and type(node[0]) is dict
 
 
 def _is_tuple(node: Any) -> bool:

@@ -7,14 +7,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ksharp.core.admit import Admitted
 from ksharp.core.points import Points
 from ksharp.core.scales import learn_scales
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.decode.candidates import Candidate, as_candidate
+from ksharp.decode.shapes import are_embeddings
 from ksharp.decode.suggest import Suggestion
 from ksharp.errors import KsharpError
 from ksharp.pipeline.decoding import make_decoder
+from ksharp.pipeline.named_paths import path_search
 from ksharp.runtime.records import Record, system_clock
 from ksharp.settings.input import InputSettings
 from ksharp.settings.pipeline import PipelineSettings
@@ -36,9 +39,9 @@ def with_suggestion(
     """Settings that lack --dim, with that and any other input setting that the sample shows."""
     input = settings.input
     format_is_open = input.format in (InputSettings.format, guess.format)
-    if guess.format and format_is_open and not (input.field or input.fields):
+    if guess.format and guess.dim and format_is_open and not (input.field or input.fields):
         found = {"format": guess.format, "field": guess.field, "fields": guess.fields}
-        input = replace(input, **found)  # type: ignore[arg-type]
+        input = replace(input, **found, where=input.where or guess.where)  # type: ignore[arg-type]
     dim, note = len(input.fields) if input.fields else guess.dim, guess.note
     if found_vector := _vector_at(input, records):
         dim, note = found_vector.dim, found_vector.note
@@ -55,24 +58,54 @@ def decode_sample(
     decoder = make_decoder(input, model.spec())
     decoder.prepare(records)
     decoded = decoder.decode(records, system_clock().wall_ms)
-    text = f"{len(decoded.points):,} vectors in the newest {len(records):,} records"
-    if rejects := decoded.rejects:
-        [(reason, count)] = Counter(reject.reason for reject in rejects).most_common(1)
-        detail = next(reject.detail for reject in rejects if reject.reason == reason)
-        text += f"; {len(rejects):,} rejected, {count:,} as {reason}: {detail}"
-    failed = len(decoded.points) < len(rejects)
-    yield Finding("FAIL" if failed else "note" if rejects else "ok", "sample", text)
-    used = Suggestion(input.format, input.field, input.fields, model.dim, input.dtype)
+    yield (outcome := _outcome(decoded, len(records)))
+    search = path_search(input, model.spec(), decoder)
+    search.look(records)
+    for why in search.absent().values():
+        yield Finding("FAIL", "field", why)
+
+    used = _advised(settings, guess, decoded.points)
     mistyped = guess.dtype and not input.dtype and guess.field == input.field
-    if (failed or mistyped) and guess.flags != used.flags:
+    if (outcome.verdict == "FAIL" or mistyped) and guess.flags != used.flags:
         likely = guess.flags and f"the records look like {guess.flags}"
         yield Finding("note", "suggestion", f"{likely}  {guess.note}".strip())
     elif guessed:
         note = guess.note if (input.field, input.fields) == (guess.field, guess.fields) else ""
         note = note if guess.format else ""
         yield Finding("note", "suggestion", f"give every service {used.flags}  {note}".strip())
-    if model.metric == "euclidean" and model.scales is None:
+    elif used.text_field != input.text_field:
+        flag = Suggestion(text_field=used.text_field).flags
+        yield Finding("note", "suggestion", f"for keywords and examples, add {flag}")
+    if used.metric == "cosine" != model.metric:
+        text = "these look like embeddings, which need --metric cosine. A first run fixes it"
+        yield Finding("note", "metric", text)
+    elif model.metric == "euclidean" and model.scales is None:
         yield from _scales(decoded.points)
+
+
+def _outcome(decoded: Admitted, records: int) -> Finding:
+    text = f"{len(decoded.points):,} vectors in the newest {records:,} records"
+    text += f"; {len(decoded.skipped):,} skipped" if decoded.skipped else ""
+    if rejects := decoded.rejects:
+        [(reason, count)] = Counter(reject.reason for reject in rejects).most_common(1)
+        detail = next(reject.detail for reject in rejects if reject.reason == reason)
+        text += f"; {len(rejects):,} rejected, {count:,} as {reason}: {detail}"
+    if len(decoded.points) < len(rejects):
+        return Finding("FAIL", "sample", text)
+    return Finding("note" if rejects or not len(decoded.points) else "ok", "sample", text)
+
+
+def _advised(settings: PipelineSettings, guess: Suggestion, points: Points) -> Suggestion:
+    """The settings in use, with the metric and the text that the sample calls for."""
+    input, model = settings.input, settings.model
+    beside = guess.format == input.format and bool(input.field or input.fields)
+    text_field = input.text_field or (guess.text_field if beside else None)
+    plain = not (input.fields or model.scales)
+    cosine = model.metric == "cosine" or (
+        plain and are_embeddings(points.vectors, input.field, text_field)
+    )
+    vector = input.field, input.fields, model.dim, input.dtype
+    return Suggestion(input.format, input.where, *vector, "cosine" if cosine else None, text_field)
 
 
 def _vector_at(input: InputSettings, records: Sequence[Record]) -> Candidate | None:

@@ -44,6 +44,7 @@ def read_status(store: KafkaStore, names: Names) -> Status:
             *_backlog(store, topic, commits.offsets(group), now_ms),
             commits.rate(group, now_ms),
             commits.last_ms(group),
+            commits.progress.absent.get(group, ()),
         )
         for role, group, topic in stages
     ]

@@ -11,7 +11,9 @@ from ksharp.files.documents import read_documents, same_dim
 from ksharp.files.given import read_first_results, with_model_names
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.half_life import change_fixed_half_life, former_half_life_ms
+from ksharp.pipeline.named_paths import path_search
 from ksharp.pipeline.scales import with_scales
+from ksharp.roles.absent import PathWatch
 from ksharp.roles.claims import check_settings, fix_settings, read_progress
 from ksharp.roles.cursor import Reading
 from ksharp.roles.held_chunks import MOST_CHUNKS
@@ -61,6 +63,7 @@ def set_up_worker(store: Store, settings: PipelineSettings) -> JobSetup:
         reading = Reading(store, names, group, topic, service.start)
         decoder = make_decoder(settings.input, spec)
         job = WorkerJob(reading, plan, decoder, output, fixed_settings(settings))
+        job = PathWatch(job, reading, path_search(settings.input, spec, decoder))
     else:
         reading = Reading(store, names, group, topic, "earliest")
         job = TierJob(reading, plan, service.tier, output)
@@ -101,7 +104,8 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     names, service = settings.connection.names, settings.service
     spec = replace(settings.model.spec(), forgetting=Forgetting())
     # A vector's weight has no bearing on its label, and neither has its time or text.
-    decoder = make_decoder(replace(settings.input, weight_field=None, text_field=None), spec)
+    input = replace(settings.input, weight_field=None, text_field=None)
+    decoder = make_decoder(input, spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared, given = labelling_settings(fixed_settings(settings)), []
     if service.centers:
@@ -109,7 +113,8 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
         shared, given = {}, with_model_names([*map(load_centers, documents)], spec)
     check_settings(read_progress(store, names), names, shared)
     timing = service.flush_interval_s, service.longest_model_wait_s
-    job = LabellerJob(reading, spec, shared, decoder, *timing, service.outliers, given)
+    labelling = LabellerJob(reading, spec, shared, decoder, *timing, service.outliers, given)
+    job = PathWatch(labelling, reading, path_search(input, spec, decoder))
     topics = [names.labels, names.progress, *([names.outliers] * (service.outliers is not None))]
     batch_bytes = min(_LABEL_BATCH_BYTES, *map(store.record_limit_bytes, topics))
     return replace(_set_up_member(job, reading), producer_defaults={"batch.size": batch_bytes})

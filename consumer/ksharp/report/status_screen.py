@@ -1,6 +1,6 @@
 """A pipeline's status: what it holds, what in it needs attention, and how it reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,7 @@ class RoleStatus:
     old_lag: int  # the part of it that is stamped over RECENT_S ago
     rate: float  # offsets a second
     committed_ms: int | None
+    absent: Sequence[str] = ()  # flags and their paths, which no record has had
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Status:
     def attention(self) -> list[str]:
         """Each thing that is wrong, with what to do about it."""
         faults = [*filter(None, map(self._role_fault, self.roles)), *self._result_faults()]
+        faults += [
+            f"{role.role.capitalize()}: no record has had {path}. Correct it, or drop it."
+            for role in self.roles
+            for path in role.absent
+        ]
         rejected = sum(self.rejects.by_reason.values())
         if rejected and (self.rejects.more or rejected > _REJECTED_SHARE * self._recent_records()):
             faults.append("Records are being rejected. `ksharp rejects` shows examples.")

@@ -1,7 +1,7 @@
 """How far a role has read its partitions, and how much of that is not yet committed."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ksharp.errors import KsharpError, TransientError
@@ -27,8 +27,15 @@ class Cut:
 
 class Cursor:
     def __init__(
-        self, names: Names, group: str, covered: Offsets, starts: Offsets, by_group: Offsets
+        self,
+        names: Names,
+        group: str,
+        covered: Offsets,
+        starts: Offsets,
+        by_group: Offsets,
+        absent: Sequence[str],
     ) -> None:
+        self._absent = absent
         self._names = names
         self._group = group
         self._covered = dict(covered)
@@ -56,7 +63,9 @@ class Cursor:
             for partition, end in sorted(self.positions.items())
             if end > self._covered[partition]
         ]
-        outputs = [offset_output(self._names, self._group, p, end) for p, _, end in ranges]
+        outputs = [
+            offset_output(self._names, self._group, p, end, self._absent) for p, _, end in ranges
+        ]
         cut = Cut(ranges, dict(self.positions), self._missed, outputs)
         self._covered = self._saved = dict(self.positions)
         self._missed = 0
@@ -72,6 +81,7 @@ class Reading:
         self.names = names
         self.group = group
         self.topic = topic
+        self.absent: list[str] = []  # paths that no record has had, to commit with the offsets
         self._start = start
         self._origin: Origin | None = None
         self._watch = TopicWatch(store)
@@ -126,4 +136,4 @@ class Reading:
                     "missed offsets %d to %d of %s partition %d: deleted or passed over unread",
                     *(offset, start - 1, self.topic, partition),
                 )
-        return Cursor(self.names, self.group, covered, starts, by_group), progress
+        return Cursor(self.names, self.group, covered, starts, by_group, self.absent), progress

@@ -1,6 +1,6 @@
 """The records of the progress topic: small JSON values, under keys that compaction keeps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,7 @@ class OffsetRecord(ProgressRecord):
     """Under offset/GROUP/PARTITION."""
 
     next: Count
+    absent: list[str] | UnsetType = UNSET  # Flags and their paths, which no record has had
 
 
 class MergedRecord(ProgressRecord):
@@ -84,6 +85,7 @@ class Progress:
     claims: dict[bytes, Settings] = field(default_factory=dict)  # by key, oldest first
     proven: Settings | None = None  # the settings under which a vector has been accepted
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by group
+    absent: dict[str, list[str]] = field(default_factory=dict, compare=False)  # by group
     skips: set[tuple[str, int, int]] = field(default_factory=set)  # topic, partition, offset
     merged: Merged | None = None
     status: MergerStatus | None = None  # None until a merger of 0.2 or later has committed
@@ -120,8 +122,11 @@ def proven_output(names: Names, settings: Settings) -> Output:
     return _output(names, "proven", SettingsRecord(SCHEMA, dict(settings)))
 
 
-def offset_output(names: Names, group: str, partition: int, offset: int) -> Output:
-    return _output(names, f"offset/{group}/{partition}", OffsetRecord(SCHEMA, offset))
+def offset_output(
+    names: Names, group: str, partition: int, offset: int, absent: Sequence[str] = ()
+) -> Output:
+    record = OffsetRecord(SCHEMA, offset, list(absent) or UNSET)
+    return _output(names, f"offset/{group}/{partition}", record)
 
 
 def skip_output(names: Names, topic: str, partition: int, offset: int) -> Output:
@@ -167,8 +172,9 @@ def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
         case ["proven"]:
             progress.proven = from_json(value, SettingsRecord).settings
         case ["offset", group, partition]:
-            offset = from_json(value, OffsetRecord).next
-            progress.offsets.setdefault(group, {})[int(partition)] = offset
+            commit = from_json(value, OffsetRecord)
+            progress.offsets.setdefault(group, {})[int(partition)] = commit.next
+            progress.absent[group] = commit.absent or []
         case ["skip", topic, partition, skipped]:
             from_json(value, ProgressRecord)
             progress.skips.add((topic, int(partition), int(skipped)))
