@@ -2,8 +2,10 @@
 
 import json
 import math
+import os
 import random
-from dataclasses import replace
+from dataclasses import fields, replace
+from unittest.mock import patch
 
 import msgpack_numpy
 import numpy as np
@@ -11,12 +13,17 @@ import numpy as np
 from ksharp.decode.decoder import BatchDecoder
 from tests.support.records import NOW_MS
 
+# For a longer search, set this higher.
+ROUNDS = int(os.environ.get("TEST_FUZZ_ROUNDS", 2))
 _ODD = [0, 1, -7, 2**53 + 1, 0.1, 1e30, math.nan, math.inf, True, None, "v", "[1]", [], [1.0], {}]
 _SYNTAX = b'[]{},:"\\ \x00\x90\x91\x92\x81\xa1\xc0\xc4\xca\xcb\xdc\xdd\xff'
 
 
 class GeneralOnly(BatchDecoder):
-    def _read_fast(self, records, keep_fields):
+    def _scan(self, values, records):
+        return super()._scan([None] * len(values), records)
+
+    def _read_packed(self, values, unread):
         return []
 
 
@@ -24,24 +31,36 @@ def check(decoder, records):
     """The fast paths agree with the general one, and no record is lost or depends on another."""
     decoder.prepare(records)
     decoded = decoder.decode(records, NOW_MS)
-    general = GeneralOnly(**vars(decoder))
+    general = GeneralOnly(**{one.name: getattr(decoder, one.name) for one in fields(decoder)})
     alone = [_outcomes(general.decode([one], NOW_MS), 1)[0] for one in records]
     assert _outcomes(decoded, len(records)) == alone
-    assert all(rows or reject or skipped for rows, reject, skipped in alone)
+    with np.errstate(all="ignore"):  # Rows that are refused later, for a gap say, agree too.
+        np.testing.assert_array_equal(decoder.read(records).vectors, general.read(records).vectors)
+    assert all(rows or reject or skipped for rows, reject, _, skipped in alone)
     assert decoded.indices.tolist() == sorted(decoded.indices)
     assert np.isfinite(decoded.points.vectors).all()
     return decoded
 
 
+def read_slowly(decoder, records):
+    """The records that the general path had to read."""
+    decoder.prepare(records)
+    with patch.object(decoder.reader, "read_all", wraps=decoder.reader.read_all) as general:
+        decoder.decode(records, NOW_MS)
+    return general.call_args.args[0]
+
+
 def _outcomes(decoded, count):
     points = decoded.points
     columns = (decoded.rows, points.vectors, points.weights, points.times_ms, points.models)
+    columns += (points.texts, points.fields)
     rows = list(zip(*(column.tolist() for column in columns if column is not None), strict=True))
     rejects = {reject.index: replace(reject, index=0) for reject in decoded.rejects}
     return [
         (
             [rows[place] for place in np.flatnonzero(decoded.indices == index)],
             rejects.get(index),
+            decoded.reject_fields.get(index),
             index in decoded.skipped,
         )
         for index in range(count)
@@ -80,6 +99,16 @@ def damage(rng, value, share=0.3):
         )
         data[start:end] = new
     return bytes(data)
+
+
+def mutated(rng, node, share=0.04):
+    """A parsed record with a few values dropped, replaced by odd ones, or quoted as JSON."""
+    if rng.random() < share:
+        return rng.choice([*_ODD, "true", False, json.dumps(node), [node]])
+    if isinstance(node, dict):
+        items = rng.sample(list(node.items()), len(node))
+        return {name: mutated(rng, one) for name, one in items if rng.random() > share}
+    return [mutated(rng, item) for item in node] if isinstance(node, list) else node
 
 
 def _spoil(rng, items):

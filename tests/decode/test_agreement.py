@@ -2,8 +2,6 @@
 
 import json
 import random
-from dataclasses import replace
-from unittest.mock import Mock
 
 import msgpack
 import msgpack_numpy
@@ -11,9 +9,8 @@ import numpy as np
 import pytest
 
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.rejects import Reject
 from ksharp.decode.suggest import suggest
-from tests.decode.fuzzing import check, damage, random_value
+from tests.decode.fuzzing import check, damage, random_value, read_slowly
 from tests.support.records import decode, decoder, record
 from tests.support.registry_writers import Reading, write_event, write_protobuf
 
@@ -72,7 +69,7 @@ def test_damaged_registry_records_never_raise(registry, format_name):
         (b'{"v": [1, 2].0}', []),
     ],
 )
-def test_a_decoy_does_not_fool_the_search(value, vectors):
+def test_a_decoy_does_not_fool_the_scanner(value, vectors):
     decoded = check(decoder(format="json", field="v"), [record(value)])
     assert decoded.points.vectors.tolist() == vectors
 
@@ -90,19 +87,15 @@ def test_a_decoy_does_not_fool_the_search(value, vectors):
 )
 @pytest.mark.parametrize("shape", [(20,), (3, 20), (16, 20)])
 def test_sound_records_need_no_general_reader(settings, write, shape):
-    whole = decoder(20, **settings)
-    refusing = Mock(wraps=whole.reader, plain_path=whole.reader.plain_path)
-    refusing.read.side_effect = Reject("malformed", "on the general path")
     values = [write(rows) for rows in np.random.default_rng(0).normal(size=(50, *shape)).tolist()]
     values[0], values[30] = b"\xff", write([True] * 20)
-    decoded = replace(whole, reader=refusing).decode([*map(record, values)], 0)
-    assert [reject.index for reject in decoded.rejects] == [0, 30]
+    assert read_slowly(decoder(20, **settings), [*map(record, values)]) == [0, 30]
 
 
 @pytest.mark.parametrize(
     "extra", [{}, {"__deleted": "nope"}, {"__deleted": False}, {"n": np.ones(1)}]
 )
-def test_a_stencil_matches_only_records_that_parse_alike(extra):
+def test_no_flipped_bit_parts_the_two_paths(extra):
     fields = {"id": 7, "m": {"on": True, "v": [0.5, 2.0], "at": 2**40}, "a": "text", "é": "é"}
     sound = msgpack_numpy.packb({**fields, "w": [1], **extra}, use_single_float=True)
     flipped = [
@@ -112,14 +105,6 @@ def test_a_stencil_matches_only_records_that_parse_alike(extra):
     ]
     values = [sound, sound.replace(b"nope", b"true"), *flipped]
     check(decoder(field="m.v"), [record(value) for value in values])
-
-
-def test_records_laid_out_alike_are_not_parsed_one_by_one(monkeypatch):
-    events = [{"id": 1000 + n, "v": [n / 2, 0.5], "by": f"user{n:03}"} for n in range(200)]
-    values = [msgpack.packb(event) for event in events]
-    monkeypatch.setattr(msgpack, "unpackb", unpack := Mock(wraps=msgpack.unpackb))
-    assert decode(values, field="v").points.vectors.tolist() == [event["v"] for event in events]
-    assert unpack.call_count == 1
 
 
 def test_integers_do_not_widen_a_float32_batch():

@@ -1,4 +1,4 @@
-from ksharp.core.arrays import Floats, Mask
+from ksharp.core.arrays import Floats, Ints
 from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool
@@ -6,16 +6,16 @@ from ksharp.core.kernels.numpy_loops import rank as rank
 from ksharp.core.kernels.numpy_loops import reassign as reassign
 from ksharp.core.kernels.numpy_loops import unit as unit
 
-def unpack(
-    values: list[bytes],
-    outer: bytes,
-    mask: bytes,
-    head_bytes: int,
-    row_head: bytes,
-    tag: bytes,
-    shape: tuple[int, int, int],
+def scan(
+    values: tuple[bytes | None, ...],
+    json: bool,
+    options: int,
+    limits: tuple[int, int, int],
+    names: bytes,
+    tree: Ints,
     vectors: Floats,
-    matches: Mask,
-) -> None: ...
+    counts: Ints,
+    ends: Ints,
+) -> tuple[int, list[bytes]]: ...
 def has_bytes() -> bool: ...
 def use_build(name: str | None) -> str: ...

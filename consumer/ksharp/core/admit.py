@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Ints, Mask
 from ksharp.core.deferred import Deferred, objects
+from ksharp.core.distinct import map_distinct
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.kept import KEPT, TEXT, fields_of, once_each, texts_of
+from ksharp.core.kept import KEPT, TEXT, fields_of, texts_of
 from ksharp.core.points import Points
 from ksharp.core.rejects import Reject, RejectReason, describe
 from ksharp.core.space import Space
@@ -229,4 +230,4 @@ def _model_name(value: Any) -> str:
 
 
 def _each(convert: Callable[[Any], Any], values: NDArray[Any], dtype: type) -> NDArray[Any]:
-    return once_each(lambda some: list(map(convert, some)), values.tolist()).astype(dtype)
+    return map_distinct(convert, values.tolist(), dtype)

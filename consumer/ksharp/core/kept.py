@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date, time
 from functools import lru_cache, partial
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Ints
-from ksharp.core.deferred import Deferred, objects
+from ksharp.core.deferred import Deferred
+from ksharp.core.distinct import once_each
 from ksharp.core.params import fair_share
 from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError
@@ -73,6 +74,8 @@ def text_of(value: Any) -> str | None:
     if type(value) is str:
         return value.strip() or None
     plain = _plain(value)
+    if isinstance(plain, list) and len(plain) == 1:  # as if it were the one row's own value
+        return text_of(plain[0])
     if isinstance(plain, list):
         return " ".join(filter(None, (text_of(one) for one in plain if type(one) is str))) or None
     return None if plain is None or isinstance(plain, dict) else text_of(str(plain))
@@ -81,16 +84,6 @@ def text_of(value: Any) -> str | None:
 def plain_values(column: NDArray[Any]) -> list[Any]:
     """As values that JSON can hold."""
     return list(map(_plain, _values(column)))
-
-
-def once_each(convert: Callable[[list[Any]], list[Any]], values: list[Any]) -> NDArray[np.object_]:
-    """The rows of a record often share one value, which may be large. It is converted once."""
-    identities = np.fromiter(map(id, values), np.int64, len(values))
-    starts = np.flatnonzero(np.diff(identities, prepend=0))
-    if len(starts) == len(values):
-        return objects(convert(values))
-    converted = objects(convert([values[start] for start in starts.tolist()]))
-    return converted.repeat(np.diff(starts, append=len(values)))
 
 
 def _may_wait(columns: list[Any], row_bytes: int) -> bool:

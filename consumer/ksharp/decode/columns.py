@@ -43,6 +43,10 @@ def kept_by_row(column: Column, by_record: list[Any], batch: Rows) -> NDArray[An
     return values
 
 
+def one_row_each(batch: Rows) -> bool:
+    return not (batch.rows.any() or any(reject.rows for reject in batch.rejects))
+
+
 def by_row(by_record: list[Any], batch: Rows, *, joins: bool = False) -> NDArray[Any]:
     """A record gives one value for all its rows, or an array with one for each.
 
@@ -52,7 +56,7 @@ def by_row(by_record: list[Any], batch: Rows, *, joins: bool = False) -> NDArray
     if kinds in ({int}, {float}):
         return np.array(by_record)[batch.indices]
     values: NDArray[Any] = np.fromiter(by_record, object, len(by_record))[batch.indices]
-    if kinds.isdisjoint((list, np.ndarray)):
+    if kinds.isdisjoint((list, np.ndarray)) or (joins and one_row_each(batch)):
         return values
     refused = {reject.index: len(reject.rows) for reject in batch.rejects}
     for index, start, count in zip(*np.unique(batch.indices, True, False, True), strict=True):

@@ -4,26 +4,33 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
+from ksharp.core.arrays import Mask
+from ksharp.core.deferred import Deferred
 from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.rejects import Reject, RejectReason, without_text
 from ksharp.core.space import Space
-from ksharp.decode.columns import Column, by_row, kept_by_row
-from ksharp.decode.nested import KeepFields, read_nested, unread
+from ksharp.decode.columns import Column, by_row, kept_by_row, one_row_each
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import RegistryFormat
 from ksharp.decode.rejects import Skip, too_many
 from ksharp.decode.row_guard import RowGuard
+from ksharp.decode.scanner import Scanned, Scanner
 from ksharp.decode.vectors import VectorReader
-from ksharp.decode.where import Condition, skipping
+from ksharp.decode.where import Condition
 from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.runtime.records import UNREADABLE_HEADER, Record, last_header
+
+_ByRecord = list[Any] | Deferred
 
 _SUSPECTS: dict[RejectReason, str] = {
     "missing_field": "--field or --fields",
@@ -62,39 +69,33 @@ class BatchDecoder:
 
     def read(self, records: Sequence[Record]) -> Rows:
         """The records' vectors and columns, before any check of their values."""
-        paths = [column for column in self.columns.values() if isinstance(column, Path)]
-        fields: dict[Path, list[Any]] = {path: [None] * len(records) for path in paths}
+        values = [record.value() for record in records]
+        scanned = self._scan(values, records)
+        wanted = self._wanted(records, values, scanned)
+        columns = {name: _column(name, one, records, scanned) for name, one in self.columns.items()}
+        taken = wanted & (scanned.counts > 0)
+        for name, found in columns.items():
+            # Only the general path can say why a field is missing.
+            if isinstance(self.columns[name], Path) and _is_checked(name) and _has_gaps(found):
+                taken &= [value is not None for value in found]
+        parts = [scanned.rows(taken), *self._read_packed(values, wanted & ~taken)]
+        for part in parts[1:]:
+            taken[part.indices] = True
 
-        on_fields = [one for one in self.where if one.in_value]
-        others = {
-            index
-            for one in self.where
-            if not one.in_value
-            for index, record in enumerate(records)
-            if not one.holds(record) and not _unreadable(record)
-        }
-
-        def keep_fields(index: int, document: Any) -> None:
-            if on_fields and not all(one.holds(records[index], document) for one in on_fields):
-                others.add(index)
-            for path, values in fields.items():
-                values[index] = path.probe(document)
-
-        def document_of(index: int) -> Any:
-            document = self._parse(records[index])
-            keep_fields(index, document)
-            return document
-
-        parts = self._read_fast(records, keep_fields if fields or on_fields else None)
-        batch = _interleaved(parts, self.reader.read_all(unread(len(records), parts), document_of))
-        for name, column in self.columns.items():
-            found = fields[column] if isinstance(column, Path) else list(map(column, records))
-            if name.startswith(KEPT):
-                batch.values[name] = kept_by_row(column, found, batch)
-                batch.kept[name.removeprefix(KEPT)] = found
+        general, fields = self._read_general(records, np.flatnonzero(wanted & ~taken).tolist())
+        batch = _interleaved([part for part in parts if len(part.vectors)], general)
+        batch.skipped[:] = sorted([*batch.skipped, *np.flatnonzero(~wanted).tolist()])
+        may_defer = one_row_each(batch) and not len(general.vectors)
+        for name, found in columns.items():
+            by_record = _overlaid(found, fields.get(name, {}))
+            if may_defer and isinstance(found, Deferred):
+                batch.values[name] = found[batch.indices]
+            elif name.startswith(KEPT):
+                batch.values[name] = kept_by_row(self.columns[name], list(by_record), batch)
             else:
-                batch.values[name] = by_row(found, batch, joins=name == TEXT)
-        batch = skipping(batch, others) if others else batch
+                batch.values[name] = by_row(list(by_record), batch, joins=name == TEXT)
+            if name.startswith(KEPT):
+                batch.kept[name.removeprefix(KEPT)] = by_record
         return self.guard.check(batch) if self.guard else batch
 
     def written_vectors(self, records: Sequence[Record]) -> list[Any]:
@@ -112,17 +113,52 @@ class BatchDecoder:
         """Names the setting that is most likely to be wrong."""
         return hint(rejects, self.format_name)
 
-    def _read_fast(self, records: Sequence[Record], keep_fields: KeepFields | None) -> list[Rows]:
-        path = self.reader.plain_path
-        if path is None:
+    @cached_property
+    def _scanner(self) -> Scanner:
+        columns = [*self.columns.values(), *(one.column for one in self.where)]
+        paths = [column for column in columns if isinstance(column, Path)]
+        return Scanner(self.form.syntax, self.reader, paths)
+
+    def _scan(self, values: list[bytes | None], records: Sequence[Record]) -> Scanned:
+        return self._scanner.scan(self.form.payloads(values, records))
+
+    def _wanted(
+        self, records: Sequence[Record], values: list[bytes | None], scanned: Scanned
+    ) -> Mask:
+        """False for the records that are known by now to fail a condition."""
+        wanted = np.ones(len(records), np.bool_)
+        for one in self.where:
+            if isinstance(one.column, Path):
+                wanted &= one.holds_for(scanned.columns[one.column].tolist()) | ~scanned.parsed
+            else:
+                wanted &= one.holds_for(list(map(one.column, records)))
+        if self.where and b"" in values:
+            wanted |= [_unreadable(record) is not None for record in records]
+        return wanted
+
+    def _read_packed(self, values: list[bytes | None], unread: Mask) -> list[Rows]:
+        if self.reader.fields or self.reader.path.steps or not unread.any():
             return []
-        values = [record.value() or b"" for record in records]
-        if max(map(len, values), default=0) > MAX_RECORD_BYTES:
-            values = [value if len(value) <= MAX_RECORD_BYTES else b"" for value in values]
-        if not path.steps:
-            return self.form.plain(values)
-        syntax = self.form.syntax
-        return read_nested(values, path, self.form, syntax, keep_fields) if syntax else []
+        places = np.flatnonzero(unread)
+        parts = self.form.packed([value or b"" for value in compress(values, unread.tolist())])
+        return [replace(part, indices=places[part.indices]) for part in parts]
+
+    def _read_general(
+        self, records: Sequence[Record], indices: list[int]
+    ) -> tuple[Rows, dict[str, dict[int, Any]]]:
+        """These records' vectors, and their fields by column and record."""
+        paths = {name: one for name, one in self.columns.items() if isinstance(one, Path)}
+        fields: dict[str, dict[int, Any]] = {name: {} for name in paths}
+
+        def document_of(index: int) -> Any:
+            document = self._parse(records[index])
+            if not all(one.holds(records[index], document) for one in self.where):
+                raise Skip
+            for name, path in paths.items():
+                fields[name][index] = path.probe(document)
+            return document
+
+        return self.reader.read_all(indices, document_of), fields
 
     def _parse(self, record: Record) -> Any:
         value = record.value()
@@ -135,6 +171,32 @@ class BatchDecoder:
         if len(value) > MAX_RECORD_BYTES:
             raise too_many("bytes", MAX_RECORD_BYTES, len(value))
         return self.form.parse(value, record)
+
+
+def _is_checked(name: str) -> bool:
+    """A text or a kept field has no bearing on a record's fate, so it can stay undecoded."""
+    return name != TEXT and not name.startswith(KEPT)
+
+
+def _has_gaps(column: _ByRecord) -> bool:
+    return NoneType in set(map(type, column))
+
+
+def _column(name: str, column: Column, records: Sequence[Record], scanned: Scanned) -> _ByRecord:
+    if not isinstance(column, Path):
+        return list(map(column, records))
+    found = scanned.columns[column]
+    return found.tolist() if column.spreads or _is_checked(name) else found
+
+
+def _overlaid(column: _ByRecord, others: dict[int, Any]) -> _ByRecord:
+    """With the values that the general path found in place of the scanner's."""
+    if isinstance(column, Deferred):
+        read = column.__getitem__
+        return Deferred.of(lambda at: list(map(others.get, at.tolist(), read(at))), len(column), 0)
+    for index, value in others.items():
+        column[index] = value
+    return column
 
 
 def _unreadable(record: Record) -> Reject | None:

@@ -2,32 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import msgpack
 import numpy as np
 
 from ksharp.core.rejects import Reject
-from ksharp.decode.ports import Layout
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES, too_deep, too_many
 
-FLOAT_TAGS: dict[bytes, np.dtype[Any]] = {b"\xca": np.dtype(">f4"), b"\xcb": np.dtype(">f8")}
 # Below this size, nothing that a record's headers can claim adds up to much.
 _HARMLESS_BYTES = 2048
 _NUMPY_KEY = msgpack.packb(b"nd")
-_ARRAY_HEADER = rb"[\x90-\x9f]|\xdc..|\xdd...."
-_MAP_TAGS = {*range(0x80, 0x90), 0xDE, 0xDF}
-_NUMBER_TAGS = range(0xCA, 0xD4)
-_BOOLEAN_TAGS = (0xC2, 0xC3)
-_TEXT_HEADER_BYTES = {**dict.fromkeys(range(0xA0, 0xC0), 1), 0xD9: 2, 0xDA: 3}
-# Under these names a value's content, and not just its type, decides what becomes of the record.
-_TELLING_NAMES = (b"__deleted", b"\x02nd")
-
-
-def array_header(length: int) -> bytes:
-    header: bytes = msgpack.Packer().pack_array_header(length)
-    return header
 
 
 def parse_msgpack(value: bytes) -> Any:
@@ -92,86 +77,3 @@ def _from_numpy(fields: dict[Any, Any]) -> Any:
     if math.prod(shape) != len(numbers):
         raise ValueError("the shape does not fit the data")
     return numbers.reshape(shape) if shape else numbers.item()
-
-
-class MsgpackSyntax:
-    parse = staticmethod(parse_msgpack)
-
-    def __init__(self, dim: int) -> None:
-        self._dim = dim
-        header = array_header(dim)
-        self._row_bytes = {
-            header + tag: len(header) + dim * (1 + dtype.itemsize)
-            for tag, dtype in FLOAT_TAGS.items()
-        }
-        self._opening_bytes = len(header) + 1
-        self._matrix = re.compile(b"(%b)(%b[\xca\xcb])" % (_ARRAY_HEADER, re.escape(header)), re.S)
-
-    def literal(self, text: str) -> bytes:
-        packed: bytes = msgpack.packb(text)
-        return packed
-
-    def extents(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
-        name = self.literal(key)
-        extents: list[tuple[int, int] | None] = []
-        for value in values:
-            start = value.find(name) + len(name)
-            size_bytes = self._row_bytes.get(value[start : start + self._opening_bytes])
-            extents.append((start, start + size_bytes) if size_bytes else self._rows(value, start))
-        return extents
-
-    def stencil(self, value: bytes, start: int, end: int) -> Layout | None:
-        head, opening, tail = value[:start], value[start : start + self._opening_bytes], value[end:]
-        if opening not in self._row_bytes or len(head + tail) > _HARMLESS_BYTES:
-            return None
-        mask = fixed_bits(head + msgpack.packb(None) + tail)
-        if mask is None:
-            return None
-        header, tag = opening[:-1], opening[-1:]
-        outer_mask = mask[:start] + mask[start + 1 :]
-        return Layout(FLOAT_TAGS[tag], self._dim, 1, head, header, tag, tail, outer_mask)
-
-    def _rows(self, value: bytes, start: int) -> tuple[int, int] | None:
-        match = self._matrix.match(value, start)
-        if not match:
-            return None
-        header, opening = match.groups()
-        rows = int.from_bytes(header[1:]) if len(header) > 1 else header[0] & 0x0F
-        return start, start + len(header) + rows * self._row_bytes[opening]
-
-
-def fixed_bits(packed: bytes) -> bytes | None:
-    """A mask that frees the content of numbers, booleans and ASCII text, in maps at any depth.
-
-    Names, types and lengths stay fixed. `packed` must be valid; None if it is no such map.
-    """
-    if packed[0] not in _MAP_TAGS or any(name in packed for name in _TELLING_NAMES):
-        return None
-    mask = bytearray(b"\xff" * len(packed))
-    reader = msgpack.Unpacker(max_buffer_size=len(packed), read_size=len(packed))
-    reader.feed(packed)
-    entries = reader.read_map_header()
-    while entries:
-        entries -= 1
-        reader.skip()
-        start = reader.tell()
-        if packed[start] in _MAP_TAGS:
-            entries += reader.read_map_header()
-        else:
-            reader.skip()
-            mask[start : reader.tell()] = _value_mask(packed[start : reader.tell()])
-    return bytes(mask)
-
-
-def _value_mask(value: bytes) -> bytes:
-    tag = value[0]
-    if tag < 0x80:  # a small integer is its own tag
-        return b"\x80"
-    if tag in _BOOLEAN_TAGS:
-        return b"\xfe"
-    if tag in _NUMBER_TAGS:
-        return b"\xff".ljust(len(value), b"\x00")
-    header_bytes = _TEXT_HEADER_BYTES.get(tag)
-    if header_bytes and value[header_bytes:].isascii():
-        return (b"\xff" * header_bytes).ljust(len(value), b"\x80")
-    return b"\xff" * len(value)

@@ -10,8 +10,9 @@ from ksharp.decode.spellings import unquote
 from ksharp.errors import KsharpError
 
 EVERY = "*"
+DELETED_FLAG = "__deleted"
 # The field that holds an envelope's row, and the neighbours that show it to be that envelope.
-_ENVELOPES = {"after": ("op", "before"), "payload": ("schema",)}
+ENVELOPES = {"after": ("op", "before"), "payload": ("schema",)}
 _STEP = r"(?:[^.\\]|\\.)+"
 
 
@@ -63,7 +64,7 @@ class Path:
                 node = unquote(node)
             if type(node) is dict and step in node:
                 parent, node = node, node[step]
-                if (node is None or "__deleted" in parent) and _is_delete(parent, step):
+                if (node is None or DELETED_FLAG in parent) and _is_delete(parent, step):
                     raise Skip
             elif _has_position(node, step):
                 node = node[int(step)]
@@ -107,7 +108,7 @@ def _has_position(node: Any, step: str) -> bool:
 
 def _is_delete(parent: dict[Any, Any], step: str) -> bool:
     """Debezium's delete or truncate, its flattened form, or Kafka Connect's null payload."""
-    if parent[step] is None and any(name in parent for name in _ENVELOPES.get(step, ())):
+    if parent[step] is None and any(name in parent for name in ENVELOPES.get(step, ())):
         return True
-    flag = parent.get("__deleted")
+    flag = parent.get(DELETED_FLAG)
     return flag is True or (type(flag) is str and flag == "true")

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Any, Literal, Protocol
 
 from ksharp.core.admit import Admitted, Rows
 from ksharp.core.rejects import Reject
@@ -22,53 +20,24 @@ class Decoder(Protocol):
         """Sentences that name the setting most likely to be wrong, if all records fare so."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    """`head`, then `rows` times: `row_head`, then `dim` times: `tag` and a number; `tail`."""
-
-    dtype: np.dtype[Any]
-    dim: int
-    rows: int = 1
-    head: bytes = b""
-    row_head: bytes = b""
-    tag: bytes = b""
-    tail: bytes = b""
-    mask: bytes | None = None  # the bits of `head + tail` that must match, if not all
-
-    @property
-    def item_bytes(self) -> int:
-        return len(self.tag) + self.dtype.itemsize
-
-    @property
-    def row_bytes(self) -> int:
-        return len(self.row_head) + self.dim * self.item_bytes
-
-    @property
-    def size_bytes(self) -> int:
-        return len(self.head) + self.rows * self.row_bytes + len(self.tail)
-
-
-class Syntax(Protocol):
-    """A format that describes itself, so that a vector can be cut out of a record's bytes."""
-
-    def parse(self, value: bytes) -> Any: ...
-    def literal(self, text: str) -> bytes: ...
-    def extents(self, values: Sequence[bytes], key: str) -> list[tuple[int, int] | None]:
-        """Where each value seems to hold an array under this key. A guess may be wrong."""
-
-    def stencil(self, value: bytes, start: int, end: int) -> Layout | None:
-        """A layout that only matches records with a vector at this confirmed extent."""
+Syntax = Literal["json", "msgpack"]
 
 
 class Format(Protocol):
     def parse(self, value: bytes, record: Record) -> Any:
         """The general path: plain dicts, lists and scalars, or a Reject."""
 
-    def plain(self, values: Sequence[bytes]) -> list[Rows]:
-        """The fast path: those values that are nothing but numbers in the right shape."""
-
     @property
-    def syntax(self) -> Syntax | None: ...
+    def syntax(self) -> Syntax | None:
+        """What the scanner reads the payloads as, if it can read them."""
+
+    def payloads(self, values: list[bytes | None], records: Sequence[Record]) -> list[bytes | None]:
+        """The values without their framing. None leaves a record to the general path."""
+        return values
+
+    def packed(self, values: Sequence[bytes]) -> list[Rows]:
+        """The other fast path: those values that are one block of numbers in the right shape."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ksharp.core.admit import Rows
 from ksharp.core.rejects import Reject
-from ksharp.decode.json_format import JsonSyntax
-from ksharp.decode.ports import Registry, Schema
+from ksharp.decode.json_format import parse_json
+from ksharp.decode.ports import Format, Registry, Schema, Syntax
 from ksharp.decode.rejects import too_many
 from ksharp.runtime.records import Record, last_header
 
@@ -48,22 +47,33 @@ def read_frame(value: bytes, record: Record) -> Frame:
     return Frame(schema_id, framed[end:], value if header else None)
 
 
-class JsonSchemaFormat:
+def framing(
+    values: list[bytes | None], records: Sequence[Record]
+) -> tuple[list[bytes], list[bytes | None]]:
+    """Each record's schema id as it was written, and what follows it, as `Frame.body` does."""
+    ids, bodies = [], []
+    for value, record in zip(values, records, strict=True):
+        header = last_header(record, SCHEMA_HEADER)
+        framed = header or value or b""
+        end = _ID_ENDS.get(framed[:1], 0)
+        ids.append(framed[:end])
+        bodies.append(None if not end or len(framed) < end else value if header else framed[end:])
+    return ids, bodies
+
+
+class JsonSchemaFormat(Format):
     """The payload describes itself, so the registry is never asked."""
 
-    syntax = None
-
-    def __init__(self) -> None:
-        self._json = JsonSyntax()
+    syntax: Syntax = "json"
 
     def parse(self, value: bytes, record: Record) -> Any:
-        return self._json.parse(read_frame(value, record).body)
+        return parse_json(read_frame(value, record).body)
 
-    def plain(self, values: Sequence[bytes]) -> list[Rows]:
-        return []
+    def payloads(self, values: list[bytes | None], records: Sequence[Record]) -> list[bytes | None]:
+        return framing(values, records)[1]
 
 
-class RegistryFormat:
+class RegistryFormat(Format):
     """Each record is read with the schema that it was written with."""
 
     syntax = None
@@ -98,9 +108,6 @@ class RegistryFormat:
         if isinstance(reader, Reject):
             raise reader.at()
         return reader(frame)
-
-    def plain(self, values: Sequence[bytes]) -> list[Rows]:
-        return []
 
     def _fetch_reader(self, schema_id: int | str) -> Reader | Reject:
         """What it returns is cached. An unknown id raises, since it may yet be registered."""

@@ -1,6 +1,7 @@
 """Finds the vectors in a parsed record, in whichever shape they were written."""
 
 import base64
+import math
 import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -18,8 +19,8 @@ from ksharp.decode.spellings import DTYPES, Base64, from_bytes, is_matrix, unwra
 # How Kafka Connect writes a DECIMAL unless it is told otherwise.
 _CONNECT_DECIMAL = re.compile(r"(?:[\w+/]{4}){0,5}[\w+/]{2}[\w+/=]=")
 # What Debezium writes, as text, bytes or an array of them, for a column that did not change.
-_UNCHANGED = b"__debezium_unavailable_value"
-_UNCHANGED_FORMS = (_UNCHANGED, _UNCHANGED.decode(), base64.b64encode(_UNCHANGED).decode())
+UNCHANGED = b"__debezium_unavailable_value"
+_UNCHANGED_FORMS = (UNCHANGED, UNCHANGED.decode(), base64.b64encode(UNCHANGED).decode())
 
 
 # A record's good rows, (n, dim) with n at least 1, and the reject of the others if there are any.
@@ -30,19 +31,20 @@ class VectorReader:
     """One path leads to whole vectors; or each of `fields` leads to one dimension."""
 
     def __init__(
-        self, dim: int, path: Path, fields: Sequence[Path], dtype: np.dtype[Any] | None
+        self,
+        dim: int,
+        path: Path,
+        fields: Sequence[Path],
+        dtype: np.dtype[Any] | None,
+        partial: bool = False,
     ) -> None:
-        self._dim = dim
-        self._path = path
-        self._fields = fields
-        self._dtype = dtype
+        """Under `partial`, one of `fields` that is null or missing gives NaN."""
+        self.partial = partial
+        self.dim = dim
+        self.path = path
+        self.fields = fields
+        self.dtype = dtype
         self._pack = struct.Struct(f"{dim}d").pack
-
-    @property
-    def plain_path(self) -> Path | None:
-        """The path at which an array of the right shape can be taken without a second look."""
-        could_be_unchanged = bool(self._path.steps) and self._dim == len(_UNCHANGED)
-        return None if self._fields or self._path.spreads or could_be_unchanged else self._path
 
     def read_all(self, indices: Iterable[int], document_of: Callable[[int], Any]) -> Rows:
         """The general path. `document_of` parses a record, and may raise a Reject or Skip."""
@@ -65,32 +67,40 @@ class VectorReader:
                 rows += sorted(set(range(len(vectors) + len(reject.rows))) - set(reject.rows))
             else:
                 rows += range(len(vectors))
-        vectors = np.concatenate(found) if found else np.empty((0, self._dim), np.float32)
+        vectors = np.concatenate(found) if found else np.empty((0, self.dim), np.float32)
         return Rows(
             vectors, np.array(owners, np.int64), np.array(rows, np.int64), {}, rejects, skipped
         )
 
     def first_value(self, document: Any) -> Any:
         """The record's vector or matrix, as it was written."""
-        found = self._path.find(document)
-        return found[0] if self._path.spreads else found
+        found = self.path.find(document)
+        return found[0] if self.path.spreads else found
 
     def read(self, document: Any) -> _Read:
-        if self._fields:
-            return self._from_fields([field.find(document) for field in self._fields])
-        value = self._path.find(document)
-        if self._path.steps and _is_unchanged(value):
+        if self.fields:
+            return self._from_fields([self._find(field, document) for field in self.fields])
+        value = self.path.find(document)
+        if self.path.steps and _is_unchanged(value):
             raise Skip
         # For pgvector, Debezium has no such placeholder.
-        if value is None and self._path.in_update(document):
+        if value is None and self.path.in_update(document):
             raise Skip
         value = unwrap(value)
-        if self._path.spreads or is_matrix(value):
+        if self.path.spreads or is_matrix(value):
             return self._from_rows(value)
         return self._matrix(value), None
 
+    def _find(self, field: Path, document: Any) -> Any:
+        try:
+            return field.find(document)
+        except Reject as reject:
+            if self.partial and not field.spreads and _is_gap(reject):
+                return None
+            raise
+
     def _from_fields(self, columns: list[Any]) -> _Read:
-        if not self._fields[0].spreads:
+        if not self.fields[0].spreads:
             return self._matrix(columns), None
         if len(lengths := set(map(len, columns))) > 1:
             raise Reject("missing_field", f"expected fields of one length, found {lengths}")
@@ -114,12 +124,12 @@ class VectorReader:
         return np.concatenate(good), first and first.at(rows=tuple(refused))
 
     def _row(self, value: Any) -> NDArray[Any]:
-        found = value if self._fields else unwrap(value)
+        found = value if self.fields else unwrap(value)
         if type(found) is np.ndarray and type(value) in (dict, str):  # It could claim gigabytes.
             raise Reject("too_large", "expected one sparse vector a record, found several rows")
         matrix = self._matrix(found[0] if is_matrix(found) and len(found) == 1 else found)
         if len(matrix) > 1:
-            raise wrong_dimension(self._dim, matrix.size)
+            raise wrong_dimension(self.dim, matrix.size)
         return matrix
 
     def _matrix(self, value: Any) -> NDArray[Any]:
@@ -128,7 +138,7 @@ class VectorReader:
                 return np.frombuffer(self._pack_numbers(value)).reshape(1, -1)
             case np.ndarray():
                 return self._from_array(value)
-            case Base64() if self._dtype is None:
+            case Base64() if self.dtype is None:
                 return self._from_base64(value)
             case bytes():
                 return self._from_bytes(value)
@@ -141,8 +151,8 @@ class VectorReader:
         raise Reject("not_numeric", f"expected a vector, found {describe(value)}")
 
     def _pack_numbers(self, values: list[Any]) -> bytes:
-        if len(values) != self._dim:
-            raise wrong_dimension(self._dim, len(values))
+        if len(values) != self.dim:
+            raise wrong_dimension(self.dim, len(values))
         if not NUMBERS.issuperset(map(type, values)):
             values = [self._number(place, value) for place, value in enumerate(values)]
         try:
@@ -152,25 +162,27 @@ class VectorReader:
 
     def _number(self, place: int, value: Any) -> float:
         """A named field may be a flag. In an array, a boolean is a mistake."""
-        number = float(value) if self._fields and type(value) is bool else as_number(value)
+        number = float(value) if self.fields and type(value) is bool else as_number(value)
         if number is not None:
             return number
+        if self.partial and self.fields and _is_gap(value):
+            return math.nan
         if isinstance(value, Reject):
             raise value
-        where = f"in {self._fields[place].text}" if self._fields else f"at position {place}"
+        where = f"in {self.fields[place].text}" if self.fields else f"at position {place}"
         detail = f"expected a number {where}, found {describe(value)}"
         raise Reject("not_numeric", detail + decimal_hint([value]))
 
     def _from_array(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape[1:-1] not in ((), (1,)) or not array.size:
             raise Reject(
-                "wrong_dimension", f"expected rows of {self._dim}, found the shape {array.shape}"
+                "wrong_dimension", f"expected rows of {self.dim}, found the shape {array.shape}"
             )
-        if array.shape[-1] != self._dim:
-            raise wrong_dimension(self._dim, array.shape[-1])
-        if array.size > MAX_RECORD_ROWS * self._dim:
+        if array.shape[-1] != self.dim:
+            raise wrong_dimension(self.dim, array.shape[-1])
+        if array.size > MAX_RECORD_ROWS * self.dim:
             raise too_many("vectors in a record", MAX_RECORD_ROWS, len(array))
-        return array.reshape(-1, self._dim)
+        return array.reshape(-1, self.dim)
 
     def _from_base64(self, data: bytes) -> NDArray[Any]:
         if len(data) % 4:
@@ -182,16 +194,16 @@ class VectorReader:
         return self._from_array(from_bytes(data, DTYPES["float32le"]))
 
     def _from_bytes(self, data: bytes) -> NDArray[Any]:
-        if self._dtype is None:
+        if self.dtype is None:
             raise Reject("not_numeric", f"expected a vector, found {len(data)} bytes; set --dtype")
-        width = self._dtype.itemsize
-        if not data or len(data) % (self._dim * width):
+        width = self.dtype.itemsize
+        if not data or len(data) % (self.dim * width):
             raise Reject(
                 "wrong_dimension",
-                f"expected rows of {self._dim} numbers ({self._dim * width} bytes), "
+                f"expected rows of {self.dim} numbers ({self.dim * width} bytes), "
                 f"found {len(data) / width:.10g} ({len(data)} bytes)",
             )
-        return self._from_array(from_bytes(data, self._dtype).reshape(-1, self._dim))
+        return self._from_array(from_bytes(data, self.dtype).reshape(-1, self.dim))
 
 
 def decimal_hint(values: Iterable[Any]) -> str:
@@ -201,9 +213,13 @@ def decimal_hint(values: Iterable[Any]) -> str:
     return ""
 
 
+def _is_gap(value: Any) -> bool:
+    return value is None or (isinstance(value, Reject) and value.reason == "missing_field")
+
+
 def _is_unchanged(value: Any) -> bool:
-    if type(value) is list and len(value) == len(_UNCHANGED):
-        return set(map(type, value)) == {int} and value == list(_UNCHANGED)
+    if type(value) is list and len(value) == len(UNCHANGED):
+        return set(map(type, value)) == {int} and value == list(UNCHANGED)
     if type(value) is list and len(value) == 1:
         value = value[0]
     return type(value) in (str, bytes) and value in _UNCHANGED_FORMS

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ksharp.core.admit import Rows, as_number
+from ksharp.core.arrays import Mask
+from ksharp.core.distinct import map_distinct
 from ksharp.decode.columns import Column, named_column
 from ksharp.decode.paths import Path
 from ksharp.errors import KsharpError
@@ -38,6 +40,10 @@ class Condition:
         found = column.probe(document) if isinstance(column, Path) else column(record)
         return matches(found, self.wanted)
 
+    def holds_for(self, found: list[Any]) -> Mask:
+        """Whether each of its column's values is the one that is wanted."""
+        return map_distinct(lambda value: matches(value, self.wanted), found, np.bool_)
+
 
 def split_condition(text: str) -> tuple[str, str]:
     name, equals, wanted = text.partition("=")
@@ -54,11 +60,6 @@ def matches(found: Any, wanted: str) -> bool:
     if isinstance(found, str | int | date):  # as text, since a float would confuse long ids
         return wanted == str(found)
     return (number := as_number(found)) is not None and number == as_number(wanted)
-
-
-def skipping(batch: Rows, records: Collection[int]) -> Rows:
-    """The batch with these records counted as skipped, and neither read nor rejected."""
-    return replace(without(batch, records), skipped=sorted({*batch.skipped, *records}))
 
 
 def without(batch: Rows, records: Collection[int]) -> Rows:

@@ -6,7 +6,8 @@
 
 #include "builds.h"
 #include "arguments.h"
-#include "unpack.h"
+#include "number.h"
+#include "scan_call.h"
 
 static Build build;
 
@@ -212,7 +213,7 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
-    {"unpack", unpack, METH_VARARGS, "See decode.packed._read."},
+    {"scan", scan, METH_VARARGS, "See decode.scanner."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
     {"use_build", use_build, METH_VARARGS,
      "Use the named loops if this CPU can, or the fastest for None. Returns the name in use."},
@@ -223,5 +224,6 @@ static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_native", NULL, 0, methods}
 
 PyMODINIT_FUNC PyInit__native(void) {
     build = find_build(NULL);
+    make_powers_of_ten();
     return PyModule_Create(&module);
 }

@@ -1,0 +1,71 @@
+/* The Python functions over scan.h. They check what they are given, and run without the GIL. */
+
+#include "scan.h"
+
+/* The bytes of each value in a tuple, which keeps them alive. The caller frees the result. */
+static Slice *slices_of(PyObject *values, int64_t most_bytes) {
+    Slice *slices = calloc(PyTuple_Size(values) + 1, sizeof *slices);
+    for (Py_ssize_t i = 0, count = PyTuple_Size(values), size; slices && i < count; i++) {
+        PyObject *value = PyTuple_GetItem(values, i);
+        char *start;
+        if (PyBytes_Check(value) && !PyBytes_AsStringAndSize(value, &start, &size) && size <= most_bytes)
+            slices[i] = (Slice){(At)start, size};
+    }
+    return slices;
+}
+
+static int is_tree(const Scan *scan, int64_t count, int64_t name_bytes, int64_t columns) {
+    for (int64_t i = 0; i < count; i++) {
+        Node node = scan->nodes[i];
+        if (node.name_start < 0 || node.name_size < 0 || node.name_size > name_bytes - node.name_start ||
+            node.first_child <= i || node.children < 0 || node.children > count - node.first_child ||
+            node.dimension >= scan->dim || node.column >= columns)
+            return 0;
+    }
+    return count > 0;
+}
+
+static PyObject *scan(PyObject *self, PyObject *args) {
+    enum { TREE, VECTORS, ROWS, ENDS, ARRAYS, NODE_VALUES = sizeof(Node) / 8 };
+    static const Parameter parameters[ARRAYS] = {{"tree", IN, INT64, SLOTS, TERMS},
+                                                 {"vectors", OUT, FLOATS, PICKED, DIM},
+                                                 {"rows", OUT, INT64, N},
+                                                 {"ends", OUT, INT64, K, N}};
+    Scan job = {0};
+    PyObject *values, *objects[ARRAYS], *result = NULL;
+    Py_ssize_t name_bytes, most_bytes, most_rows, most_values;
+    if (!PyArg_ParseTuple(args, "O!pi(nnn)y#OOOO", &PyTuple_Type, &values, &job.json, &job.options,
+                          &most_bytes, &most_rows, &most_values, &job.names, &name_bytes,
+                          objects + TREE, objects + VECTORS, objects + ROWS, objects + ENDS))
+        return NULL;
+    Py_buffer views[ARRAYS] = {0};
+    Argument a[ARRAYS] = {0};
+    int64_t size[SIZES], fits = 1, found = 0;
+    for (int i = 0; i < SIZES; i++) size[i] = i == N ? PyTuple_Size(values) : i == TERMS ? NODE_VALUES : -1;
+    for (int i = 0; fits && i < ARRAYS; i++) fits = acquire(objects[i], parameters + i, size, views + i, a + i);
+    job.nodes = a[TREE].data, job.vectors = a[VECTORS].data, job.wide = a[VECTORS].wide;
+    job.dim = size[DIM], job.capacity = size[PICKED];
+    if (fits && job.dim > 0 && is_tree(&job, size[SLOTS], name_bytes, size[K])) {
+        Batch batch = {slices_of(values, most_bytes), size[N], size[K],
+                       {NULL, most_rows, most_values, most_rows}, a[ROWS].data, a[ENDS].data,
+                       calloc(size[K] + 1, sizeof(Buffer))};
+        job.seen = calloc(size[SLOTS], sizeof *job.seen), job.found = calloc(size[K] + 1, sizeof(Slice));
+        job.spare_row = malloc(job.dim * (sizeof(double) + sizeof(float)));
+        int allocated = batch.records && batch.buffers && job.seen && job.found && job.spare_row;
+        Py_BEGIN_ALLOW_THREADS
+        if (allocated) found = scan_batch(&job, &batch);
+        Py_END_ALLOW_THREADS
+        PyObject *columns = allocated ? PyList_New(size[K]) : NULL;
+        for (int64_t i = 0; batch.buffers && i <= size[K]; i++) {
+            Buffer buffer = batch.buffers[i];
+            PyObject *bytes = i < size[K] ? PyBytes_FromStringAndSize((char *)buffer.data, buffer.size) : NULL;
+            if (columns && bytes) PyList_SetItem(columns, i, Py_NewRef(bytes));
+            if (buffer.failed || (i < size[K] && !bytes)) Py_CLEAR(columns);
+            Py_XDECREF(bytes), free(buffer.data);
+        }
+        result = columns ? Py_BuildValue("LN", (long long)found, columns) : PyErr_NoMemory();
+        free(batch.records), free(batch.buffers), free(job.seen), free(job.found), free(job.spare_row);
+    } else PyErr_SetString(PyExc_ValueError, "an array has the wrong type, shape or indices");
+    for (int i = 0; i < ARRAYS; i++) PyBuffer_Release(views + i);
+    return result;
+}
