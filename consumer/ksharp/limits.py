@@ -10,6 +10,8 @@ MAX_CLUSTER_NAME_CHARACTERS = 80
 # Of one record's text, and of its kept fields as JSON. What is longer is cut, not refused.
 MAX_TEXT_BYTES = 1024
 MAX_FIELDS_BYTES = 1024
+# Of a text that is embedded, if its model takes more. Memory grows with the square of this.
+MAX_TOKENS = 512
 
 # A squared distance between two such vectors still fits float32 at MAX_DIM.
 MAX_MAGNITUDE = 1e15

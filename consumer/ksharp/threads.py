@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
+_limit: int | None = None
+
 
 def limit_threads(requested: int | None, *, by_chunk: bool = False) -> int:
     """Hold this process's arithmetic to that many cores, and return their number.
@@ -21,10 +23,15 @@ def limit_threads(requested: int | None, *, by_chunk: bool = False) -> int:
     """
     # A lower number that the user has set, as by OPENBLAS_NUM_THREADS, stands.
     blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    threads = requested or min([available_cpus(), *([] if by_chunk else blas)])
+    global _limit
+    _limit = threads = requested or min([available_cpus(), *([] if by_chunk else blas)])
     threadpool_limits(1 if by_chunk else threads, user_api="blas")
     log.info("threads: %d", threads, extra={"threads": threads})
     return threads
+
+
+def thread_limit() -> int:
+    return _limit or available_cpus()
 
 
 def available_cpus() -> int:

@@ -19,6 +19,7 @@ RejectReason = Literal[
     "bad_time",
     "bad_model",
     "too_many_models",
+    "no_text",
 ]
 
 _QUOTED_TEXT = re.compile(r"""the text (['"])(?:\\.|(?!\1).)*\1""")

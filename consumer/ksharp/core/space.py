@@ -1,7 +1,7 @@
 """The space that vectors are clustered in: its dimension, metric and scales."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +20,28 @@ _ZERO = Reject("zero_vector", "expected a direction for cosine, found only zeros
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """The model that makes the vectors from texts. Under any name, the same files are the same."""
+
+    name: str = field(compare=False)
+    digest: str
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.digest}"
+
+    @staticmethod
+    def parse(text: str | None) -> "Embedding | None":
+        return Embedding(*text.rpartition("@")[::2]) if text else None
+
+
+@dataclass(frozen=True)
 class Space:
     """Each value is divided by its dimension's scale; under cosine the vector is then made unit."""
 
     dim: int
     metric: Metric = "euclidean"
     scales: tuple[float, ...] | None = None
+    embedding: Embedding | None = None
 
     def admit(self, vectors: NDArray[Any]) -> tuple[Floats, dict[int, Reject]]:
         """Map numeric rows (n, dim) into the space. The input is never modified.

@@ -14,7 +14,7 @@ class Spec:
 
     def by_setting(self) -> dict[str, object]:
         """Plain values under their flags' names, to store and to compare."""
-        scales = self.space.scales
+        scales, embedding = self.space.scales, self.space.embedding
         return {
             "dim": self.space.dim,
             "metric": self.space.metric,
@@ -23,6 +23,8 @@ class Spec:
             "window": _duration(self.forgetting.window_ms),
             "pane": _duration(self.forgetting.pane_ms),
             "model-by": self.model_by,
+            # Left out if there is none, so that services of earlier releases read what they know.
+            **({"embed": str(embedding)} if embedding else {}),
         }
 
 
