@@ -19,6 +19,7 @@ from ksharp.pipeline.half_life import as_fixed
 from ksharp.pipeline.jobs import fixed_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import MIB, peak_bytes
+from ksharp.pipeline.record_sizes import check_record_sizes
 from ksharp.pipeline.scales import with_fixed_scales
 from ksharp.roles.batches import newest_records
 from ksharp.roles.claims import check_origin, check_settings, read_progress
@@ -103,6 +104,7 @@ class Check:
     def _pinned_settings(self) -> str:
         store, names = self._store, self._names
         self._check_state(progress := self._progress())
+        check_record_sizes(store, self._settings)
         if progress.settings is None:
             return f"{names.pipeline} has not run yet"
         settings = as_fixed(with_fixed_scales(store, self._settings), progress)

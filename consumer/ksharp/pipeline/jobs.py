@@ -12,6 +12,7 @@ from ksharp.files.given import read_first_results, with_model_names
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.half_life import change_fixed_half_life, former_half_life_ms
 from ksharp.pipeline.named_paths import path_search
+from ksharp.pipeline.record_sizes import check_record_sizes
 from ksharp.pipeline.scales import with_scales
 from ksharp.roles.absent import PathWatch
 from ksharp.roles.claims import check_settings, fix_settings, read_progress
@@ -29,6 +30,8 @@ from ksharp.stored.progress import Settings
 
 # In small batches, sending labels takes longer than making them.
 _LABEL_BATCH_BYTES = 500_000
+# The one codec that every client reads as installed.
+_GZIP = {"compression.type": "gzip", "compression.level": 1}
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     # One id for the role, so that each merger fences the one before and ends its transaction.
     # It can therefore afford the time that writing a large state takes.
     group = names.merger_group
-    # Small results go uncompressed, which a client without zstd can read too.
-    defaults = {"compression.type": "zstd"} if is_large(params.max_k, params.dim) else {}
+    defaults = _GZIP if is_large(params.max_k, params.dim) else {}
     return JobSetup(job, group, names.summaries, group, 60_000, defaults)
 
 
@@ -122,6 +124,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
 
 def _claim(store: Store, settings: PipelineSettings) -> None:
     names = settings.connection.names
+    check_record_sizes(store, settings)
     change_fixed_half_life(store, settings)
     progress = fix_settings(store, names, settings.model.spec().by_setting())
     check_settings(progress, names, fixed_settings(settings))

@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
+import numpy as np
 from msgspec import UNSET, Raw
 from msgspec.structs import replace
 
+from ksharp.core.model.rounding import margin
 from ksharp.errors import KsharpError
 from ksharp.runtime.records import Record
 from ksharp.stored.codec import (
@@ -22,8 +24,11 @@ from ksharp.stored.codec import (
 )
 from ksharp.stored.document import SCHEMA, Cluster, Document
 
-# Room for `part`, `parts` and the key's suffix.
-_NUMBERING_BYTES = 40
+# Room for `part`, `parts`, the key's suffix, and more digits in `cost_bound`.
+_NUMBERING_BYTES = 60
+_MOST_DIGITS, _LEAST_DIGITS = 15, 3
+_LEAST_NUMBER_BYTES = len("-1.23e-100,")
+_OTHER_FIELDS_BYTES = 8192  # of a document and one cluster, beside its center and the scales
 # A part of no model. Its tombstone makes a broker close an idle segment, and readers skip it.
 SWEEP_KEY = b"/1"
 
@@ -119,13 +124,15 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     """Keys and values. Each part has every field, and some of the clusters.
 
     Optional fields are dropped to fit the record: examples, emerging groups and column names.
+    A center that is still too long loses digits, and the costs grow to remain bounds.
     """
     head = replace(document, emerging=[], clusters=[])
-    if len(to_json(head.columns or [])) > limit_bytes // 2:
+    unused_bytes = limit_bytes - least_record_bytes(head.dim, head.scales or ())
+    if len(to_json(head.columns or [])) > min(limit_bytes // 2, unused_bytes):
         head.columns = UNSET
     key = part_key(head.model, 0)
     room_bytes = limit_bytes - len(key) - len(to_json(head)) - _NUMBERING_BYTES
-    clusters = [_encoded(cluster, room_bytes) for cluster in document.clusters]
+    clusters = [_encoded(cluster, head, room_bytes) for cluster in document.clusters]
     # Every part repeats the groups, so they may take only half of it.
     spare_bytes = min(room_bytes // 2, room_bytes - 1 - max(map(len, clusters)))
     for group in document.emerging:
@@ -141,10 +148,26 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
     return records
 
 
-def _encoded(cluster: Cluster, room_bytes: int) -> Raw:
+def least_record_bytes(dim: int, scales: Sequence[float]) -> int:
+    """A record of this size holds any one cluster. Short ones fit the least that a topic allows."""
+    center_bytes = dim * _LEAST_NUMBER_BYTES
+    return center_bytes + len(to_json(scales)) + min(center_bytes, _OTHER_FIELDS_BYTES)
+
+
+def _encoded(cluster: Cluster, head: Document, room_bytes: int) -> Raw:
+    """Adds to the `cost_bound` of `head` what it adds to the cluster's cost."""
     encoded = to_json(cluster)
     if len(encoded) >= room_bytes and cluster.examples:
-        encoded = to_json(replace(cluster, keywords=[], examples=[]))
+        encoded = to_json(cluster := replace(cluster, keywords=[], examples=[]))
+    added, digits = 0.0, min(_MOST_DIGITS, room_bytes // head.dim - 2)
+    while len(encoded) >= room_bytes and digits >= _LEAST_DIGITS:
+        numbers = [f"{value:.{digits}g}" for value in cluster.center]
+        moves = (np.array(numbers, float) - cluster.center) / (head.scales or 1)
+        added = float(margin(cluster.cost, cluster.weight, np.linalg.norm(moves), head.metric))
+        center: Any = Raw(f"[{','.join(numbers)}]")
+        encoded = to_json(replace(cluster, center=center, cost=cluster.cost + added))
+        digits -= 1
+    head.cost_bound += added
     return Raw(encoded)
 
 

@@ -1,12 +1,14 @@
 """Large results with fewer digits, because every emit stores all their centers twice."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ksharp.core.arrays import Float64s
 from ksharp.core.solve.solver import Solution
-from ksharp.core.space import Space
+from ksharp.core.space import Metric, Space
 
 _MOST_EXACT_NUMBERS = 2**14  # about 450 kB an emit
 # The most that a center moves, as a share of its cluster's spread. The cost grows by about the
@@ -35,11 +37,17 @@ def rounded(solution: Solution, space: Space) -> Solution:
     )
     short = _shortened(centers, scales, 2 * moves * scales)
     shifts = np.linalg.norm(short - centers, axis=1)
-    if cosine:
-        # Twice the shift also covers a reader who makes the center a unit vector again.
-        return replace(solution, centers=short, costs=costs + 2 * weights * shifts)
-    margins = shifts * (weights * shifts + 2 * np.sqrt(costs) * np.sqrt(weights))
-    return replace(solution, centers=short, costs=costs + margins)
+    return replace(
+        solution, centers=short, costs=costs + margin(costs, weights, shifts, space.metric)
+    )
+
+
+def margin(cost: ArrayLike, weight: ArrayLike, shift: ArrayLike, metric: Metric) -> Any:
+    """The most that a cluster's cost grows when its center moves this far."""
+    moved = np.multiply(weight, shift)
+    if metric == "cosine":
+        return 2 * moved  # which also covers a reader who makes the center a unit vector again
+    return np.multiply(shift, moved + 2 * np.sqrt(cost) * np.sqrt(weight))
 
 
 def _shortened(centers: Float64s, scales: Float64s, steps: Float64s) -> Float64s:
