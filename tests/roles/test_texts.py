@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import Counter
 
 import msgpack
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 
 from ksharp.errors import KsharpError
+from ksharp.pipeline.history import PastResults
+from ksharp.stored.commands import KEY, Command, encode_command
 from ksharp.stored.events import Event, event_output
 from tests.support.documents import split_document
 from tests.support.memory_loop import turn_until
@@ -36,7 +39,7 @@ class Tickets(MemoryPipeline):
         """The document that counts these tickets. Each has its topic's word, and its number."""
         for topic in self.rng.permutation(list(Counter(counts).elements())).tolist():
             vector = self.rng.normal(PLACES[topic]).tolist()
-            ticket = {"v": vector, "id": self.sent, "text": f"The {topic} no. {self.sent}"}
+            ticket = {"v": vector, "id": self.sent, "text": f"The {topic} no. {self.sent}."}
             self.send([msgpack.packb(ticket)], headers=[("by", b"ann")])
             self.sent += 1
         turn_until(lambda: any(one["count"] == self.sent for one in self.documents()), *self.loops)
@@ -47,6 +50,13 @@ class Tickets(MemoryPipeline):
         for event in events:
             validate(event, "event")
         return [event for event in events if event["event"] == kind]
+
+    def live_numbers(self):
+        """Of the tickets whose text is in a value that compaction would keep."""
+        names, values = self.names, []
+        for topic in (names.state, names.centers, names.history, names.progress):
+            values += {one.key(): one.value() or b"" for one in self.log.read(topic)}.values()
+        return {int(number) for number in re.findall(rb"no\. (\d+)\.", b"".join(values))}
 
     def stored(self):
         names = self.names
@@ -67,7 +77,7 @@ def test_examples_are_real_records_and_outlast_a_restart(tiers, caplog):
     for cluster, topic in zip(document["clusters"], ["invoice", "password"], strict=True):
         assert len({example["text"] for example in cluster["examples"]}) >= 2
         for example in cluster["examples"]:
-            assert example["text"] == f"The {topic} no. {example['fields']['id']}"
+            assert example["text"] == f"The {topic} no. {example['fields']['id']}."
             assert example["fields"]["header:by"] == "ann"
     assert "invoice" not in caplog.text
 
@@ -116,7 +126,7 @@ def test_a_new_topic_is_announced_once_though_it_has_no_center():
     assert [one["cluster"] for one in pipeline.events("born")] == [0, 1]
 
 
-def test_a_retired_cluster_is_described_as_it_was_though_its_text_is_forgotten():
+def test_a_retired_cluster_is_described_as_it_was_but_for_forgotten_examples():
     pipeline = Tickets(window_s=600.0, **TEXT)
     before = pipeline.merge(invoice=40, password=30)
     pipeline.log.now_s += 3600
@@ -125,8 +135,47 @@ def test_a_retired_cluster_is_described_as_it_was_though_its_text_is_forgotten()
 
     assert [one["keywords"] for one in after["clusters"]] == [["invoice"], ["thunder"]]
     [retired], [*_, born] = pipeline.events("retired"), pipeline.events("born")
-    assert (retired["cluster"], retired["examples"]) == (1, before["clusters"][1]["examples"])
+    assert before["clusters"][1]["examples"]
+    assert (retired["cluster"], retired["keywords"], retired["examples"]) == (1, ["password"], [])
     assert (born["cluster"], born["keywords"]) == (2, ["thunder"])
+
+
+FORGETTING = [{"window_s": 3600.0, "pane_s": 600.0}, {"half_life_s": 360.0}]
+
+
+@pytest.mark.parametrize("forgetting", FORGETTING)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_no_text_outlasts_the_window_or_ten_half_lives(forgetting, restarts):
+    pipeline = Tickets(cell_budget=64, **forgetting, **TEXT)
+    first = pipeline.merge(invoice=20, password=20)
+    pin = Command("1", "pin", "default", json.dumps(first).encode())
+    unpin = Command("2", "unpin", "default")
+    for step in range(1, 7):
+        pipeline.log.now_s += 1250
+        if restarts:
+            pipeline.restart()
+        pipeline.merge(invoice=40)
+        # Three steps are over an hour.
+        assert min(pipeline.live_numbers()) // 40 == max(0, step - 2)
+    for command in (pin, unpin):
+        pipeline.log.produce(pipeline.names.summaries, encode_command(command, 10**6), key=KEY)
+        count = len(pipeline.documents())
+        turn_until(lambda count=count: len(pipeline.documents()) > count, *pipeline.loops)
+        assert min(pipeline.live_numbers()) >= 160
+
+    newest, *_, oldest = PastResults(pipeline.log.store, pipeline.names).learned("default")
+    assert newest.has_examples
+    assert oldest.as_dict()["clusters"] == [one | {"examples": []} for one in first["clusters"]]
+
+
+def test_a_shorter_half_life_erases_text_without_new_input():
+    pipeline = Tickets(half_life_s=3600.0, **TEXT)
+    pipeline.merge(invoice=20, password=20)
+    pipeline.log.now_s += 3600
+    pipeline.merge(invoice=20)
+    pipeline.settings |= {"half_life_s": 60.0, "half_life_was_s": 3600.0}
+    pipeline.restart()
+    turn_until(lambda: min(pipeline.live_numbers()) == 40, *pipeline.loops)
 
 
 def test_an_evicted_model_retires_its_clusters_once_and_without_their_text():

@@ -66,6 +66,13 @@ class Forgetting:
             return now_ms - time_ms >= _HALF_LIVES_TO_OUTLIVE * self.half_life_ms
         return self.expired(time_ms, now_ms)
 
+    def horizon_ms(self, now_ms: int) -> int:
+        """Sampled records from before this are erased. It moves a pane or a half-life at a time."""
+        if self.half_life_ms:
+            return (now_ms // self.half_life_ms + 1 - _HALF_LIVES_TO_OUTLIVE) * self.half_life_ms
+        window = self.window_at(now_ms)
+        return window[0] if window else 0
+
     def landmark_ms(self, now_ms: int) -> int:
         """The time as of which a model's weights are stored."""
         if not self.half_life_ms:

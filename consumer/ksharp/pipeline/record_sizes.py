@@ -1,9 +1,9 @@
 """Whether the least that must go in one record fits the pipeline's topics."""
 
+from ksharp.core.scales import AUTO
 from ksharp.errors import KsharpError
 from ksharp.kafka.config import MESSAGE_BYTES
 from ksharp.runtime.ports import Store
-from ksharp.settings.model import AUTO
 from ksharp.settings.pipeline import PipelineSettings
 from ksharp.stored.centers import least_record_bytes
 

@@ -24,6 +24,7 @@ class PastResult:
     parts: int
     sizes_bytes: dict[int, int] = field(default_factory=dict)  # by part
     values: list[bytes] = field(default_factory=list)  # only if they were asked for
+    oldest_example_ms: int | None = None  # only for the merger, under forgetting
 
     @property
     def size_bytes(self) -> int:

@@ -66,6 +66,21 @@ class Models:
             model.change_half_life(self.spec.forgetting)
         self._touched |= self.by_name
 
+    def expire_samples(self) -> list[str]:
+        """For restored models, under a shorter half-life or from an earlier release.
+
+        Returns those that have lost rows.
+        """
+        expired = []
+        for model in self.by_name.values():
+            rows = model.reservoir.rows
+            model.reservoir.expire(model.forgetting, model.now_ms)
+            if lost := rows - model.reservoir.rows:
+                self._rows -= lost
+                self._touched[model.name] = model
+                expired.append(model.name)
+        return expired
+
     def fold(self, piece: Piece, rng: Rng) -> None:
         model = self.by_name.get(piece.model)
         if model is None:
@@ -86,8 +101,10 @@ class Models:
         """Add to a model's sample, after its pieces. A model past the limit has none."""
         if (model := self.by_name.get(name)) is None:
             return
+        self._rows -= model.reservoir.rows
+        model.reservoir.expire(model.forgetting, model.now_ms)
         model.reservoir.add(sample)
-        self._rows += len(sample)
+        self._rows += model.reservoir.rows
         self._touched[name] = model
         self._thin(model, rng)
         if self._rows > self.params.cell_budget:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.sample.keywords import Vocabulary
@@ -26,6 +26,7 @@ class Example(Struct):
     text: str | None
     fields: dict[str, Any]  # By their names in --keep
     distance: float  # From the center, as in a label
+    time_ms: int | UnsetType = UNSET  # Its event time, if it has one
 
     @property
     def line(self) -> str:
@@ -96,7 +97,6 @@ class Profiler:
         return self._fields[row] if text is None else tuple(text.casefold().split())
 
     def _example(self, row: int, distance: float) -> Example:
-        fields = self._fields[row]
-        return Example(
-            self._texts[row], json.loads(fields) if fields else {}, float(f"{distance:.4g}")
-        )
+        fields = json.loads(self._fields[row] or "{}")
+        time_ms = int(self._sample.times_ms[row]) or UNSET
+        return Example(self._texts[row], fields, float(f"{distance:.4g}"), time_ms)

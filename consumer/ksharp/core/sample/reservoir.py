@@ -54,6 +54,7 @@ class Reservoir:
     """Immutable blocks, in the order that they came. Only a new block needs to be stored."""
 
     blocks: list[Sample] = field(default_factory=list)
+    _horizon_ms: int | None = None  # no row is older
 
     @property
     def rows(self) -> int:
@@ -64,20 +65,29 @@ class Reservoir:
         if not self.blocks:
             return None
         whole = Sample.concatenate(self.blocks)
-        if window := forgetting.window_at(now_ms):
-            whole = whole[whole.times_ms >= window[0]]
+        if forgetting:
+            whole = _since(whole, forgetting.horizon_ms(now_ms))
         return whole.oldest_first() if len(whole) else None
 
     def add(self, sample: Sample) -> None:
+        if self._horizon_ms is not None and not len(sample := _since(sample, self._horizon_ms)):
+            return
         while self.blocks and len(self.blocks[-1]) <= min(len(sample), _SMALL_BLOCK_ROWS):
             sample = Sample.concatenate([self.blocks.pop(), sample])
         self.blocks.append(sample)
 
     def expire(self, forgetting: Forgetting, now_ms: int) -> None:
-        """Drop the blocks that have left the window. One that is partly inside stays whole."""
-        if window := forgetting.window_at(now_ms):
-            self.blocks = [block for block in self.blocks if block.times_ms.max() >= window[0]]
+        """Erase the rows that have left the window or faded, with their text."""
+        if forgetting and (horizon_ms := forgetting.horizon_ms(now_ms)) != self._horizon_ms:
+            self._horizon_ms = horizon_ms
+            self.blocks = [kept for block in self.blocks if len(kept := _since(block, horizon_ms))]
 
     def outgrows(self, size: int, k: int) -> bool:
         readable = any(block.readable for block in self.blocks)
         return self.rows > most_rows(size, k, readable=readable)
+
+
+def _since(sample: Sample, time_ms: int) -> Sample:
+    """The sample itself if all its rows are that new, so that it need not be stored again."""
+    kept = sample.times_ms >= time_ms
+    return sample if kept.all() else sample[kept]

@@ -3,7 +3,10 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
+from ksharp.stored.codec import Unreadable
+from ksharp.stored.examples import oldest_example_ms, without_examples
 from ksharp.stored.history import PastResult, history_key
 from ksharp.stored.state.entries import Write
 
@@ -19,14 +22,21 @@ _VERSIONS_BETWEEN_LARGE = 10
 class History:
     """Knows what the history topic holds, and gathers the writes that keep it within its budget.
 
-    Each model's last entry stays, whatever the budget.
+    Each model's last entry stays, whatever the budget. Under forgetting, a result that has examples
+    is held in memory, to be written again without them.
     """
 
     def __init__(
-        self, held: Iterable[PastResult], versions: Mapping[str, int], budget_bytes: int
+        self,
+        held: Iterable[PastResult],
+        versions: Mapping[str, int],
+        budget_bytes: int,
+        *,
+        forgets: bool = False,
     ) -> None:
         """`versions` are the state's. What it cannot account for is left from an erased model."""
         self._budget_bytes = budget_bytes
+        self._forgets = forgets
         self._results: dict[str, list[PastResult]] = {}
         self._charges_bytes = Counter[str]()
         self._writes: list[Write] = []
@@ -41,17 +51,33 @@ class History:
         """As the budget counts them."""
         return self._charges_bytes.total()
 
+    @property
+    def has_writes(self) -> bool:
+        return bool(self._writes)
+
     def add(
         self, model: str, version: int, made_ms: int, parts: Sequence[bytes], *, only_copy: bool
     ) -> None:
         """`only_copy` says that the centers topic, where readers also look, does not have it."""
         result = PastResult(model, version, made_ms, len(parts), dict(enumerate(map(len, parts))))
+        result.values = list(parts)
         if not (only_copy or self._earns_copy(result)):
             return
-        self._writes += [(history_key(model, version, at), part) for at, part in enumerate(parts)]
+        self._write(result)
         self._keep(result)
         if len(self._results[model]) > _MOST_RESULTS:
             self._thin(model)
+
+    def expire(self, model: str, horizon_ms: int) -> None:
+        """A result loses its examples once the oldest of them is from before the horizon."""
+        for result in self._results.get(model, ()):
+            if result.oldest_example_ms is not None and result.oldest_example_ms < horizon_ms:
+                self._charges_bytes[model] -= _charge_bytes(result)
+                result.values = list(map(without_examples, result.values))
+                result.sizes_bytes = dict(enumerate(map(len, result.values)))
+                self._charges_bytes[model] += _charge_bytes(result)
+                self._write(result)
+                result.values, result.oldest_example_ms = [], None
 
     def remove(self, model: str) -> None:
         for result in self._results.pop(model, ()):
@@ -94,7 +120,15 @@ class History:
         self._charges_bytes[model] -= _charge_bytes(result)
         return _charge_bytes(result)
 
+    def _write(self, result: PastResult) -> None:
+        name = result.model, result.version
+        self._writes += [(history_key(*name, at), part) for at, part in enumerate(result.values)]
+
     def _keep(self, result: PastResult) -> None:
+        with suppress(Unreadable):  # a damaged result, which nobody can read either
+            result.oldest_example_ms = oldest_example_ms(result.values) if self._forgets else None
+        if result.oldest_example_ms is None:
+            result.values = []
         self._results.setdefault(result.model, []).append(result)
         self._charges_bytes[result.model] += _charge_bytes(result)
 

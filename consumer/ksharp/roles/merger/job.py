@@ -47,6 +47,7 @@ class MergerJob:
         models = ModelStore(self.plan, stored.models, ledger, publisher, writer)
         publisher.restore_lost(versions, models.last_results())
         self._apply_plan(models, ledger, former)
+        models.expire_texts()
         topics = MergerTopics(
             names,
             summaries=OutputTopic.of(store, names.summaries),
@@ -87,9 +88,9 @@ class MergerJob:
         store, names, plan = self.store, self.names, self.plan
         limit_bytes, history = store.record_limit_bytes(names.centers), None
         if store.has_topic(names.history):
-            history = History(
-                read_history(store.read(names.history)), _versions(stored), plan.history_bytes
-            )
+            forgets = bool(plan.spec.forgetting)
+            held = read_history(store.read(names.history), lambda _: forgets)
+            history = History(held, _versions(stored), plan.history_bytes, forgets=forgets)
             # A document is split once, for both topics.
             limit_bytes = min(
                 limit_bytes, store.record_limit_bytes(names.history) - KEY_PREFIX_BYTES

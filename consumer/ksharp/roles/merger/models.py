@@ -79,6 +79,13 @@ class ModelStore:
     def change_half_life(self) -> None:
         self._models.change_half_life()
 
+    def expire_texts(self) -> None:
+        """Erase what an earlier release, or a longer half-life, has kept past the horizon."""
+        if self._plan.spec.forgetting:
+            self._publisher.owed.update(self._models.expire_samples())
+            for model in self.by_name.values():
+                self._publisher.expire_examples(model.name, model.now_ms)
+
     def drop(self, name: str) -> None:
         self._remove(name)
         self._ledger.published = Tally()  # its document may have been the one with the totals

@@ -15,6 +15,7 @@ from ksharp.stored.centers import part_key, split_document
 from ksharp.stored.codec import from_json, reading, to_json
 from ksharp.stored.document import Document, load_centers, to_document
 from ksharp.stored.events import Event, events_of, removal_events
+from ksharp.stored.examples import without_examples
 from ksharp.stored.state.entries import Write
 from ksharp.stored.state.model import Publication
 from ksharp.stored.state.state import Pin, State, StateWriter
@@ -67,7 +68,18 @@ class Publisher:
         if name not in self.pins:
             self._replace(name, parts)
         self._keep(name, result.version, made_ms, parts, only_copy=name in self.pins)
-        return list(events_of(document, result, last.last_profiles() if result.retired else {}))
+        profiles = last.last_profiles() if result.retired else {}
+        if forgetting := self._spec.forgetting:
+            self.expire_examples(name, result.time_ms)
+            horizon_ms = forgetting.horizon_ms(result.time_ms)
+            for one in profiles.values():
+                one.examples = [kept for kept in one.examples if (kept.time_ms or 0) >= horizon_ms]
+        return list(events_of(document, result, profiles))
+
+    def expire_examples(self, name: str, now_ms: int) -> None:
+        """In the past results of a model that forgets."""
+        if self.history:
+            self.history.expire(name, self._spec.forgetting.horizon_ms(now_ms))
 
     def expect(self, name: str) -> None:
         """For a model whose centers were given, and are to be published before it has data."""
@@ -92,7 +104,7 @@ class Publisher:
         A file takes the model's next version, so that a label's version means one thing.
         """
         with reading("The centers document"):
-            document = from_json(sent, Document)
+            document = from_json(self._lasting(sent), Document)
         if load_centers(document).space != self._spec.space:
             raise KsharpError("the centers have another dim, metric or scales than the pipeline")
         name = last.model
@@ -125,10 +137,15 @@ class Publisher:
             self.publications[name] = self.publications.pop(name)
         in_use = {name: self.version_in_use(results[name]) for name in self.publications}
         lost = [name for name, version in in_use.items() if versions.get(name) != version]
-        for name in self.pins.keys() & lost:
+        for name, pin in self.pins.items():
             with reading(f"The pin of model {name!r}"):
-                document = from_json(self.pins[name].document, Document)
-            self._replace(name, split_document(document, self._limit_bytes))
+                if stale := (lasting := self._lasting(pin.document)) != pin.document:
+                    pin.document = lasting
+                    self._writer.set_pin(name, pin)
+                    self.owed.add(name)
+                if stale or versions.get(name) != pin.version:
+                    document = from_json(lasting, Document)
+                    self._replace(name, split_document(document, self._limit_bytes))
         self.owed.update(lost)
         if lost:
             log.warning("publishing %d models that the centers topic has lost", len(lost))
@@ -147,6 +164,10 @@ class Publisher:
     def take_changed(self) -> list[str]:
         changed, self._changed = self._changed, {}
         return list(changed)
+
+    def _lasting(self, document: bytes) -> bytes:
+        """What a pin may hold. It outlasts any window or half-life, and examples must not."""
+        return without_examples(document) if self._spec.forgetting else document
 
     def _replace(self, name: str, parts: _Parts) -> None:
         """Write a document, and tombstones for the parts that its predecessor had beyond it."""

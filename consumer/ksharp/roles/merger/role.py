@@ -70,7 +70,9 @@ class Merger:
         self._pending = Pending()
         self._events = Counter[str]()  # since the last checkpoint
         self._excess = Excess(plan.max_models, topics.rejects)
-        self._changed = bool(models.unsolved())
+        self._changed = bool(
+            models.unsolved() or (publisher.history and publisher.history.has_writes)
+        )
         self._mid_summary = False  # the last record was a part that more should follow
         self._answered = False
         self._rounds_left = False
