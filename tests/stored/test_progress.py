@@ -1,15 +1,17 @@
 import json
 import random
 from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from ksharp.core.model.labels import Label
+from ksharp.core.model.labels import Labels
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.stored import progress as formats
-from ksharp.stored.labels import label_output
-from tests.support.records import record
+from ksharp.stored.labels import LabelRecord, LabelRows, LabelWriter
+from tests.support.records import NOW_MS, record
 from tests.support.schemas import SCHEMAS, validate
 
 NAMES = Names("ksharp-vectors", "vectors")
@@ -49,9 +51,14 @@ def test_the_frozen_examples_open():
     assert formats.decode_progress(records) == EXPECTED
 
     label = json.loads((SCHEMAS / "examples/label.v1.json").read_text())
-    written = label_output(
-        "labels", 1, 10**6, record(b""), Label(0, "default", 7, 3, "late parcel", 0.82, 0.9), None
+    said = {"model": "default", "version": 7, "cluster": 3, "distance": 0.82, "outlier_score": 0.9}
+    labels = replace(
+        Labels.missing(1, None), **{name: np.array([one], object) for name, one in said.items()}
     )
+    first = np.zeros(1, np.int64)
+    writer = LabelWriter([record(b"")], first + NOW_MS)
+    [written] = writer.outputs(LabelRows(first, first, labels), "labels", 1, 10**6)
+    assert list(json.loads(written.value)) == list(LabelRecord.__struct_fields__[:-1])
     assert label.items() <= json.loads(written.value).items()
     validate(label, "label")
 

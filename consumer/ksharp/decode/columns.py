@@ -1,12 +1,14 @@
 """What a record says beside its vectors, such as their weight, event time and model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.admit import Rows
+from ksharp.core.arrays import Ints
+from ksharp.core.deferred import objects
 from ksharp.core.rejects import Reject
 from ksharp.decode.paths import Path
 from ksharp.runtime.records import Record, last_header
@@ -20,6 +22,12 @@ def record_time_ms(record: Record) -> int | Reject:
     if not kind or time_ms < 0:
         return Reject("bad_time", "expected a timestamp on the record, found none")
     return time_ms
+
+
+def timestamps_ms(records: Sequence[Record]) -> Ints:
+    """Negative for a record that has none."""
+    stamps = (record.timestamp() for record in records)
+    return np.array([time_ms if kind else -1 for kind, time_ms in stamps], np.int64)
 
 
 def model_column(model_by: str) -> Column:
@@ -39,8 +47,7 @@ def kept_by_row(column: Column, by_record: list[Any], batch: Rows) -> NDArray[An
     """Values stay as they are, arrays too. Only a path with a * gives one to each row."""
     if isinstance(column, Path) and column.spreads:
         return by_row(by_record, batch)
-    values: NDArray[Any] = np.fromiter(by_record, object, len(by_record))[batch.indices]
-    return values
+    return objects(by_record)[batch.indices]
 
 
 def one_row_each(batch: Rows) -> bool:
@@ -52,10 +59,10 @@ def by_row(by_record: list[Any], batch: Rows, *, joins: bool = False) -> NDArray
 
     Under `joins`, as for a text, an array of any other length is one value.
     """
-    kinds = set(map(type, by_record))
+    values: NDArray[Any] = objects(by_record)[batch.indices]
+    kinds = set(map(type, listed := values.tolist()))
     if kinds in ({int}, {float}):
-        return np.array(by_record)[batch.indices]
-    values: NDArray[Any] = np.fromiter(by_record, object, len(by_record))[batch.indices]
+        return np.array(listed)
     if kinds.isdisjoint((list, np.ndarray)) or (joins and one_row_each(batch)):
         return values
     refused = {reject.index: len(reject.rows) for reject in batch.rejects}

@@ -1,7 +1,7 @@
 """Turns a batch of input records into points, rejects and skips."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
-from ksharp.core.arrays import Mask
+from ksharp.core.arrays import Ints, Mask
 from ksharp.core.deferred import Deferred
 from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.rejects import Reject, RejectReason, without_text
 from ksharp.core.space import Space
-from ksharp.decode.columns import Column, by_row, kept_by_row, one_row_each
+from ksharp.decode.columns import (
+    Column,
+    by_row,
+    kept_by_row,
+    one_row_each,
+    record_time_ms,
+    timestamps_ms,
+)
 from ksharp.decode.paths import Path
 from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import RegistryFormat
@@ -87,6 +94,9 @@ class BatchDecoder:
         batch.skipped[:] = sorted([*batch.skipped, *np.flatnonzero(~wanted).tolist()])
         may_defer = one_row_each(batch) and not len(general.vectors)
         for name, found in columns.items():
+            if isinstance(found, np.ndarray):
+                batch.values[name] = found[batch.indices]
+                continue
             by_record = _overlaid(found, fields.get(name, {}))
             if may_defer and isinstance(found, Deferred):
                 batch.values[name] = found[batch.indices]
@@ -178,11 +188,15 @@ def _is_checked(name: str) -> bool:
     return name != TEXT and not name.startswith(KEPT)
 
 
-def _has_gaps(column: _ByRecord) -> bool:
+def _has_gaps(column: Iterable[Any]) -> bool:
     return NoneType in set(map(type, column))
 
 
-def _column(name: str, column: Column, records: Sequence[Record], scanned: Scanned) -> _ByRecord:
+def _column(
+    name: str, column: Column, records: Sequence[Record], scanned: Scanned
+) -> _ByRecord | Ints:
+    if column is record_time_ms and (stamps_ms := timestamps_ms(records)).min(initial=0) >= 0:
+        return stamps_ms
     if not isinstance(column, Path):
         return list(map(column, records))
     found = scanned.columns[column]

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
 from ksharp.core.admit import Admitted
+from ksharp.core.arrays import Ints
 from ksharp.runtime.ports import Extent, Store
 from ksharp.runtime.records import Offsets, Record
 
@@ -34,13 +34,11 @@ class BatchSizer:
         self.records = max(1, min(self._most_records, self._vectors // rows_a_record))
 
 
-def dated(admitted: Admitted, records: Sequence[Record], now_ms: int) -> Admitted:
+def dated(admitted: Admitted, stamps_ms: Ints, now_ms: int) -> Admitted:
     """Points that have no event time get that of their records, and none after now."""
     if admitted.points.times_ms is not None:
         return admitted
-    stamps = map(type(records[0]).timestamp, records) if records else ()
-    stamps_ms = np.fromiter(map(itemgetter(1), stamps), np.int64, len(records))
-    stamps_ms[(stamps_ms <= 0) | (stamps_ms > now_ms)] = now_ms
+    stamps_ms = np.where((stamps_ms <= 0) | (stamps_ms > now_ms), now_ms, stamps_ms)
     points = replace(admitted.points, times_ms=stamps_ms[admitted.indices])
     return replace(admitted, points=points)
 

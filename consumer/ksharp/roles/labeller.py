@@ -1,16 +1,18 @@
 """The labeller: each vector's nearest center, by the newest centers that it has seen."""
 
-import heapq
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
+
 from ksharp.core.admit import Admitted
-from ksharp.core.model.labels import Label
+from ksharp.core.deferred import objects
+from ksharp.core.model.labels import Labels
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.spec import Spec
+from ksharp.decode.columns import timestamps_ms
 from ksharp.decode.ports import Decoder
-from ksharp.roles.batches import BatchSizer
+from ksharp.roles.batches import BatchSizer, dated
 from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
 from ksharp.roles.output import OutputTopic
@@ -18,16 +20,14 @@ from ksharp.roles.pending import Pending
 from ksharp.roles.waiting import Waiting
 from ksharp.runtime.ports import Restored, Wait
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
-from ksharp.stored.labels import label_output
+from ksharp.stored.labels import LabelRows, LabelWriter
 from ksharp.stored.progress import Settings
 
 LABEL_BUDGET_BYTES = 16 * 2**20
 BATCH_VECTORS = 8192
-_LABEL_OVERHEAD_BYTES = 500  # its value and Python's objects
+_LABEL_OVERHEAD_BYTES = 200  # Python's objects
 # A label gains nothing by waiting, unlike a vector in a chunk.
 _LONGEST_WAIT_S = 1.0
-
-_Entry = tuple[int, Label, bytes | None]  # a record's index, one of its labels and its kept fields
 
 
 class Outliers(NamedTuple):
@@ -74,7 +74,7 @@ class Labeller:
             self._sizer.saw(admitted)
             if (ready := self._waiting.set_aside(batch, admitted, now)) is not batch:
                 batch, admitted = ready, self._decoder.decode(ready.records, now.wall_ms)
-            self._add_labels(batch.records, admitted)
+            self._add_labels(batch.records, admitted, now)
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
@@ -87,78 +87,68 @@ class Labeller:
         pending.records["missed"] = cut.missed
         return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
 
-    def _add_labels(self, records: Sequence[Record], admitted: Admitted) -> None:
-        entries: Iterator[_Entry] = chain.from_iterable(self._labelled(admitted))
-        if unlabelled := sorted(_unlabelled(admitted), key=_place):
-            entries = iter(heapq.merge(unlabelled, entries, key=_place))
-        pending, without = self._pending, []
-        # In steps, since one record can hold many batches, and a Label outweighs its JSON.
-        while step := list(islice(entries, BATCH_VECTORS)):
-            self._add_outliers(records, step)
-            outputs = _outputs(self._target, records, step)
-            pending.outputs += outputs
-            keys_and_fields = [*(output.key for output in outputs), *(kept for _, _, kept in step)]
-            pending.size_bytes += sum(map(len, filter(None, keys_and_fields)))
-            pending.size_bytes += len(outputs) * _LABEL_OVERHEAD_BYTES
-            failed = [index for index, label, _ in step if label.reason]
-            pending.vectors += len(step) - len(failed)
-            without += failed
-        self._count(admitted, without)
+    def _add_labels(self, records: Sequence[Record], admitted: Admitted, now: Now) -> None:
+        stamps_ms = timestamps_ms(records)
+        writer, pending = LabelWriter(records, stamps_ms), self._pending
+        labelled = self._labelled(dated(admitted, stamps_ms, now.wall_ms))
+        groups = [labelled, *_unlabelled(admitted)]
+        outputs = [one for group in groups for one in _outputs(writer, group, self._target)]
+        if len(outputs) > len(labelled.rows):
+            places = np.hstack([(group.rows, group.indices) for group in groups])
+            outputs = list(map(outputs.__getitem__, np.lexsort(places).tolist()))
+        pending.extend(outputs, _LABEL_OVERHEAD_BYTES)
+        self._add_outliers(writer, labelled)
+        self._count(admitted, labelled)
 
-    def _labelled(self, admitted: Admitted) -> Iterator[Iterator[_Entry]]:
-        centers, percentile = self._models.centers, self._outliers.percentile
-        for start in range(0, len(admitted.points), BATCH_VECTORS):
-            step = slice(start, start + BATCH_VECTORS)
-            points = admitted.points[step]
-            found = label_points(points, centers, percentile).each(admitted.rows[step].tolist())
-            kept_fields = [None] * len(found) if points.fields is None else points.fields.tolist()
-            yield zip(admitted.indices[step].tolist(), found, kept_fields, strict=True)
+    def _labelled(self, admitted: Admitted) -> LabelRows:
+        points, centers = admitted.points, self._models.centers
+        # In steps, since one record can hold many batches.
+        steps = [
+            label_points(points[start : start + BATCH_VECTORS], centers, self._outliers.percentile)
+            for start in range(0, len(points), BATCH_VECTORS)
+        ]
+        labels = Labels.concatenate(steps) if steps else Labels.missing(0, None)
+        return LabelRows(admitted.indices, admitted.rows, labels, points.fields)
 
-    def _count(self, admitted: Admitted, without: list[int]) -> None:
+    def _count(self, admitted: Admitted, labelled: LabelRows) -> None:
         """A record's outcome is its worst: skipped or rejected, then without a model."""
-        pending = self._pending
-        outcomes = dict.fromkeys(without, "unlabelled")
+        pending, without = self._pending, labelled.indices[labelled.labels.cluster < 0]
+        outcomes = dict.fromkeys(without.tolist(), "unlabelled")
         outcomes |= {reject.index: "rejected" for reject in admitted.rejects}
         outcomes |= dict.fromkeys(admitted.skipped, "skipped")
         pending.records.update(outcomes.values())
-        if labelled := len(set(admitted.indices.tolist()).difference(outcomes)):
-            pending.records["labelled"] += labelled
+        if records := len(set(admitted.indices.tolist()).difference(outcomes)):
+            pending.records["labelled"] += records
         pending.rejects.update(reject.reason for reject in admitted.rejects)
+        pending.vectors += len(labelled.rows) - len(without)
 
-    def _add_outliers(self, records: Sequence[Record], entries: Sequence[_Entry]) -> None:
+    def _add_outliers(self, writer: LabelWriter, labelled: LabelRows) -> None:
         (percentile, target), pending = self._outliers, self._pending
-        ranks = [label.outlier_percentile for _, label, _ in entries]
-        pending.expected_outliers += (len(ranks) - ranks.count(None)) * (1 - percentile / 100)
-        outliers = [entry for entry in entries if entry[1].is_outlier(percentile)]
+        ranked = int(labelled.labels.outliers(0).sum())
+        pending.expected_outliers += ranked * (1 - percentile / 100)
+        outliers = np.flatnonzero(labelled.labels.outliers(percentile))
         pending.outliers += len(outliers)
-        for output in _outputs(target, records, outliers) if target else ():
-            pending.add(output)
+        if target:
+            pending.extend(_outputs(writer, labelled.at(outliers), target), _LABEL_OVERHEAD_BYTES)
 
 
-def _outputs(
-    target: OutputTopic, records: Sequence[Record], entries: Sequence[_Entry]
-) -> list[Output]:
-    topic, partitions, limit_bytes = target.topic, target.partitions, target.limit_bytes
-    return [
-        label_output(topic, partitions, limit_bytes, records[index], label, kept)
-        for index, label, kept in entries
-    ]
+def _outputs(writer: LabelWriter, found: LabelRows, target: OutputTopic) -> list[Output]:
+    outputs = []
+    for start in range(0, len(found.rows), BATCH_VECTORS):
+        step = found.at(slice(start, start + BATCH_VECTORS))
+        outputs += writer.outputs(step, target.topic, target.partitions, target.limit_bytes)
+    return outputs
 
 
-def _place(entry: _Entry) -> tuple[int, int]:
-    return entry[0], entry[1].row or 0
-
-
-def _unlabelled(admitted: Admitted) -> Iterator[_Entry]:
-    for index in admitted.skipped:
-        yield index, Label(reason="skipped"), None
-    for reject in admitted.rejects:
-        for row in reject.rows or [None]:
-            yield (
-                reject.index,
-                Label(row, reason=reject.reason),
-                admitted.reject_fields.get(reject.index),
-            )
+def _unlabelled(admitted: Admitted) -> Iterator[LabelRows]:
+    if skipped := admitted.skipped:
+        whole = np.full(len(skipped), -1)
+        yield LabelRows(np.array(skipped), whole, Labels.missing(len(skipped), "skipped"))
+    if refused := [(one, row) for one in admitted.rejects for row in one.rows or [-1]]:
+        indices, rows = np.array([(one.index, row) for one, row in refused]).T
+        labels = Labels.missing(len(refused), [one.reason for one, _ in refused])
+        fields = objects([admitted.reject_fields.get(one.index) for one, _ in refused])
+        yield LabelRows(indices, rows, labels, fields if admitted.reject_fields else None)
 
 
 def labelling_settings(settings: Settings) -> Settings:

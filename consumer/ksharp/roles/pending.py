@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from ksharp.runtime.records import Output
 from ksharp.stats import Report
@@ -22,9 +23,14 @@ class Pending:
     size_bytes: int = 0  # of the outputs in memory, for roles to bound
 
     def add(self, output: Output) -> None:
-        self.outputs.append(output)
-        self.size_bytes += len(output.key or b"") + len(output.value or b"")
-        self.size_bytes += _OUTPUT_OVERHEAD_BYTES
+        self.extend([output], _OUTPUT_OVERHEAD_BYTES)
+
+    def extend(self, outputs: list[Output], overhead_bytes: int) -> None:
+        """Each takes `overhead_bytes` beyond its key and value."""
+        self.outputs += outputs
+        self.size_bytes += overhead_bytes * len(outputs)
+        for part in attrgetter("key"), attrgetter("value"):
+            self.size_bytes += sum(map(len, filter(None, map(part, outputs))))
 
     def report(self) -> Report:
         return Report(

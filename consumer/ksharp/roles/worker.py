@@ -12,6 +12,7 @@ from ksharp.core.reduce.chunker import Chunker
 from ksharp.core.rejects import Reject
 from ksharp.core.sample.chunks import reduce_chunk
 from ksharp.core.spec import Spec
+from ksharp.decode.columns import timestamps_ms
 from ksharp.decode.ports import Decoder
 from ksharp.roles.batches import BATCH_VALUES, BatchSizer, dated, positions_after
 from ksharp.roles.cursor import Cursor, Reading
@@ -75,7 +76,9 @@ class Worker:
             return
         admitted = self._decoder.decode(batch.records, now.wall_ms)
         self._sizer.saw(admitted)
-        self._fill(batch, dated(admitted, batch.records, now.wall_ms), 0, now)
+        if admitted.points.times_ms is None:
+            admitted = dated(admitted, timestamps_ms(batch.records), now.wall_ms)
+        self._fill(batch, admitted, 0, now)
         while self._may_hold(now):
             positions = chain(*sorted(self._cursor.positions.items()))
             self._reduce_chunk(np.random.default_rng([self._plan.seed, *positions]))

@@ -1,13 +1,20 @@
 """A label: one small JSON record for each vector, under the key of its source record."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType
+from numpy.typing import NDArray
 
-from ksharp.core.model.labels import Cause, Label
+from ksharp.core.arrays import Ints
+from ksharp.core.deferred import objects
+from ksharp.core.model.labels import Cause, Label, Labels
 from ksharp.runtime.records import Output, Record
-from ksharp.stored.codec import Count, NonNegative, Positive, TimeMs, to_json
+from ksharp.stored.codec import Count, NonNegative, Positive, TimeMs
+from ksharp.stored.json_columns import json_lines
 
 SCHEMA = 1
 _VALUE_BYTES = 12_288  # above any label, with the longest names and fields
@@ -41,15 +48,45 @@ def label_fields(label: Label, kept: bytes | None = None) -> dict[str, Any]:
     return fields | {"fields": msgspec.json.decode(kept)} if kept else fields
 
 
-def label_output(
-    topic: str, partitions: int, limit_bytes: int, source: Record, label: Label, kept: bytes | None
-) -> Output:
-    """Labels keep their source partition's order. A key that cannot fit is left out."""
-    partition, key = source.partition(), source.key()
-    if key and len(key) > limit_bytes - _VALUE_BYTES:
-        key = None
-    kind, time_ms = source.timestamp()
-    stamp_ms = time_ms if kind and time_ms >= 0 else None
-    fields: Any = Raw(kept) if kept else UNSET
-    value = to_json(LabelRecord(SCHEMA, partition, source.offset(), stamp_ms, *label, fields))
-    return Output(topic, key, value, (), partition % partitions)
+class LabelRows(NamedTuple):
+    """Labels, and what they are of."""
+
+    indices: Ints  # each one's record
+    rows: Ints  # each one's row in its record, or -1 for all of it
+    labels: Labels
+    fields: NDArray[np.object_] | None = None  # as in Points
+
+    def at(self, places: slice | Ints) -> "LabelRows":
+        fields = None if self.fields is None else self.fields[places]
+        return LabelRows(self.indices[places], self.rows[places], self.labels[places], fields)
+
+
+class LabelWriter:
+    """Writes the labels of one batch of records, a column at a time."""
+
+    def __init__(self, records: Sequence[Record], stamps_ms: Ints) -> None:
+        self._keys = objects([record.key() for record in records])
+        self._longest_key = max(map(len, filter(None, self._keys)), default=0)
+        self._sources = {
+            "partition": np.array([record.partition() for record in records], np.int64),
+            "offset": np.array([record.offset() for record in records], np.int64),
+            "timestamp_ms": stamps_ms,
+        }
+
+    def outputs(
+        self, found: LabelRows, topic: str, partitions: int, limit_bytes: int
+    ) -> list[Output]:
+        """Labels keep their source partition's order. A key that cannot fit is left out."""
+        sources = {name: column[found.indices] for name, column in self._sources.items()}
+        columns = {"schema": SCHEMA, **sources, "row": found.rows, **found.labels.columns()}
+        if found.fields is not None:
+            columns["fields"] = np.asarray(found.fields)
+        values = json_lines(columns, len(found.rows)).splitlines()
+        keys, room_bytes = self._keys[found.indices].tolist(), limit_bytes - _VALUE_BYTES
+        if self._longest_key > room_bytes:
+            keys = [None if key and len(key) > room_bytes else key for key in keys]
+        parts = zip(
+            repeat(topic), keys, values, repeat(()), (sources["partition"] % partitions).tolist()
+        )
+        # A named tuple's own constructor takes several times as long.
+        return list(map(tuple.__new__, repeat(Output), parts))
