@@ -20,7 +20,7 @@ def document_of(vectors, k, **options):
 
 @pytest.fixture(scope="module")
 def document():
-    return document_of(np.random.default_rng(0).normal(size=(100, 6)), k=20) | {"model": "a/1"}
+    return document_of(np.random.default_rng(0).normal(size=(90, 6)), k=20) | {"model": "a/1"}
 
 
 def joined(records):

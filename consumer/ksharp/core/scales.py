@@ -59,6 +59,11 @@ def learn_scales(sample: Floats) -> tuple[float, ...]:
 def _scale(column: Float64s) -> float:
     median = float(np.median(column))
     gaps = np.abs(column - median)
+    # One value, written by some as float32 and by others as float64, is still one value.
+    with np.errstate(over="ignore"):
+        gaps[
+            (column == float(np.float32(median))) | (column.astype("f4").astype("f8") == median)
+        ] = 0
     # A column that is mostly one value, such as a count of errors, is judged by its other values.
     gaps = gaps[gaps > _LEAST_RELATIVE_SCALE * abs(median)]
     if not len(gaps):

@@ -123,13 +123,15 @@ def published_versions(records: Iterable[Record]) -> dict[str, int]:
 def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, bytes]]:
     """Keys and values. Each part has every field, and some of the clusters.
 
-    Optional fields are dropped to fit the record: examples, emerging groups and column names.
+    Optional fields are dropped to fit the record: examples, emerging groups, names and ranges.
     A center that is still too long loses digits, and the costs grow to remain bounds.
     """
     head = replace(document, emerging=[], clusters=[])
     unused_bytes = limit_bytes - least_record_bytes(head.dim, head.scales or ())
     if len(to_json(head.columns or [])) > min(limit_bytes // 2, unused_bytes):
         head.columns = UNSET
+    if len(to_json(head.ranges or [])) > limit_bytes // 8:
+        head.ranges = UNSET
     key = part_key(head.model, 0)
     room_bytes = limit_bytes - len(key) - len(to_json(head)) - _NUMBERING_BYTES
     clusters = [_encoded(cluster, head, room_bytes) for cluster in document.clusters]

@@ -30,6 +30,7 @@ from ksharp.stored.codec import (
     from_builtins,
     reading,
 )
+from ksharp.stored.ranges import FieldRanges, pack_ranges, unpack_ranges
 from ksharp.stored.tally import Omissions, Tally
 
 SCHEMA = 1
@@ -130,6 +131,7 @@ class Document(Versioned, kw_only=True):
     drift: Drift = field(default_factory=Drift)
     # The outlier score at some percentiles of the model's data. Null while there is too little
     outlier_percentiles: list[Percentile] | None = None
+    ranges: FieldRanges | UnsetType = UNSET  # What outlier scores need to know of each field
     born: list[Count] = field(default_factory=list)
     retired: list[Count] = field(default_factory=list)
     recent_records: Count | UnsetType = UNSET  # How many sampled records recent shares rest on
@@ -182,6 +184,7 @@ def to_document(
         window=Window(*window) if window else UNSET,
         drift=Drift(result.center_shift, result.fit_ratio),
         outlier_percentiles=pack_calibration(result.calibration),
+        ranges=pack_ranges(result.ranges),
         born=list(result.born),
         retired=list(result.retired),
         recent_records=description.recent_records or UNSET,
@@ -243,6 +246,7 @@ def load_centers(document: Document) -> Centers:
             unpack_calibration(document.outlier_percentiles),
             tuple(document.columns or ()),
             {cluster.id: cluster.name for cluster in clusters if cluster.name},
+            unpack_ranges(document.ranges, document.dim),
         )
 
 

@@ -1,30 +1,36 @@
 """What the outlier scores of a model's sample say about a result: percentiles, and drift."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from ksharp.core.model.calibrating import calibrated
 from ksharp.core.model.drift import fit_ratio
-from ksharp.core.model.percentiles import calibrate, is_enough
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
+from ksharp.core.summary import Summary
 
 # A large model's sample is scored at even steps. More rows place a higher percentile, more slowly.
 _MOST_ROWS = 2**14
 
 
-def assessed(result: Result, last: Result | None, sample: Sample | None, spec: Spec) -> Result:
+def assessed(
+    result: Result,
+    last: Result | None,
+    sample: Sample | None,
+    cells: Callable[[], Summary],
+    spec: Spec,
+) -> Result:
     """The result with its calibration and fit ratio. The sample is oldest first."""
     if sample is None or not len(rows := np.flatnonzero(sample.counts)):
         return result
     ages = sample.counts[::-1].cumsum()[::-1] - sample.counts / 2  # in records
     rows = rows[:: -(len(rows) // _MOST_ROWS + 1)][::-1]
     vectors, weights = sample.vectors[rows], sample.shares(spec.forgetting)[rows]
-    if is_enough(weights, calibrated=bool(last and last.calibration)):
-        _, _, scores = Centers.of(result, spec.space).assign(vectors)
-        result = replace(result, calibration=calibrate(scores, weights))
+    result = calibrated(result, last, (vectors, weights), cells, spec.space)
     if last and (new := ages[rows] < result.count - last.count).any():
         _, distances, scores = Centers.of(last, spec.space).assign(vectors)
         costs = distances if spec.space.metric == "cosine" else distances**2

@@ -181,7 +181,7 @@ class Model:
             result = replace(self._solve(params, rng, finish.wall_ms), columns=finish.columns)
             if finish.rounded:
                 result = replace(result, solution=rounded(result.solution, spec.space))
-            result = assessed(result, last, sample, spec)
+            result = assessed(result, last, sample, self.summary, spec)
             if finish.used and not last:
                 result = finish.used.renumber(result)
             self.changed, self.guiding = False, Guiding()

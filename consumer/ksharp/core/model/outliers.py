@@ -69,15 +69,16 @@ class Scorer:
             losses[rows] += self._loss(gaps)
         return np.sqrt(losses / self._typical)
 
-    def explain(self, vectors: Floats) -> tuple[Float64s, Float64s]:
-        """Each vector's nearest ordinary center, and each column's share of the gap to it."""
-        expected = self._ordinary.centers[self._ordinary.nearest(vectors)[0]]
-        losses = self._loss((vectors - expected)[..., None])
-        return expected, losses / np.maximum(losses.sum(axis=1, keepdims=True), _LEAST_VARIANCE)
+    def explain(self, vectors: Floats) -> tuple[Ints, Float64s]:
+        """The index of each vector's nearest ordinary center, and each column's loss from it."""
+        places, index = self._ordinary
+        expected = places[index.nearest(vectors)[0]]
+        return expected, self._loss((vectors - self._centers[expected])[..., None])
 
     @cached_property
-    def _ordinary(self) -> CenterIndex:
-        return CenterIndex(self._centers[self._members <= _ORDINARY_SCORE**2 * self._typical])
+    def _ordinary(self) -> tuple[Ints, CenterIndex]:
+        places = np.flatnonzero(self._members <= _ORDINARY_SCORE**2 * self._typical)
+        return places, CenterIndex(self._centers[places])
 
     def _loss(self, gaps: Float64s) -> Float64s:
         """Huber's loss, summed over the last axis."""
@@ -92,7 +93,8 @@ class Scorer:
 
     def _usual(self, values: Float64s) -> float:
         """The median by weight, which a flood cannot move until it is half of the model."""
-        return float(np.quantile(values, 0.5, weights=self._shares, method="inverted_cdf"))
+        order = values.argsort()
+        return float(values[order[self._shares[order].cumsum().searchsorted(0.5)]])
 
 
 def _neighbourhoods(

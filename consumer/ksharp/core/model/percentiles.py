@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Mask
+from ksharp.core.arrays import Float64s, Ints, Mask
 
 _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.99, 99.999])
 # By a smaller sample, percentile 99.9 flags over twice its share about one time in three.
@@ -22,6 +22,7 @@ _MOST_SHARE_BEYOND_GAP = 0.01
 # So is a burst of any size, such as a flood: a period that has over this share of its weight above
 # the usual period's 99th percentile. More periods find shorter bursts, each from fewer records.
 _BURST_SHARE = 0.1
+_TOP_SHARE = 0.01
 _PERIODS = 16
 # A repeated vector ranks below its copies, however each was rounded.
 _MARGIN = 1 + 1e-4
@@ -42,6 +43,9 @@ class Calibration:
         ranks: Float64s = (100 - np.exp(-rarities)).clip(min=0).round(_DECIMALS)
         return ranks
 
+    def score_at(self, percentile: float) -> float:
+        return float(np.interp(percentile, self.percentiles, self.scores))
+
 
 def is_enough(weights: Float64s, *, calibrated: bool) -> bool:
     """Whether a sample can give percentiles to a model, which may be `calibrated` already."""
@@ -50,7 +54,7 @@ def is_enough(weights: Float64s, *, calibrated: bool) -> bool:
 
 def calibrate(scores: Float64s, weights: Float64s) -> Calibration:
     """From the scores and weights, oldest first, of a fair sample that `is_enough`."""
-    calm = ~_in_bursts(scores, weights)
+    calm = ~in_bursts(scores, weights)
     scores, weights = scores[calm], weights[calm]
     records = _records(weights)
     order = np.argsort(-scores)
@@ -88,12 +92,19 @@ def _records(weights: Float64s) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def _in_bursts(scores: Float64s, weights: Float64s) -> Mask:
-    periods = (_PERIODS * (weights.cumsum() - weights / 2) / weights.sum()).astype(np.int64)
-    tops = [
-        np.quantile(scores[rows], 0.99, weights=weights[rows], method="inverted_cdf")
-        for rows in (periods == period for period in np.unique(periods))
-    ]
+def periods_of(weights: Float64s) -> Ints:
+    """For rows that are oldest first, which of some periods of equal weight each is in."""
+    places: Float64s = (weights.cumsum() - weights / 2) / weights.sum()
+    return (_PERIODS * places).astype(np.int64)
+
+
+def in_bursts(scores: Float64s, weights: Float64s) -> Mask:
+    """The rows, oldest first, of periods in which high scores were many times too common."""
+    periods = periods_of(weights)
+    totals = np.bincount(periods, weights)
+    order = np.lexsort((scores, periods))
+    reached = (totals.cumsum() - _TOP_SHARE * totals)[totals > 0]
+    tops = scores[order[np.searchsorted(weights[order].cumsum()[:-1], reached)]]
     high = np.bincount(periods, weights * (scores > _MARGIN * np.median(tops)))
-    bursting: Mask = (high > _BURST_SHARE * np.bincount(periods, weights))[periods]
+    bursting: Mask = (high > _BURST_SHARE * totals)[periods]
     return bursting

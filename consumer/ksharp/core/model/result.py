@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
 from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.successors import Successors
 from ksharp.core.sample.description import Description
 from ksharp.core.solve.solver import Solution
@@ -29,6 +30,7 @@ class Result:
     center_shift: float | None = None
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
+    ranges: Ranges | None = None  # of the fields, for outlier scores
     trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
     columns: tuple[str, ...] = ()  # the names of the dimensions, if they have any
     description: Description = field(default_factory=Description)  # it is not stored

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import isnan
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.labels import Cause, Labels, repeated
 from ksharp.core.model.outliers import Scorer
 from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.space import Space, dimension_names
@@ -19,8 +21,12 @@ from ksharp.core.space import Space, dimension_names
 # A label says why from this percentile up, or from this score while there is no percentile.
 WHY_PERCENTILE = 99.0
 _WHY_SCORE = 2.0
+# A field that is far outside its range scores as this percentile does, or as this without any.
+_ESCAPE_PERCENTILE = 99.99
+_ESCAPE_SCORE = 3.0
 _CAUSES = 3
 _NAME_CHARACTERS = 100  # keeps a label small
+_TINY = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +44,39 @@ class Centers:
     calibration: Calibration | None = None
     columns: tuple[str, ...] = ()
     names: Mapping[int, str] = field(default_factory=dict)  # by id
+    ranges: Ranges | None = None
 
     @classmethod
     def of(cls, result: Result, space: Space) -> Self:
         clusters = result.ids, result.centers, result.weights, result.costs
         scoring = result.calibration, result.columns
-        return cls(result.model, result.version, result.count, space, *clusters, *scoring)
+        head = result.model, result.version, result.count, space
+        return cls(*head, *clusters, *scoring, ranges=result.ranges)
 
     def predict(self, vectors: Floats) -> Ints:
         """The id of each vector's nearest cluster."""
         return self.ids[self._index.nearest(vectors)[0]]
 
     def assign(self, vectors: Floats) -> tuple[Ints, Float64s, Float64s]:
-        """Ids, distances and outlier scores. A distance is Euclidean, or 1 - cosine."""
-        nearest, squared = self._index.nearest(vectors)
+        """Ids, distances and outlier scores. A distance is Euclidean, or 1 - cosine.
+
+        A vector with NaN for some fields is judged on the others.
+        """
+        whole = self._completed(vectors)
+        nearest, squared = self._index.nearest(whole)
         distances = squared / 2 if self.space.metric == "cosine" else np.sqrt(squared)
-        return self.ids[nearest], distances, self._scorer.scores(vectors, nearest)
+        scores = self.cluster_scores(whole, nearest)
+        if self.ranges:
+            rows, escapes = self.ranges.escapes(vectors)
+            table = self.calibration
+            least = table.score_at(_ESCAPE_PERCENTILE) if table else _ESCAPE_SCORE
+            scores[rows] = np.maximum(scores[rows], least * escapes.max(axis=1))
+        return self.ids[nearest], distances, scores
+
+    def cluster_scores(self, vectors: Floats, nearest: Ints) -> Float64s:
+        """Outlier scores by the clusters alone. `nearest` has the index of each vector's center."""
+        scores = self._scorer.scores(self._compressed(vectors), nearest)
+        return scores / self.ranges.unit if self.ranges else scores
 
     def labels(self, vectors: Floats, why_percentile: float = WHY_PERCENTILE) -> Labels:
         """They say why from the 99th percentile up, or from `why_percentile` if that is lower."""
@@ -72,21 +95,46 @@ class Centers:
         return Labels(models, versions, ids, names, distances, scores, *rest)
 
     def _why(self, vectors: Floats) -> list[list[Cause]]:
-        expected, shares = self._scorer.explain(vectors)
-        values = self.space.original_units(vectors.astype(np.float64))
-        expected = self.space.original_units(expected)
+        places, losses = self._scorer.explain(self._compressed(self._completed(vectors)))
+        losses[np.isnan(vectors)] = 0
+        if self.ranges:  # A field that is outside its range outweighs all that are not.
+            rows, escapes = self.ranges.escapes(vectors)
+            losses[rows] += escapes * losses[rows].sum(axis=1, keepdims=True).clip(min=_TINY)
+        return self._causes(vectors, self.centers[places], losses)
+
+    def _causes(self, vectors: Floats, expected: Floats, losses: Floats) -> list[list[Cause]]:
+        shares = losses / losses.sum(axis=1, keepdims=True).clip(min=_TINY)
+        fields = np.argsort(np.where(np.isnan(vectors), 1, -shares), kind="stable")[:, :_CAUSES]
+        units = self.space.original_units
+        columns = units(vectors.astype(np.float64)), units(expected.astype(np.float64)), shares
+        picked = (np.take_along_axis(column, fields, 1).tolist() for column in columns)
         return [
             [
+                # The digits leave out the error of scaling and back.
                 Cause(
-                    self._names[at],
-                    float(f"{values[row, at]:.15g}"),  # without the error of scaling and back
-                    float(f"{expected[row, at]:.7g}"),
-                    round(float(shares[row, at]), 3),
+                    self._names[at], float(f"{value:.15g}"), float(f"{usual:.7g}"), round(part, 3)
                 )
-                for at in largest
+                for at, value, usual, part in zip(*row, strict=True)
+                if not isnan(value)
             ]
-            for row, largest in enumerate(np.argsort(-shares, kind="stable")[:, :_CAUSES].tolist())
+            for row in zip(fields.tolist(), *picked, strict=True)
         ]
+
+    def _completed(self, vectors: Floats) -> Floats:
+        """With each missing field taken from the center that is nearest in the other fields."""
+        if self.space.metric == "cosine" or not np.isnan(np.vdot(vectors, vectors)):
+            return vectors
+        rows = np.flatnonzero(np.isnan(vectors).any(axis=1))
+        origin = self.centers[self.weights.argmax()]  # Far from it, products would lose the gaps.
+        present, centers = ~np.isnan(vectors[rows]), self.centers - origin
+        known = np.where(present, vectors[rows] - origin, 0)
+        nearest = (present @ (centers**2).T - 2 * known @ centers.T).argmin(axis=1)
+        whole = vectors.astype(np.float64)
+        whole[rows] = np.where(present, vectors[rows], self.centers[nearest])
+        return whole
+
+    def _compressed(self, vectors: Floats) -> Floats:
+        return self.ranges.compressed(vectors) if self.ranges else vectors
 
     @cached_property
     def _index(self) -> CenterIndex:
@@ -94,6 +142,9 @@ class Centers:
 
     @cached_property
     def _scorer(self) -> Scorer:
+        if self.ranges and self.ranges.widths is not None:
+            centers = self._compressed(self.centers).astype(np.float64)
+            return Scorer(centers, self.weights, np.full(len(centers), self.ranges.variance))
         errors = self.costs * (2 if self.space.metric == "cosine" else 1)
         return Scorer(self.centers, self.weights, errors / self.weights)
 

@@ -11,6 +11,7 @@ from ksharp.core.space import Space
 from ksharp.stored.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
 from ksharp.stored.codec import Count, NonNegative, Positive, TimeMs, Unreadable, array, binary
 from ksharp.stored.document import Percentile, pack_calibration, unpack_calibration
+from ksharp.stored.ranges import FieldRanges, pack_ranges, unpack_ranges
 
 _ANCHOR_STEPS = 127
 # In standard deviations of a cluster. A finer step would store noise, which does not compress.
@@ -43,6 +44,7 @@ class StoredResult(Struct, kw_only=True):
     center_shift: NonNegative | None
     fit_ratio: NonNegative | None
     outlier_percentiles: list[Percentile] | None = None
+    ranges: FieldRanges | UnsetType = UNSET
     trimmed_weight: NonNegative = 0.0
     columns: tuple[str, ...] = ()
 
@@ -65,6 +67,7 @@ def pack_result(result: Result) -> StoredResult:
         center_shift=result.center_shift,
         fit_ratio=result.fit_ratio,
         outlier_percentiles=pack_calibration(result.calibration),
+        ranges=pack_ranges(result.ranges),
         trimmed_weight=result.trimmed_weight,
         columns=result.columns,
     )
@@ -97,6 +100,7 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
         center_shift=stored.center_shift,
         fit_ratio=stored.fit_ratio,
         calibration=unpack_calibration(stored.outlier_percentiles),
+        ranges=unpack_ranges(stored.ranges, space.dim),
         trimmed_weight=stored.trimmed_weight,
         columns=stored.columns,
     )
