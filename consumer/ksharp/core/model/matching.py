@@ -65,7 +65,7 @@ def match(
     has = sums(labels, summary.weights, len(new.centers))
     paired = np.flatnonzero((2 * shared > has[heirs]) & (2 * shared >= had))
 
-    old_means, old_variances = means(old, metric), _variances(old, metric)
+    old_means, old_variances = means(old, metric), variances(old, metric)
     found, new_anchors = np.full(len(new.centers), NEW), means(new, metric)
     # A growing model knows its means ever better, and its anchors learn at that pace.
     growth = max(0.0, 1 - old.weights.sum() / summary.weight)
@@ -166,7 +166,7 @@ def _common_moves(moves: Float64s, weights: Float64s, stretches: Ints, chosen: M
     return totals[stretches[chosen]] / sums(stretches, weights)[stretches[chosen], None]
 
 
-def _variances(solution: Solution, metric: Metric) -> Float64s:
+def variances(solution: Solution, metric: Metric) -> Float64s:
     costs = solution.costs / solution.weights
     return costs * (2 - costs) if metric == "cosine" else costs
 
