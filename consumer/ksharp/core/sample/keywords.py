@@ -1,44 +1,36 @@
-"""The words that set some texts apart from the rest, in any language that spaces its words."""
+"""The words that set some texts apart from the rest."""
 
-import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, count, takewhile
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.sample.words import stop_languages, words_of
 
 KEYWORDS = 8
 # A word must be this many times as common inside as outside. That leaves out most function words.
 _LEAST_LIFT = 2.0
-_LONGEST_WORD = 32  # in characters; longer ones are identifiers
 # Words that differ only in so short an ending, after so long a stem, count as one. Where both
 # have an ending, the stem must be a letter longer.
 _ENDING, _STEM = 2, 3
-_JOINERS = "\u200c\u200d"  # which Persian and Indic scripts put inside words
-
-
-class _Separators(dict[int, int]):
-    """A table for `str.translate`. A regex's \\\\w would cut words at each combining mark."""
-
-    def __missing__(self, code: int) -> int:
-        inside = unicodedata.category(chr(code))[0] in "LMN" or chr(code) in _JOINERS
-        return self.setdefault(code, code if inside else ord(" "))
 
 
 class Vocabulary:
     """Which of some weighted texts hold which words."""
 
     def __init__(self, texts: Sequence[str], weights: Float64s) -> None:
-        separators = _Separators()
-        codes: dict[str, int] = {}
-        self._codes = [
-            [codes.setdefault(word, len(codes)) for word in _words(text, separators)]
-            for text in texts
-        ]
+        codes: defaultdict[str, int] = defaultdict(count().__next__)
+        lists = [words_of(text).split() for text in texts]
+        self._lengths = np.array(list(map(len, lists)), np.int64)
+        self._starts = self._lengths.cumsum() - self._lengths
+        self._codes = np.fromiter(map(codes.__getitem__, chain.from_iterable(lists)), np.int64)
         self._words = list(codes)
         self._weights = weights
-        _, _, self._totals = self._occurrences(np.arange(len(texts)))
+        self._totals = np.bincount(self._codes, np.repeat(weights, self._lengths))
+        self._stops = stop_languages(self._words)
+        self._stop_totals = np.einsum("i,ij->j", self._totals, self._stops)
 
     def keywords(self, members: Ints) -> tuple[str, ...]:
         """The best words for these texts, best first.
@@ -55,31 +47,34 @@ class Vocabulary:
         lifts = inside / weight / outside
         scores = inside * np.log(lifts) * -np.log(outside)
         telling = np.flatnonzero((lifts >= _LEAST_LIFT) & (texts >= min(2, len(members))))
+        foreign = self._foreign(codes, inside)[telling]
         chosen: list[str] = []
-        for code in codes[telling[np.argsort(-scores[telling], kind="stable")]]:
-            word = self._words[code]
-            if any(map(str.isalpha, word)) and not any(_alike(word, other) for other in chosen):
-                chosen.append(word)
+        for code in codes[telling[np.lexsort((-scores[telling], foreign))]]:
+            if not any(_alike(self._words[code], other) for other in chosen):
+                chosen.append(self._words[code])
             if len(chosen) == KEYWORDS:
                 break
         return tuple(chosen)
 
     def _occurrences(self, members: Ints) -> tuple[Ints, Ints, Float64s]:
         """The words of these texts, and for each the number and weight of those that hold it."""
-        lists = [self._codes[member] for member in members]
-        every = np.array([code for codes in lists for code in codes], np.int64)
-        codes, places, texts = np.unique(every, return_inverse=True, return_counts=True)
-        weights = np.repeat(self._weights[members], [len(codes) for codes in lists])
+        lengths = self._lengths[members]
+        ends = lengths.cumsum()
+        every = np.arange(ends[-1]) + np.repeat(self._starts[members] + lengths - ends, lengths)
+        codes, places, texts = np.unique(
+            self._codes[every], return_inverse=True, return_counts=True
+        )
+        weights = np.repeat(self._weights[members], lengths)
         return codes, texts, np.bincount(places, weights).astype(np.float64)
 
-
-def _words(text: str, separators: _Separators) -> list[str]:
-    words = unicodedata.normalize("NFKC", text).lower().translate(separators).split()
-    return [
-        word
-        for word in dict.fromkeys(words)
-        if len(word) <= _LONGEST_WORD and (len(word) > 1 or not word.isascii())
-    ]
+    def _foreign(self, codes: Ints, inside: Float64s) -> Mask:
+        """The function words of these texts' language, if the rest is mostly in another."""
+        stops, total = self._stops[codes], inside.sum()
+        language = int((found := inside @ stops).argmax())
+        outside, rest = self._stop_totals[language] - found[language], self._totals.sum() - total
+        is_foreign = found[language] * rest >= _LEAST_LIFT * outside * total
+        foreign: Mask = stops[:, language] & is_foreign
+        return foreign
 
 
 def _alike(one: str, other: str) -> bool:
