@@ -9,9 +9,13 @@ from numpy.typing import ArrayLike
 
 from ksharp.core.admit import Rows, admit
 from ksharp.core.arrays import Floats, Ints
+from ksharp.core.kept import TEXT
 from ksharp.core.model.scoring import Centers
 from ksharp.core.points import DEFAULT_MODEL
-from ksharp.core.space import Space
+from ksharp.core.space import Space, check_embedding
+from ksharp.embed.encoder import encoder_for
+from ksharp.embed.model_files import model_files
+from ksharp.embed.stage import embedded
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import CentersReader
 from ksharp.settings.connection import ConnectionSettings
@@ -23,6 +27,8 @@ class CentersClient:
     """Keeps each model's newest centers, on a background thread. Safe to share between threads.
 
     `config` holds librdkafka settings, as for a Consumer. `name` is the pipeline's --name.
+    If the pipeline has --embed, the client takes texts in place of vectors. It loads the model
+    that the centers name, or else `embed`: a folder or name with the same files.
     """
 
     def __init__(
@@ -32,7 +38,9 @@ class CentersClient:
         *,
         name: str | None = None,
         config: Mapping[str, Any] | None = None,
+        embed: str | None = None,
     ) -> None:
+        self._embed = embed
         options = tuple(f"{key}={value}" for key, value in (config or {}).items())
         connection = ConnectionSettings(
             bootstrap_servers=bootstrap_servers, topic=topic, name=name, kafka_option=options
@@ -54,16 +62,16 @@ class CentersClient:
     def predict(
         self, vectors: ArrayLike, model: str = DEFAULT_MODEL, *, timeout_s: float = 60.0
     ) -> Ints:
-        """The id of the nearest cluster for each row of (n, dim), in the original units."""
+        """The id of the nearest cluster for each text, or each row of (n, dim) in its units."""
         centers = self._newest(model, timeout_s)[1]
-        return centers.predict(_admitted(vectors, centers.space))
+        return centers.predict(self._admitted(vectors, centers.space))
 
     def label(
         self, vectors: ArrayLike, model: str = DEFAULT_MODEL, *, timeout_s: float = 60.0
     ) -> list[dict[str, Any]]:
         """Each row's label as the labeller would write it, with its outlier score and why."""
         centers = self._newest(model, timeout_s)[1]
-        admitted = _admitted(vectors, centers.space)
+        admitted = self._admitted(vectors, centers.space)
         return list(map(label_fields, centers.labels(admitted).each(range(len(admitted)))))
 
     def close(self) -> None:
@@ -75,6 +83,17 @@ class CentersClient:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _admitted(self, given: ArrayLike, space: Space) -> Floats:
+        if model := self._embed or space.embedding:
+            check_embedding("The pipeline's centers", space, model_files(str(model)).embedding)
+            rows = embedded(_text_rows(given), encoder_for(str(model)))
+        else:
+            rows = _vector_rows(given, space)
+        admitted = admit(rows, space)
+        for bad in admitted.rejects:
+            raise ValueError(f"Row {bad.index} cannot be labelled: {bad.reason} ({bad.detail}).")
+        return admitted.points.vectors
 
     def _newest(self, model: str, timeout_s: float) -> tuple[dict[str, Any], Centers]:
         with self._changed:
@@ -109,11 +128,15 @@ class CentersClient:
                 self._changed.notify_all()
 
 
-def _admitted(vectors: ArrayLike, space: Space) -> Floats:
+def _text_rows(given: ArrayLike) -> Rows:
+    texts = np.atleast_1d(np.array(given, object))
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError("Expected a text or a list of texts, since the pipeline has --embed.")
+    return Rows.of(np.empty((len(texts), 0)), **{TEXT: texts})
+
+
+def _vector_rows(vectors: ArrayLike, space: Space) -> Rows:
     rows = np.atleast_2d(vectors)
     if rows.dtype.kind not in "iuf" or rows.shape[1:] != (space.dim,):
         raise ValueError(f"Expected rows of {space.dim} numbers, found {rows.dtype} {rows.shape}.")
-    admitted = admit(Rows.of(rows), space)
-    for bad in admitted.rejects:
-        raise ValueError(f"Row {bad.index} cannot be labelled: {bad.reason} ({bad.detail}).")
-    return admitted.points.vectors
+    return Rows.of(rows)

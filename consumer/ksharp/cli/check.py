@@ -24,7 +24,7 @@ def check(**groups: Any) -> None:
     from ksharp.pipeline.decoding import make_decoder
 
     settings = PipelineSettings(**groups)
-    if settings.model.dim:
+    if settings.model.dim or settings.model.embed:
         # Settings that contradict each other are one fault, whatever the topic holds.
         make_decoder(settings.input, settings.model.spec())
     failed = False

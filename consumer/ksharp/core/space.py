@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ksharp.core.arrays import Float64s, Floats
 from ksharp.core.kernels.loops import unit
 from ksharp.core.rejects import Reject
+from ksharp.errors import KsharpError
 from ksharp.limits import MAX_MAGNITUDE
 
 Metric = Literal["euclidean", "cosine"]
@@ -76,6 +77,21 @@ class Space:
             suspects = np.flatnonzero(rows[:, 0] == 0)
             rejects.update(dict.fromkeys(suspects[~rows[suspects].any(axis=1)].tolist(), _ZERO))
         return dict(sorted(rejects.items()))
+
+
+def check_embedding(centers: str, space: Space, wanted: Embedding | None) -> None:
+    """Refuse centers, described in words, that are of another model's vectors than these."""
+    if (found := space.embedding) == wanted:
+        return
+    if found is None:
+        raise KsharpError(
+            f"{centers} name no embedding model, so they may not fit {wanted}. Use centers that "
+            "were made with that --embed, and saved as .json or .npz."
+        )
+    raise KsharpError(
+        f"{centers} were made with --embed {found}, and these vectors with "
+        f"{wanted or 'no --embed'}. Use the same model for both."
+    )
 
 
 def dimension_names(dim: int, columns: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, islice
 from typing import Any
 
@@ -23,8 +23,18 @@ _DRAINED_EVENTS = 1000
 
 
 class KafkaSource:
-    def __init__(self, config: Config, topic: str, batch_bytes: float = math.inf) -> None:
-        """A batch's values add up to at most `batch_bytes`, unless it is a single record."""
+    def __init__(
+        self,
+        config: Config,
+        topic: str,
+        batch_bytes: float = math.inf,
+        batch_records: Callable[[], int] | None = None,
+    ) -> None:
+        """A batch's values add up to at most `batch_bytes`, unless it is a single record.
+
+        `batch_records` gives a further limit, for records that are slow to decode.
+        """
+        self._batch_records = batch_records
         self.assignment = Assignment(frozenset(), 0)
         self._topic = topic
         self._consumer = new_client(Consumer, config)
@@ -38,6 +48,8 @@ class KafkaSource:
         self._join()
 
     def poll(self, max_records: int, timeout_s: float) -> Batch:
+        if self._batch_records:
+            max_records = min(max_records, self._batch_records())
         wanted = _DRAINED_EVENTS if self._paused else max_records
         fetched = self._rest if self._rest.records else self._fetch(wanted, timeout_s)
         if self._paused:

@@ -14,7 +14,7 @@ from ksharp.kafka.creation import TopicSetup, create_topic
 from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas, risk_of_loss
-from ksharp.pipeline.check_input import Finding, decode_sample, with_suggestion
+from ksharp.pipeline.check_input import Finding, advice_for_text, decode_sample, with_suggestion
 from ksharp.pipeline.half_life import as_fixed
 from ksharp.pipeline.jobs import fixed_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
@@ -55,7 +55,7 @@ class Check:
             yield from self._sample()
         except (KsharpError, TransientError) as error:
             yield Finding("FAIL", "sample", str(error))
-        if self._settings.model.dim:
+        if self._settings.model.dim or self._settings.model.embed:
             yield _probe("pipeline", self._pinned_settings)
             if init := self._settings.algorithm.init:
                 yield _probe("init", partial(self._first_centers, init))
@@ -154,7 +154,12 @@ class Check:
         if (guess := suggest(records, self._settings.input.dtype)) is None:
             yield Finding("note", "sample", "the topic has no record with a value yet")
             return
-        if guessed := self._settings.model.dim is None:
+        input, model = self._settings.input, self._settings.model
+        if guessed := not (model.dim or model.embed):
+            if advice := advice_for_text(input, guess):
+                yield Finding("ok", "sample", f"the newest {len(records):,} records hold text")
+                yield Finding("note", "suggestion", f"give every service {advice}")
+                return
             self._settings = with_suggestion(self._settings, guess, records)
         yield from decode_sample(self._settings, guess, records, guessed=guessed)
 

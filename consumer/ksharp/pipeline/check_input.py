@@ -25,12 +25,20 @@ from ksharp.settings.pipeline import PipelineSettings
 # Where the widest dimension spreads this much more than the narrowest, the narrow one is unheard.
 _UNEVEN_SPREAD = 30
 _MOST_FIELDS = 64
+_MOST_EMBEDDED = 100
 
 
 class Finding(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
     text: str
+
+
+def advice_for_text(input: InputSettings, guess: Suggestion) -> str | None:
+    """If the records hold text and no vector. No model is tried, which would download one."""
+    if not guess.embed or input.field or input.fields:
+        return None
+    return f"{replace(guess, where=input.where).flags}  {guess.note}".strip()
 
 
 def with_suggestion(
@@ -57,13 +65,19 @@ def decode_sample(
     input, model = settings.input, settings.model
     decoder = make_decoder(input, model.spec())
     decoder.prepare(records)
-    decoded = decoder.decode(records, system_clock().wall_ms)
-    yield (outcome := _outcome(decoded, len(records)))
+    tried = records[-_MOST_EMBEDDED:] if model.embed else records
+    decoded = decoder.decode(tried, system_clock().wall_ms)
+    yield (outcome := _outcome(decoded, len(tried)))
     search = path_search(input, model.spec(), decoder)
     search.look(records)
     for why in search.absent().values():
         yield Finding("FAIL", "field", why)
 
+    if model.embed:
+        if outcome.verdict == "FAIL" and guess.embed:
+            flags = replace(guess, embed=model.embed).flags
+            yield Finding("note", "suggestion", f"the records look like {flags}")
+        return
     used = _advised(settings, guess, decoded.points)
     mistyped = guess.dtype and not input.dtype and guess.field == input.field
     if (outcome.verdict == "FAIL" or mistyped) and guess.flags != used.flags:

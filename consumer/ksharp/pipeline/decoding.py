@@ -13,8 +13,10 @@ from ksharp.decode.ports import Format
 from ksharp.decode.registry_format import JsonSchemaFormat, RegistryFormat
 from ksharp.decode.row_guard import RowGuard
 from ksharp.decode.spellings import DTYPES
+from ksharp.decode.texts import TextDecoder, TextFormat, TextReader
 from ksharp.decode.vectors import VectorReader
 from ksharp.decode.where import Condition
+from ksharp.embed.encoder import encoder_for
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.settings.input import InputSettings
 
@@ -25,23 +27,50 @@ def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
     where = [*map(Condition.parse, input.where)]
     used = [*columns.values(), *(condition.column for condition in where)]
     names_fields = any(isinstance(column, Path) for column in used)
-    if input.format == "raw" and (names_fields or input.field or input.fields):
-        raise KsharpError("--format raw has no fields. Drop the settings that name one.")
+    if input.format in ("raw", "text") and (names_fields or input.field or input.fields):
+        raise KsharpError(
+            f"--format {input.format} has no fields. Drop the settings that name one."
+        )
+    if embedding := spec.space.embedding:
+        columns[TEXT] = text = _text_to_embed(input)
+        parts = input.format, _format(input, dim), TextReader(text), spec.space, columns
+        return TextDecoder(*parts, _clock(input, spec), where, encoder=encoder_for(str(embedding)))
+    if input.format == "text":
+        raise KsharpError("--format text holds no vectors. Give --embed MODEL to make them.")
     if names_fields and not (input.field or input.fields):
         raise KsharpError(
-            "A setting that names a field needs the vector in a field too. Set --field or --fields."
+            "A setting that names a field needs the vector in a field too. Set --field or "
+            "--fields; or, to cluster texts, --embed MODEL."
         )
     dtype = DTYPES[input.dtype] if input.dtype else None
     path = Path(input.field)
     reader = VectorReader(dim, path, _fields(input, dim), dtype)
     shapeless = input.dtype and not (path.spreads or input.fields)
     guard = RowGuard(dim, input.rows_per_record) if shapeless or input.rows_per_record else None
-    skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
-    unit = input.time_unit if input.time_field else "ms"
-    clock = EventClock(skew_ms=skew_ms, unit=unit, required=bool(spec.forgetting))
+    clock = _clock(input, spec)
     return BatchDecoder(
         input.format, _format(input, dim), reader, spec.space, columns, clock, where, guard
     )
+
+
+def _text_to_embed(input: InputSettings) -> Path:
+    if input.field or input.fields or input.dtype or input.rows_per_record:
+        raise KsharpError(
+            "--embed makes the vectors. Drop --field, --fields, --dtype and --rows-per-record."
+        )
+    column = named_column(input.text_field) if input.text_field else Path(None)
+    if not isinstance(column, Path) or not (input.text_field or input.format == "text"):
+        raise KsharpError(
+            "--embed needs the text in the record's value. Give --text-field PATH, or "
+            "--format text if the whole value is the text."
+        )
+    return column
+
+
+def _clock(input: InputSettings, spec: Spec) -> EventClock:
+    skew_ms = round((input.max_clock_skew_s or 0) * 1000) or spec.forgetting.clock_skew_ms
+    unit = input.time_unit if input.time_field else "ms"
+    return EventClock(skew_ms=skew_ms, unit=unit, required=bool(spec.forgetting))
 
 
 def _format(input: InputSettings, dim: int) -> Format:
@@ -50,6 +79,8 @@ def _format(input: InputSettings, dim: int) -> Format:
             return MsgpackFormat(dim)
         case "json":
             return JsonFormat(dim)
+        case "text":
+            return TextFormat()
         case "raw":
             return RawFormat(dim, DTYPES[str(input.dtype)])
         case "json-schema":

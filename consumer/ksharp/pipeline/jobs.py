@@ -105,8 +105,9 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     settings = with_scales(store, settings)
     names, service = settings.connection.names, settings.service
     spec = replace(settings.model.spec(), forgetting=Forgetting())
-    # A vector's weight has no bearing on its label, and neither has its time or text.
-    input = replace(settings.input, weight_field=None, text_field=None)
+    # A vector's weight has no bearing on its label, and neither has a text beside it.
+    text_field = settings.input.text_field if spec.space.embedding else None
+    input = replace(settings.input, weight_field=None, text_field=text_field)
     decoder = make_decoder(input, spec)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared, given = labelling_settings(fixed_settings(settings)), []

@@ -7,9 +7,12 @@ from ksharp.core.params import Params
 from ksharp.core.sample.reservoir import least_rows, model_rows, most_rows, row_budget
 from ksharp.core.spec import Spec
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES
-from ksharp.limits import MAX_RECORD_BYTES
+from ksharp.embed.encoder import CACHE_BYTES, LONG_RUNS
+from ksharp.embed.model_files import model_files
+from ksharp.limits import MAX_RECORD_BYTES, MAX_TOKENS
 from ksharp.roles.held_chunks import MOST_HELD_VALUES
 from ksharp.roles.tier import FAN_IN
+from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import PipelineSettings
 
 MIB = 2**20
@@ -26,6 +29,8 @@ _PIECE_BYTES = 2 * 2**10
 _LABEL_BYTES = 512
 _PANE_BYTES = 8 * 2**10
 _MODEL_BYTES = 32 * 2**10
+_RUNTIME_BYTES = 64 * MIB  # ONNX Runtime and a tokenizer
+_ACTIVATION_BYTES = 200  # for each dimension of each token in a run
 
 
 def peak_bytes(role: str, settings: PipelineSettings, tier: int = 1) -> int:
@@ -33,7 +38,16 @@ def peak_bytes(role: str, settings: PipelineSettings, tier: int = 1) -> int:
     sizes = _Sizes(settings)
     worker = sizes.tier if tier > 1 else sizes.worker
     own = {"worker": worker, "merger": sizes.merger, "labeller": sizes.labeller}[role]
-    return BASE_BYTES + own()
+    embeds = role == "labeller" or (role == "worker" and tier == 1)
+    return BASE_BYTES + own() + (_encoder_bytes(settings.model) if embeds else 0)
+
+
+def _encoder_bytes(model: ModelSettings) -> int:
+    if not model.embed:
+        return 0
+    runs = LONG_RUNS * MAX_TOKENS * model.spec().space.dim * _ACTIVATION_BYTES
+    # While a model loads, its weights are held twice.
+    return _RUNTIME_BYTES + CACHE_BYTES + 2 * model_files(model.embed).size_bytes + runs
 
 
 class _Sizes:
@@ -46,7 +60,7 @@ class _Sizes:
         self._row = (params.dim + _BOOKKEEPING_NUMBERS) * _NUMBER_BYTES
         # The papers' reducers keep a sampled point beside each mean, and work on a chunk's copy.
         self._cell = self._row * (1 if params.reducer == "adaptive" else 2)
-        self._text = _KEPT_BYTES * bool(settings.input.text_field)
+        self._text = _KEPT_BYTES * bool(settings.input.text_field or spec.space.embedding)
         self._fields = _KEPT_BYTES * bool(settings.input.keep)
         # Workers know no limit on models, so each vector may become a piece of its own.
         self._piece = _PIECE_BYTES * bool(spec.model_by)

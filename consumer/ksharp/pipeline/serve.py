@@ -12,6 +12,7 @@ from threading import Event, Timer
 
 from prometheus_client import CollectorRegistry
 
+from ksharp.embed.encoder import encoder_for
 from ksharp.errors import TransientError
 from ksharp.kafka.config import member_config, transaction_config
 from ksharp.kafka.coordinators import check_group, check_transactions
@@ -43,8 +44,8 @@ _REPEAT_WARNING_S = 60.0
 def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
     """Return after SIGTERM or SIGINT, once open work is committed. Exit if that takes long."""
     connection, service = settings.connection, settings.service
-    settings.model.spec()  # a wrong setting need not wait for a broker
     _on_signal(lambda: sys.exit(0))
+    settings.model.spec()  # a wrong setting need not wait for a broker
     registry = CollectorRegistry()
     metrics = Metrics(registry, connection.names.pipeline)
     observers = [
@@ -93,10 +94,12 @@ def _loop(
 ) -> Loop:
     protocol = settings.service.group_protocol
     reads_vectors = setup.topic == settings.connection.names.vectors
+    embed = reads_vectors and settings.model.embed
     source = KafkaSource(
         member_config(store.config, setup.group, protocol),
         setup.topic,
         batch_bytes(settings.model.spec().space.dim) if reads_vectors else math.inf,
+        encoder_for(embed).batch_size if embed else None,
     )
     base = {**setup.producer_defaults, **store.config}
     config = transaction_config(base, setup.transactional_id, setup.transaction_timeout_ms)

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Collection
 from typing import Any, Literal
 
+from ksharp.core.space import Embedding
 from ksharp.decode.field_names import same_fields
 from ksharp.errors import KsharpError, TransientError
 from ksharp.names import Names
@@ -23,6 +24,7 @@ from ksharp.stored.progress import (
     claim_output,
     decode_progress,
     origin_output,
+    with_defaults,
 )
 
 log = logging.getLogger(__name__)
@@ -57,8 +59,8 @@ def check_settings(progress: Progress, names: Names, settings: Settings) -> None
     """Refuse a service whose --topic is not the workers', or that contradicts a fixed setting."""
     if origin := progress.origins.get(names.worker_group()):
         _check_topic(names, origin, names.vectors)
-    fixed = progress.settings or {}
-    for flag, value in settings.items():
+    fixed = with_defaults(progress.settings or {})
+    for flag, value in with_defaults(settings).items():
         if flag in fixed and not _agree(flag, fixed[flag], value):
             changeable = flag == "half-life" and fixed[flag] and value
             change = f" To change it, add --half-life-was {fixed[flag]}." if changeable else ""
@@ -153,6 +155,8 @@ def _check_topic(names: Names, origin: Origin, topic: str) -> None:
 
 
 def _agree(flag: str, fixed: Any, value: Any) -> bool:
+    if flag == "embed":
+        return Embedding.parse(fixed) == Embedding.parse(value)
     return fixed == value or (flag == "fields" and same_fields(fixed, value))
 
 

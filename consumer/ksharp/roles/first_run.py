@@ -17,6 +17,7 @@ from ksharp.stored.progress import Progress, Settings, proven_output
 
 # This many bad records, with no vector among them, point to a wrong setting.
 EARLY_REJECTS_LIMIT = 10
+_STEP = 32  # records to try at once: a text is slow to embed
 
 
 class SettingsClaim:
@@ -63,15 +64,18 @@ class SettingsClaim:
         """Bad records may fill one partition, or a topic's start. If they fill all of it, stop."""
         store, names = self._store, self._names
         sample = newest_records(store, names.vectors, starts)
-        admitted = self._decode(sample)
-        count = max(len(admitted.rejects), report.records["rejected"])
-        if len(admitted.points) or count < EARLY_REJECTS_LIMIT:
-            return len(admitted.points) > 0
+        rejects = []
+        for start in range(0, len(sample), _STEP):
+            if len((admitted := self._decode(sample[start : start + _STEP])).points):
+                return True
+            rejects += admitted.rejects
+        if (count := max(len(rejects), report.records["rejected"])) < EARLY_REJECTS_LIMIT:
+            return False
         release_settings(store, names, progress.claims)
         guess = suggest(sample)
         likely = f" The records look like {guess.flags}." if guess and guess.flags else ""
         raise KsharpError(
             f"None of {count} records tried in {names.vectors}, the newest among them, holds a "
             f"vector, so the topic is left for the next run.{likely} "
-            f"{self._decoder.hint(admitted.rejects)}"
+            f"{self._decoder.hint(rejects)}"
         )

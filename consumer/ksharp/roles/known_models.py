@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ksharp.core.model.scoring import Centers
-from ksharp.core.space import Space
+from ksharp.core.space import Space, check_embedding
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
@@ -73,6 +73,9 @@ class KnownModels:
 
     def _adopt(self, document: Document) -> None:
         centers = load_centers(document)
+        check_embedding(
+            f"The centers in {self._names.centers}", centers.space, self.space.embedding
+        )
         if centers.space != self.space:
             raise KsharpError(
                 f"The centers in {self._names.centers} have --dim {centers.space.dim} and "

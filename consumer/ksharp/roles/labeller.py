@@ -153,7 +153,7 @@ def _unlabelled(admitted: Admitted) -> Iterator[LabelRows]:
 
 def labelling_settings(settings: Settings) -> Settings:
     """Those of the fixed settings that a labeller must share. Forgetting is not its concern."""
-    shared = ("dim", "metric", "scales", "model-by", "fields")
+    shared = ("dim", "metric", "scales", "model-by", "fields", "embed")
     return {flag: value for flag, value in settings.items() if flag in shared}
 
 

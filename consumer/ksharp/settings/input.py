@@ -11,7 +11,7 @@ from ksharp.decode.spellings import DTYPES
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, Duration, setting
 
-FormatName = Literal["msgpack", "json", "raw", "avro", "protobuf", "json-schema"]
+FormatName = Literal["msgpack", "json", "text", "raw", "avro", "protobuf", "json-schema"]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -53,7 +53,7 @@ class InputSettings:
         multiple=True,
     )
     text_field: str | None = setting(
-        "Path to each record's text, or header:NAME, for examples and keywords.", str, None
+        "Path to each record's text, or header:NAME, for examples, keywords and --embed.", str, None
     )
     keep: tuple[str, ...] | None = setting(
         "Fields to copy into labels and examples: paths, or header:NAME.", CommaList(), None

@@ -11,6 +11,8 @@ from ksharp.core.model.models import DEFAULT_MAX_MODELS
 from ksharp.core.scales import AUTO
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
+from ksharp.embed.encoder import encoder_for
+from ksharp.embed.model_files import model_files
 from ksharp.errors import KsharpError, SettingError
 from ksharp.limits import MAX_DIM
 from ksharp.settings.define import CommaList, Duration, setting
@@ -27,10 +29,20 @@ class _Scales(CommaList):
         return AUTO if auto else super().convert(value, param, ctx)
 
 
+def embed_setting() -> Any:
+    return setting(
+        "Make each vector from the record's text, by this model: a Hugging Face name or a folder. "
+        "Implies --dim and --metric cosine.",
+        str,
+        None,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
+    embed: str | None = embed_setting()
     dim: int | None = setting(
-        "Number of dimensions. Required for a topic; detected in files.",
+        "Number of dimensions. Required for a topic of vectors; detected in files.",
         click.IntRange(1, MAX_DIM),
         None,
     )
@@ -61,6 +73,10 @@ class ModelSettings:
         DEFAULT_MAX_MODELS,
     )
 
+    def __post_init__(self) -> None:
+        if self.embed:
+            object.__setattr__(self, "metric", "cosine")
+
     def spec(self, found_dim: int | None = None) -> Spec:
         """`found_dim` is the width of a file's rows, where there is a file.
 
@@ -69,9 +85,14 @@ class ModelSettings:
         return Spec(self._space(found_dim), self._forgetting(), self._model_by())
 
     def _space(self, found_dim: int | None) -> Space:
+        if self.embed:
+            return self._embedding_space(self.embed)
         dim = found_dim or self.dim
         if dim is None:
-            raise SettingError("$dim is missing. `ksharp check` suggests it from the topic.")
+            raise SettingError(
+                "$dim is missing. Give it for records that hold vectors, or $embed MODEL for "
+                "records of text. `ksharp check` suggests either from the topic."
+            )
         if self.dim not in (None, dim):
             raise SettingError(f"$dim is {self.dim}, but the rows hold {dim} numbers.")
         if dim > MAX_DIM:
@@ -85,6 +106,15 @@ class ModelSettings:
         if not all(0 < scale < math.inf for scale in self.scales):
             raise SettingError("$scales must all be positive and finite.")
         return Space(dim, self.metric, self.scales)
+
+    def _embedding_space(self, model: str) -> Space:
+        if self.scales is not None:
+            raise SettingError("$scales does not go with $embed. Drop one of the two.")
+        files = model_files(model)
+        dim = files.dim or encoder_for(model).dim
+        if self.dim not in (None, dim):
+            raise SettingError(f"$dim is {self.dim}, but $embed gives {dim} numbers. Drop $dim.")
+        return Space(dim, "cosine", None, files.embedding)
 
     def _forgetting(self) -> Forgetting:
         if self.half_life_s and self.window_s:

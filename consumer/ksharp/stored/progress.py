@@ -96,7 +96,8 @@ class Progress:
         """The first claim, with the further settings of each later one that agrees with it."""
         fixed = dict(self.proven or {})
         for claim in self.claims.values():
-            if all(fixed.get(flag, value) == value for flag, value in claim.items()):
+            known = with_defaults(fixed)
+            if all(known.get(flag, value) == value for flag, value in claim.items()):
                 fixed |= claim
         return fixed or None
 
@@ -106,6 +107,11 @@ class Progress:
         for record in unseen:
             _take(self, record)
         return bool(unseen)
+
+
+def with_defaults(settings: Settings) -> Settings:
+    """Settings that give a space and name no model have no --embed. That one goes first."""
+    return {"embed": None, **settings} if "dim" in settings else settings
 
 
 def origin_output(names: Names, group: str, claim_id: str, origin: Origin) -> Output:

@@ -186,11 +186,13 @@ def _fingerprint(spec: Spec) -> dict[str, Any]:
     if spec.space.scales is not None:
         scales = np.asarray(spec.space.scales, "<f8").tobytes()
         settings["scales"] = hashlib.sha256(scales).hexdigest()[:16]
+    if spec.space.embedding:
+        settings["embed"] = spec.space.embedding.digest
     return settings
 
 
 def _check_spec(found: dict[str, Any], spec: Spec) -> None:
-    for name, expected in _fingerprint(spec).items():
+    for name, expected in ({"embed": None} | _fingerprint(spec)).items():
         # Weights are as of their piece's time, so they still fit after a change of half-life.
         if name == "half-life" and expected and found.get(name):
             continue

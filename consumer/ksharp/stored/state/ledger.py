@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.used import UsedNumbers
-from ksharp.core.space import Metric, Space
+from ksharp.core.space import Embedding, Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.runtime.records import Offsets, Record
 from ksharp.stored.codec import (
@@ -97,6 +97,7 @@ class StoredSpec(Struct):
     window_ms: Positive | None
     pane_ms: Positive | None
     model_by: str | None
+    embed: str | UnsetType = UNSET  # NAME@DIGEST
 
 
 class CoveredRanges(Struct):
@@ -186,7 +187,8 @@ def pack_spec(spec: Spec) -> StoredSpec:
     space, forgetting = spec.space, spec.forgetting
     scales = binary(space.scales) if space.scales else None
     durations_ms = forgetting.half_life_ms, forgetting.window_ms, forgetting.pane_ms
-    return StoredSpec(space.dim, space.metric, scales, *durations_ms, spec.model_by)
+    embed = str(space.embedding) if space.embedding else UNSET
+    return StoredSpec(space.dim, space.metric, scales, *durations_ms, spec.model_by, embed)
 
 
 def unpack_spec(stored: StoredSpec) -> Spec:
@@ -194,7 +196,8 @@ def unpack_spec(stored: StoredSpec) -> Spec:
     if stored.scales is not None:
         scales = tuple(array(stored.scales, "scales", (stored.dim,), sys.float_info.max).tolist())
     forgetting = Forgetting(stored.half_life_ms, stored.window_ms, stored.pane_ms)
-    return Spec(Space(stored.dim, stored.metric, scales), forgetting, stored.model_by)
+    space = Space(stored.dim, stored.metric, scales, Embedding.parse(stored.embed or None))
+    return Spec(space, forgetting, stored.model_by)
 
 
 def _ranges(edges: list[int]) -> list[Range]:

@@ -1,0 +1,1 @@
+"""`--embed`: texts to vectors, by an ONNX model, before admission."""
