@@ -42,7 +42,7 @@ def read(blocks):
 def small_blocks(monkeypatch):
     """So that a small file crosses many boundaries."""
     monkeypatch.setattr("ksharp.files.table.BATCH_BYTES", 1024)
-    monkeypatch.setattr("ksharp.files.lines.BATCH_BYTES", 4096)
+    monkeypatch.setattr("ksharp.files.lines.BLOCK_BYTES", 2048)
     monkeypatch.setattr("ksharp.files.lines.SAMPLE_ROWS", 40)
 
 

@@ -1,10 +1,8 @@
-import random
 import re
 
 import pytest
 
 from ksharp.errors import KsharpError
-from ksharp.files.formats import csv_block
 from tests.support.spellings import in_base64
 
 ROWS = [[1200.5, -2.25, 3], [4, 5.5, 6], [-7, 8, 0.125]]
@@ -257,41 +255,3 @@ def test_lists_with_text_after_them_are_not_taken_for_json(write, read):
 
 def test_flags_are_numbers(write, read):
     assert read(write("a,b\n1.5,True\n2,FALSE\n")) == [[1.5, 1], [2, 0]]
-
-
-BELOW_THE_SAMPLE = [
-    "x,1,2\n",
-    " x , 1.5 ,+2e3\n",
-    '"a,b","1",.5\n',
-    '"say ""so""",1,2\n',
-    '5" pipe,1,2\n',
-    '"two\nlines",1,2\n',
-    'x, "1",2\n',
-    "größe,−1,true\n",
-    *("\n", ",,\n", " , ,\n", "  \n", "x,1,2,\n"),
-    *("x,1\n", "x,,2\n", "x,1_0,2\n", "x,0x10,2\n", "x,inf,2\n"),
-]
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_pyarrow_and_the_splitter_read_a_body_alike(write, blocks, monkeypatch, seed):
-    draw = random.Random(seed)
-    odd = draw.sample(BELOW_THE_SAMPLE, 3)
-    lines = [draw.choice(odd) if draw.random() < 0.05 else f"t{n},{n},0.5\n" for n in range(300)]
-    path = write("t,a,b\n" + "x,1,2\n" * 200 + "".join(lines))
-    monkeypatch.setattr("ksharp.files.lines.BATCH_BYTES", 400)
-
-    def outcome():
-        found = blocks(path, text_column="t", reject_bad_rows=True)
-        columns = [(b.indices, b.vectors.tolist(), b.values["text"]) for b in found]
-        rows = [row for one in columns for row in zip(*one, strict=True)]
-        return rows, [(bad.index, bad.reason) for block in found for bad in block.rejects]
-
-    parsed, read_block = [], csv_block.read_block
-    monkeypatch.setattr(
-        csv_block, "read_block", lambda *a: parsed.append(read_block(*a)) or parsed[-1]
-    )
-    by_pyarrow = outcome()
-    assert any(parsed)
-    monkeypatch.setattr(csv_block, "read_block", lambda *_: None)
-    assert outcome() == by_pyarrow

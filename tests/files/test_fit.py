@@ -102,7 +102,7 @@ def test_names_stay_text_on_a_terminal_and_in_a_spreadsheet(ksharp, write):
     assert "[/b]\\x1b[2J" in result.stdout
     assert "@[red]\\x1b[0m" in result.stdout
     header, row = csv.reader(Path("c.csv").read_text().splitlines())
-    assert (header[4], row[0]) == ("'=1+1", "'@[red]\x1b[0m")
+    assert (header[4], row[0]) == ("'=1+1", r"'@[red]\u001b[0m")
 
 
 def test_a_title_is_reported(ksharp, write):

@@ -231,7 +231,7 @@ def test_arrays_beside_the_matrix_stay_in_step_with_it(write, blocks):
     for block in found:
         rows = block.indices - 1
         assert block.values["weight"].tolist() == rows.tolist()
-        assert list(block.keys.values()) == list(map(str, rows))
+        assert block.values["key"].tolist() == list(map(str, rows))
         assert block.values["time"].tolist() == (1_704_067_200_000 + 1000 * rows).tolist()
     assert len(found) > 1
 

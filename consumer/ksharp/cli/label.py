@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from ksharp.cli.options import Command, with_settings
-from ksharp.cli.services import serve_roles
 from ksharp.core.scales import AUTO
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.files.documents import read_documents
+from ksharp.files.saving import check_destination
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
@@ -21,8 +21,14 @@ from ksharp.stored.document import load_centers
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the labels of files as .parquet, .csv or .jsonl.",
+)
 @with_settings(**GROUPS_WITHOUT_K, files=FileSettings)
-def label(paths: tuple[Path, ...], files: FileSettings, **groups: Any) -> None:
+def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **groups: Any) -> None:
     """Label each vector with its nearest cluster.
 
     With --topic it is a service that writes NAME.labels, by the pipeline's centers or those of
@@ -32,12 +38,19 @@ def label(paths: tuple[Path, ...], files: FileSettings, **groups: Any) -> None:
     centers_path = settings.service.centers
     if not (centers_path if paths else settings.connection.topic):
         raise click.UsageError("Give FILE and --centers together, or --topic.")
+    if output and not paths:
+        raise click.UsageError("-o saves the labels of a FILE. A topic's go to NAME.labels.")
     if paths and centers_path:
         from ksharp.offline.label import label_files
 
         space_of = partial(_space_of_bare_centers, settings.model)
-        label_files(paths, centers_path, files, space_of, settings.service.outliers)
+        if output:
+            check_destination(output, [*paths, centers_path])
+        service = settings.service
+        label_files(paths, centers_path, files, space_of, service.outliers, output, service.threads)
         return
+    from ksharp.cli.services import serve_roles  # The metrics' library loads slowly.
+
     if centers_path:
         settings = replace(settings, model=_in_space_of(centers_path, settings.model))
     serve_roles(["labeller"], settings)

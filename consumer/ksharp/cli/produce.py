@@ -97,9 +97,7 @@ def _outputs(topic: str, batch: Rows, rows_a_record: int) -> Iterator[Output]:
     for name, column in batch.values.items():
         if name.startswith(KEPT):
             fields.setdefault(name.removeprefix(KEPT), plain_values(column))
-    keys = extras.get("model")
-    if keys is None and batch.keys:
-        keys = [batch.keys[index] for index in batch.indices.tolist()]
+    keys = extras.get("model", extras.get("key"))
     if fields:
         values = [
             msgpack.packb(dict(zip(["vector", *fields], row, strict=True)))

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from ksharp.core.arrays import Floats, Ints
 from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
@@ -17,5 +20,17 @@ def scan(
     counts: Ints,
     ends: Ints,
 ) -> tuple[int, list[bytes]]: ...
+def scan_csv(
+    padded: bytes,
+    size: int,
+    delimiter: bytes,
+    decimal: bytes,
+    first_line: int,
+    width: int,
+    numbers: Floats,
+    starts: NDArray[np.int32],
+    marks: Ints,
+) -> int: ...
+def csv_texts(text: bytes, spans: NDArray[np.int32]) -> list[str | None]: ...
 def has_bytes() -> bool: ...
 def use_build(name: str | None) -> str: ...

@@ -46,7 +46,6 @@ class Rows:
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
     rejects: list[Reject] = field(default_factory=list)  # what yielded no vector
     skipped: list[int] = field(default_factory=list)  # tombstones and deletes
-    keys: dict[int, Any] = field(default_factory=dict)  # a file's, by record, rejected ones too
     # Kept fields as they were found, by name and then by record, rejected ones too.
     kept: dict[str, Any] = field(default_factory=dict)
 
@@ -202,7 +201,32 @@ def as_times_ms(values: NDArray[Any], unit: str) -> Float64s:
         return as_numbers((values - np.datetime64(0, "ms")) / np.timedelta64(1, "ms"))
     if values.dtype.kind in "iuf":
         return as_numbers(values) * MILLISECONDS[unit]
-    return _each(lambda value: _time_ms(value, unit), values, np.float64)
+    times_ms = _plain_times_ms(values.tolist())
+    if (others := np.flatnonzero(np.isnan(times_ms))).size:
+        times_ms[others] = _each(lambda value: _time_ms(value, unit), values[others], np.float64)
+    return times_ms
+
+
+def _plain_times_ms(values: list[Any]) -> Float64s:
+    """Those in ISO 8601 like the first, with no call of Python code for each. Others are NaN."""
+    if not (values and type(values[0]) is str and ":" in values[0]):
+        return np.full(len(values), np.nan)
+    texts = [value if type(value) is str and ":" in value else "" for value in values]
+    times: list[Any] = _map_or(None, datetime.fromisoformat, texts)
+    epoch = _EPOCH if times[0] and times[0].tzinfo else _EPOCH.replace(tzinfo=None)
+    early = _map_or(None, epoch.__sub__, times)
+    seconds: Float64s = np.array(_map_or(math.nan, timedelta.total_seconds, early))
+    return (seconds * -1e6).round() / 1e3
+
+
+def _map_or(default: Any, convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+    converted, waiting = list[Any](), iter(values)
+    while len(converted) < len(values):
+        try:
+            converted.extend(map(convert, waiting))
+        except (ValueError, TypeError):
+            converted.append(default)
+    return converted
 
 
 def _time_ms(value: Any, unit: str) -> float | None:

@@ -3,7 +3,7 @@
 It takes only records that it is sure the general path would read alike, and leaves it the rest.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from ksharp.decode.vectors import UNCHANGED, VectorReader
 from ksharp.limits import MAX_RECORD_BYTES
 
 # These are as in core/kernels/native/scan.h.
-_IS_VECTOR, _IS_EVERY, _IS_DELETED_FLAG = 1, 2, 4
+_IS_VECTOR, _IS_EVERY, _IS_DELETED_FLAG, _IS_CLOSED = 1, 2, 4, 8
 _TAKES_BASE64, _TAKES_BYTES, _TAKES_GAPS = 1, 2, 4
 _MUST_WIDEN = -2
 _NO_POSITION = -(2**63)
@@ -50,11 +50,18 @@ class Scanner:
     """Threads may share one: a scan changes nothing but a guess, and releases the GIL."""
 
     def __init__(
-        self, syntax: Syntax | None, reader: VectorReader, columns: Sequence[Path] = ()
+        self,
+        syntax: Syntax | None,
+        reader: VectorReader,
+        columns: Sequence[Path] = (),
+        keys: Collection[Sequence[str]] = (),
     ) -> None:
+        """Given `keys`, the steps to each known value, it is unsure of a record with another."""
         self._syntax = syntax
         self._reader = reader
-        root = _Node()
+        root = _Node(roles=_IS_CLOSED * bool(keys))
+        for known in keys:
+            root.at(known)
         # A column with a * is cut out at its array, and followed from there when it is read.
         self._steps = {path: _before_star(path) for path in columns}
         self._slots = list(dict.fromkeys(self._steps.values()))

@@ -6,9 +6,6 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ksharp.core.admit import as_number
 from ksharp.decode.candidates import Candidate, as_candidate, plainly_meant
 from ksharp.errors import KsharpError
@@ -18,18 +15,6 @@ from ksharp.text import printable
 
 LABEL_NAMES = ("label", "labels")
 _NAMES_SHOWN = 12
-_ID_NAME = re.compile(
-    r"(?i:(.*[_ .-])?id|index|idx|row|no\.?|#|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
-)
-_LABEL_NAME = re.compile(r"(?i)labels?|class|target|cluster")
-_TIME_NAME = re.compile(
-    r"(?i:time|date|epoch|unix|stamp|created|updated|(^|[_ .])(ts?|at|ms)($|_))|[a-z]At$"
-)
-_TIMESTAMP_NAME = re.compile(r"(?i).*time[_ ]?stamp(_?[mun]?s)?")  # whatever it counts from
-# 1989 to 2096, in seconds, milliseconds, microseconds and nanoseconds; and as in 20240305.
-_TIME_RANGES = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)] + [(1.9e7, 2.1e7)]
-# Fewer rows than this may rise by chance.
-_LEAST_RISING_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +43,8 @@ def choose_columns(table: Table, sample: TableRows, settings: FileSettings) -> C
         raise KsharpError(
             f"{table.file}: no column is left for the vector. Check --columns and --exclude."
         )
-    found = None if table.is_matrix else _whole_vectors(table, sample, vector, settings)
+    by_field = table.is_matrix or (settings.columns and spread(table, vector))
+    found = None if by_field else _whole_vectors(table, sample, vector, settings)
     for index, name in enumerate(table.names):
         if name in LABEL_NAMES and index not in left_out and (found or table.is_matrix):
             beside.setdefault("label", index)
@@ -97,37 +83,9 @@ def _whole_vectors(
     return index, meant
 
 
-def refuse_ids(
-    table: Table, columns: list[int], sample: NDArray[np.float64], settings: FileSettings
-) -> None:
-    """Ids, times and classes would pull the clusters apart as if they were measurements."""
-    if len(columns) < 2 or not len(sample):
-        return
-    whole = (sample == np.round(sample)).all(axis=0)
-    middle = np.median(sample, axis=0)  # A missing time is often written as 0.
-    timely = [any(low <= one < high for low, high in _TIME_RANGES) for one in middle.tolist()]
-    steps, is_long = np.diff(sample, axis=0), len(sample) >= _LEAST_RISING_ROWS
-    rising = (steps.min(axis=0, initial=0) == 0) & (sample[0] < sample[-1]) & is_long
-    counts_rows = is_long and np.flatnonzero((steps > 0).all(axis=0)).tolist() == [0]
-    for at, column in enumerate(columns):
-        name, remedy = table.names[column], None
-        if _TIMESTAMP_NAME.fullmatch(name) or (
-            timely[at] and (rising[at] or _TIME_NAME.search(name))
-        ):
-            looks_like = "a time"
-        elif whole[at] and (_ID_NAME.fullmatch(name) or (column == 0 and counts_rows)):
-            looks_like = "an id"
-        elif whole[at] and _LABEL_NAME.fullmatch(name):
-            looks_like = "known labels"
-            remedy = None if settings.label_column else f"--label-column {argument(table, column)}"
-        else:
-            continue
-        raise KsharpError(
-            f"{table.where(None, column)}: this looks like {looks_like}, not "
-            "a measurement. Keep it out of the vector with "
-            f"{remedy or excluding(table, [column], settings)}, or name the columns to use, this "
-            "one too if you wish, with --columns."
-        )
+def spread(table: Table, columns: Sequence[int]) -> bool:
+    """Whether each is a path with a *, and gives one dimension of each of a record's vectors."""
+    return len(columns) > 1 and table.spreading.issuperset(columns)
 
 
 def excluding(table: Table, columns: Sequence[int], settings: FileSettings) -> str:

@@ -21,7 +21,7 @@ from ksharp.core.solve.solver import Solution
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
-from ksharp.files.saving import spreadsheet_text
+from ksharp.files.saving import original_text
 from ksharp.files.source import open_vectors
 from ksharp.files.streams import display_name, reading
 from ksharp.limits import MAX_K
@@ -104,7 +104,7 @@ def _from_table(text: str, space_of: SpaceOf) -> Iterator[Document]:
         if len(row) != len(header):
             raise ValueError(f"expected {len(header)} columns in each row, found {len(row)}")
         name = row[0] if first else DEFAULT_MODEL
-        by_model[name[1:] if name and spreadsheet_text(name[1:]) == name else name].append(row)
+        by_model[original_text(name)].append(row)
     for model, own in by_model.items():
         table = np.array(own, object)
         ids, centers = table[:, header.index("id")].astype(np.int64), table[:, places].astype(float)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import as_number
 from ksharp.core.arrays import Mask
+from ksharp.core.deferred import objects
+from ksharp.core.distinct import map_distinct
 from ksharp.core.rejects import Reject
 from ksharp.decode.candidates import as_candidate, leaves, plainly_meant
 from ksharp.decode.paths import path_text
-from ksharp.files.table import objects
+from ksharp.decode.where import matches
 from ksharp.settings.files import FileSettings
 from ksharp.text import printable
 
@@ -71,7 +73,26 @@ def as_text(field: Any) -> str | None:
         return None
     if type(field) is bytes:
         return field.decode(errors="backslashreplace")
-    return str(field).lower() if type(field) is bool else str(field)
+    text = str(field).lower() if type(field) is bool else str(field)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def as_texts(column: NDArray[Any]) -> NDArray[np.object_]:
+    fields = column.tolist()
+    with suppress(TypeError):
+        if "".join(fields).isascii():
+            return objects(fields)
+    return map_distinct(as_text, fields, object)
+
+
+def matching(column: NDArray[Any], wanted: str) -> Mask:
+    """The rows that a --where takes. One that could not be split must still be reported."""
+    return map_distinct(lambda one: is_broken(one) or matches(one, wanted), column.tolist(), bool)
+
+
+def is_broken(field: Any) -> bool:
+    """Whether the field's row could not be split."""
+    return type(field) is Reject and field.reason != "missing_field"
 
 
 def path_remedy(column: str, field: Any) -> str | None:

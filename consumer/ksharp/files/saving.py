@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from ksharp.errors import KsharpError
 from ksharp.files.streams import display_name
 from ksharp.stored.document import Cluster, Document
 from ksharp.text import printable
+
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def save_centers(documents: Sequence[Document], path: Path) -> None:
@@ -56,8 +59,16 @@ def as_json_lines(documents: Sequence[Document]) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A spreadsheet would run a cell that starts like a formula, and a terminal an escape code."""
+    text = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def original_text(cell: str) -> str:
+    """What `spreadsheet_text` was given."""
+    cell = cell[1:] if cell and spreadsheet_text(cell[1:]) == cell else cell
+    text = re.sub(r"\\u([0-9a-f]{4})", lambda found: chr(int(found[1], 16)), cell)
+    return text if spreadsheet_text(text).removeprefix("'") == cell else cell
 
 
 def _csv(documents: Sequence[Document]) -> bytes:

@@ -9,14 +9,14 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from ksharp.core.admit import Rows
+from ksharp.core.kept import TEXT
 from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
 from ksharp.files.formats.arrays import read_fvecs, read_npy, read_npz
 from ksharp.files.formats.delimited import read_delimited
 from ksharp.files.formats.json_lines import read_json
-from ksharp.files.reader import Reader
+from ksharp.files.reader import FileRows, Reader
 from ksharp.files.streams import STDIN, Stream, display_name, reading
 from ksharp.files.table import NoRows, Table
 from ksharp.settings.files import FileFormat, FileSettings
@@ -28,7 +28,11 @@ _DESCRIPTIONS = (".json", ".md", ".txt", ".yaml", ".yml")  # that lie beside a d
 class VectorFiles:
     """Rows of equal width, to be read once. Only one file is open at a time."""
 
-    def __init__(self, paths: Sequence[Path], settings: FileSettings) -> None:
+    def __init__(
+        self, paths: Sequence[Path], settings: FileSettings, threads: int, partial: bool
+    ) -> None:
+        self._threads, self._partial = threads, partial
+        self._empty: set[str] | None = None  # texts and kept columns, in all files so far
         self._paths = paths
         self._settings = settings
         self._resources = ExitStack()
@@ -36,7 +40,7 @@ class VectorFiles:
         self._rows_done = 0  # of the open file
         self.rows_read = 0
         self.skipped = 0  # rows that --where does not match, and deletes
-        self.notes: list[str] = []  # what was passed over in the files opened so far
+        self.notes: list[str] = []  # what was passed over in the files read so far
         self.rejected = Counter[str]()  # rows, by reason
         self._examples: dict[str, list[str]] = {}
         if not self._open_next():
@@ -64,6 +68,10 @@ class VectorFiles:
         return self._reader.table.file
 
     @property
+    def is_pipe(self) -> bool:
+        return self._stream.is_pipe
+
+    @property
     def unit(self) -> str:
         """What that batch's indices count, from 1: "line" or "row"."""
         return self._reader.table.unit
@@ -79,11 +87,20 @@ class VectorFiles:
                 places.append(place if len(places) < _EXAMPLES else "...")
 
     def outcome_lines(self) -> list[str]:
-        """What became of the rows that gave no vector."""
-        return [f"Skipped {_rows(self.skipped)}."] * bool(self.skipped) + [
-            f"Rejected {_rows(count)} as {reason}: {'; '.join(self._examples[reason])}"
-            for reason, count in self.rejected.most_common()
-        ]
+        """Columns that were named in vain, and what became of the rows that gave no vector."""
+        return (
+            [
+                f"Warning: {name!r} holds no {'text' if use == TEXT else 'value'} in any row. "
+                f"Check {flag}."
+                for use, (name, flag) in self._settings.beside().items()
+                if use in (self._empty or ())
+            ]
+            + [f"Skipped {_rows(self.skipped)}."] * bool(self.skipped)
+            + [
+                f"Rejected {_rows(count)} as {reason}: {'; '.join(self._examples[reason])}"
+                for reason, count in self.rejected.most_common()
+            ]
+        )
 
     def vectors(self) -> Iterator[NDArray[Any]]:
         """Matrices (n, dim) of the numbers as stored, for a caller that checks none of them."""
@@ -91,17 +108,17 @@ class VectorFiles:
             self.note_rejects(batch.rejects)
             yield batch.vectors
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[FileRows]:
         with self:
             while self._files_done < len(self._paths):
                 order = self._column_order()
                 with reading(self._paths[self._files_done]):
-                    for batch in self._reader.batches():
+                    for batch in self._reader.batches(self._stream.threads):
                         refused = sum(len(reject.rows) or 1 for reject in batch.rejects)
                         self._rows_done += len(batch.vectors) + refused
                         self.rows_read += len(batch.vectors) + refused
                         yield replace(batch, vectors=batch.vectors[:, order]) if order else batch
-                self._files_done += 1
+                self._finish_file()
                 self._open_next()
 
     def share_read(self) -> float | None:
@@ -119,18 +136,25 @@ class VectorFiles:
             self._rows_done = 0
             try:
                 with ExitStack() as resources, reading(path):
-                    self._stream = stream = Stream(path, resources)
+                    self._stream = stream = Stream(path, resources, self._threads)
                     if not stream.start:
                         raise NoRows(f"{stream.name} is empty.")
                     read = _reader_of(self._settings.file_format or stream.format())
-                    self._reader = Reader(read(stream, self._settings), self._settings, self._skip)
-                    self.notes += self._reader.table.notes
+                    table = read(stream, self._settings)
+                    self._skip(table.skipped)
+                    self._reader = Reader(table, self._settings, self._skip, partial=self._partial)
                     self._resources = resources.pop_all()
                 return True
             except NoRows as empty:
                 self.notes.append(str(empty))
                 self._files_done += 1
         return False
+
+    def _finish_file(self) -> None:
+        self._files_done += 1
+        self.notes += self._reader.table.notes
+        empty = self._reader.beside.empty
+        self._empty = empty if self._empty is None else empty & self._empty
 
     def _skip(self, rows: int) -> None:
         self.skipped += rows
@@ -155,11 +179,15 @@ class VectorFiles:
         return [indices[name] for name in self.columns]
 
 
-def open_vectors(paths: Sequence[Path | str], settings: FileSettings) -> VectorFiles:
-    """Open the first of the files. A path of '-' is standard input."""
+def open_vectors(
+    paths: Sequence[Path | str], settings: FileSettings, threads: int = 1, *, partial: bool = False
+) -> VectorFiles:
+    """Open the first of the files. A path of '-' is standard input. For `partial`, see Reader."""
     if list(map(str, paths)).count(STDIN) > 1:
         raise KsharpError("Standard input can be read only once. Give '-' once.")
-    return VectorFiles([file for path in paths for file in _files_in(Path(path))], settings)
+    return VectorFiles(
+        [file for path in paths for file in _files_in(Path(path))], settings, threads, partial
+    )
 
 
 def _files_in(path: Path) -> list[Path]:

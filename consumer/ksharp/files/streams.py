@@ -51,7 +51,7 @@ _SUFFIXES: dict[str, FileFormat] = {
 class Stream:
     """Whatever a reader opens on top of it goes on `resources`, and closes with it."""
 
-    def __init__(self, path: Path, resources: ExitStack) -> None:
+    def __init__(self, path: Path, resources: ExitStack, threads: int = 1) -> None:
         piped = str(path) == STDIN
         self.name = display_name(path)
         self.resources = resources
@@ -59,10 +59,9 @@ class Stream:
         self._raw: Any = sys.stdin.buffer if piped else resources.enter_context(path.open("rb"))
         self._size = None if piped or not path.is_file() else path.stat().st_size
         self.bytes: Any = self._raw if hasattr(self._raw, "peek") else io.BufferedReader(self._raw)
-        # Only POSIX can wait on a pipe.
-        self._pipe = _Pipe(self._raw) if os.name == "posix" and not self._raw.seekable() else None
-        if self._pipe:
-            self.bytes = io.BufferedReader(self._pipe)
+        self.is_pipe = not self._raw.seekable()
+        # Reading ahead would hold back a pipe's rows until more come.
+        self.threads = 1 if self.is_pipe else threads
         for magic, library in _COMPRESSIONS.items():
             if re.match(magic, self.bytes.peek(8)):
                 self.bytes = resources.enter_context(library.open(self.bytes))
@@ -75,13 +74,18 @@ class Stream:
         is_json = _JSON_START.match(self.start.removeprefix(codecs.BOM_UTF8))
         return _SUFFIXES.get(self._suffix, "jsonl" if is_json else "csv")
 
-    @property
-    def is_pipe(self) -> bool:
-        return self._pipe is not None
-
-    def is_due(self, line: int) -> bool:
-        """Whether the lines up to this one should be passed on without waiting for more."""
-        return self._pipe is not None and line == self._pipe.due_line
+    def read_some(self, size: int) -> bytes:
+        """That many bytes, or what a slow pipe gives in about a second. Empty at the end."""
+        if not (self.is_pipe and os.name == "posix"):  # Only POSIX can wait on a pipe.
+            return bytes(self.bytes.read(size))
+        pieces = [self.bytes.read1(size)]
+        due_s = time.monotonic() + _PATIENCE_S
+        while pieces[-1] and (size := size - len(pieces[-1])):
+            wait_s = due_s - time.monotonic()
+            if wait_s <= 0 or not select.select([self._raw], [], [], wait_s)[0]:
+                break
+            pieces.append(self.bytes.read1(size))
+        return b"".join(pieces)
 
     def share_read(self) -> float | None:
         return self._raw.tell() / self._size if self._size else None
@@ -97,28 +101,6 @@ class Stream:
         shutil.copyfileobj(source, copy)
         copy.seek(0)
         return copy
-
-
-class _Pipe(io.RawIOBase):
-    """About once a second, `due_line` moves on to the last whole line that has come."""
-
-    def __init__(self, source: Any) -> None:
-        self._source = source
-        self._lines = 0
-        self._due_s = time.monotonic() + _PATIENCE_S
-        self.due_line = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._source.read1(len(buffer))
-        buffer[: len(data)] = data
-        self._lines += data.count(b"\n")
-        wait_s = self._due_s - time.monotonic()
-        if b"\n" in data and (wait_s <= 0 or not select.select([self._source], [], [], wait_s)[0]):
-            self.due_line, self._due_s = self._lines, time.monotonic() + _PATIENCE_S
-        return len(data)
 
 
 def display_name(path: Path) -> str:

@@ -10,12 +10,12 @@ from ksharp.core.admit import Admitted, EventClock, Rows, admit
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.model import Finish
 from ksharp.core.model.result import Result
-from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO, ScaleSample
 from ksharp.core.space import Space
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.files.given import read_first_results
+from ksharp.files.reader import FileRows
 from ksharp.files.streams import STDIN
 from ksharp.report.terminal import tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
@@ -57,10 +57,10 @@ def fit_files(
     files, model = _reconcile(files, model)
     threads = limit_threads(threads, by_chunk=True)
     counts = Counter[str]()
-    with open_vectors(paths, files) as source:
+    with open_vectors(paths, files, threads) as source:
         spec, batches = model.spec(source.dim), source.batches()
         if model.scales == AUTO:
-            scales, batches = _learn_scales_first(paths, files, batches, source.dim)
+            scales, batches = _learn_scales_first(paths, files, batches, source.dim, threads)
             spec = replace(model, scales=scales).spec(source.dim)
         params = algorithm.params(spec.space)
         init, max_models = algorithm.init, model.max_models
@@ -71,7 +71,7 @@ def fit_files(
             admitted = admit(batch, spec.space, clock)
             source.note_rejects(admitted.rejects)
             points = admitted.points
-            counts.update({DEFAULT_MODEL: len(points)} if points.models is None else points.models)
+            counts.update({name: len(rows) for name, rows in points.rows_by_model().items()})
             clusterer.add(points)
             watch(admitted)
     tell_what_was_read(source)
@@ -100,8 +100,12 @@ def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings,
 
 
 def _learn_scales_first(
-    paths: Sequence[Path], settings: FileSettings, batches: Iterator[Rows], dim: int
-) -> tuple[tuple[float, ...], Iterator[Rows]]:
+    paths: Sequence[Path],
+    settings: FileSettings,
+    batches: Iterator[FileRows],
+    dim: int,
+    threads: int,
+) -> tuple[tuple[float, ...], Iterator[FileRows]]:
     """The scales, and all of the files' batches.
 
     Files are sampled in a pass of their own. A pipe cannot be read twice, so its start must serve.
@@ -111,8 +115,8 @@ def _learn_scales_first(
     def take(batch: Rows) -> None:
         sample.add(admit(Rows.of(batch.vectors), Space(dim)).points.vectors)
 
-    if all(str(path) != STDIN and path.is_file() for path in paths):
-        with open_vectors(paths, settings) as source:
+    if all(str(path) != STDIN and (path.is_file() or path.is_dir()) for path in paths):
+        with open_vectors(paths, settings, threads) as source:
             for batch in source.batches():
                 take(batch)
         return sample.scales(), batches

@@ -1,31 +1,37 @@
 """`ksharp label FILE`: each row's nearest center in a saved document."""
 
-import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ksharp.core.admit import Admitted, Rows, admit
-from ksharp.core.kept import TEXT
-from ksharp.core.model.labels import Label
+from ksharp.core.admit import Admitted, EventClock, admit
+from ksharp.core.arrays import Ints
+from ksharp.core.forgetting import Forgetting
+from ksharp.core.kept import KEPT, TEXT
+from ksharp.core.model.labels import Labels
 from ksharp.core.model.percentiles import LEAST_RECORDS
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
+from ksharp.core.points import DEFAULT_MODEL
 from ksharp.errors import KsharpError
-from ksharp.files import VectorFiles, open_vectors
+from ksharp.files import open_vectors
+from ksharp.files.ahead import ahead
 from ksharp.files.documents import SpaceOf, read_documents
+from ksharp.files.label_output import Columns, label_writer
+from ksharp.files.reader import FileRows
 from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
+from ksharp.runtime.records import system_clock
 from ksharp.settings.files import FileSettings
 from ksharp.stored.document import load_centers
-from ksharp.stored.labels import label_fields
+from ksharp.threads import limit_threads
 
 # These have no bearing on a row's label, so a bad one does not cost it.
-_IGNORED = "weight", "time", TEXT
-
-_Entry = tuple[int, Label, bytes | None]  # a row's place in the file, its label and kept fields
+_IGNORED = "weight", TEXT
+_COPIED = "copied "  # `admit` only carries a column of such a name along
 
 
 def label_files(
@@ -34,8 +40,10 @@ def label_files(
     settings: FileSettings,
     space_of: SpaceOf,
     outliers: float | None = None,
+    output: Path | None = None,
+    threads: int | None = None,
 ) -> None:
-    """Print one JSON line for each row, in order; or only for those from a percentile up."""
+    """Write a label for each row, in order; or only for those from a percentile up."""
     documents = read_documents(centers_path, space_of)
     models = {name: load_centers(document) for name, document in documents.items()}
     columns = next(iter(models.values())).columns
@@ -47,21 +55,42 @@ def label_files(
     if outliers:
         _check_percentiles(models, centers_path)
     space = next(iter(models.values())).space
-    unknown = 0
-    with open_vectors(paths, settings) as source:
+    threads, unknown = limit_threads(threads, by_chunk=True), 0
+    with label_writer(output) as writer, open_vectors(paths, settings, threads) as source:
         source.line_up_with(display_name(centers_path), space.dim, columns)
-        # A bar would tear the lines on the same terminal.
-        batches = source.batches()
-        for batch in batches if sys.stdout.isatty() else with_progress(source, batches):
-            values = {name: one for name, one in batch.values.items() if name not in _IGNORED}
-            admitted = admit(replace(batch, values=values), space)
+        # A table has one heading for all files.
+        unit = source.unit if output and output.suffix.lower() != ".jsonl" else None
+
+        def checked(batch: FileRows) -> tuple[FileRows, Admitted]:
+            values = {
+                _COPIED + use if use in batch.copied else use: column
+                for use, column in batch.values.items()
+                if use not in _IGNORED
+            }
+            clock = EventClock.of(Forgetting(), system_clock().wall_ms)
+            admitted = admit(replace(batch, values=values), space, clock)
             source.note_rejects(admitted.rejects)
-            labels = _labels(admitted, models, outliers or WHY_PERCENTILE)
-            unknown += sum(label.reason == "no_model" for _, label, _ in labels)
+            return batch, admitted
+
+        def encoded(item: tuple[FileRows, Admitted]) -> tuple[Any, int]:
+            batch = item[0]
+            places, labels, copied = _labelled(*item, models, outliers)
+            unlabelled = labels.reason[labels.cluster < 0].tolist().count("no_model")
             if outliers:
-                labels = [entry for entry in labels if entry[1].is_outlier(outliers)]
-            sys.stdout.writelines(_lines(source, batch, labels))
-            sys.stdout.flush()
+                rows = np.flatnonzero(labels.outliers(outliers))
+                places, labels = places[rows], labels[rows]
+                copied = {use: column[rows] for use, column in copied.items()}
+            found = _columns(batch.file, unit or batch.unit, places, labels, copied)
+            return writer.encode(found, len(places)), unlabelled
+
+        batches = source.batches()
+        if output or not sys.stdout.isatty():  # A bar would tear the lines on the same terminal.
+            batches = with_progress(source, batches)
+        for lines, unlabelled in ahead(
+            encoded, map(checked, batches), 1 if source.is_pipe else threads
+        ):
+            writer.write(lines)
+            unknown += unlabelled
     tell_what_was_read(source)
     if unknown:
         tell(f"Rows of no model in {display_name(centers_path)}: {unknown:,}.")
@@ -79,26 +108,31 @@ def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:
         tell(f"Models without percentiles, whose rows are never outliers: {len(lacking):,}.")
 
 
-def _labels(admitted: Admitted, models: dict[str, Centers], why_percentile: float) -> list[_Entry]:
-    """In the file's order."""
+def _labelled(
+    batch: FileRows, admitted: Admitted, models: dict[str, Centers], outliers: float | None
+) -> tuple[Ints, Labels, dict[str, Any]]:
+    """Each row's place in the file, its label and what that copies, in the file's order."""
     points = admitted.points
     if points.models is None:  # The one saved model serves, whatever its name.
-        points = replace(points, models=np.full(len(points), next(iter(models)), object))
-    found = label_points(points, models, why_percentile).each(admitted.rows.tolist())
-    kept = [None] * len(found) if points.fields is None else points.fields.tolist()
-    labels: list[_Entry] = list(zip(admitted.indices.tolist(), found, kept, strict=True))
-    for reject in admitted.rejects:
-        fields = admitted.reject_fields.get(reject.index)
-        labels += [
-            (reject.index, Label(row, reason=reject.reason), fields) for row in reject.rows or [0]
-        ]
-    return sorted(labels, key=lambda entry: (entry[0], entry[1].row))
+        models = {DEFAULT_MODEL: next(iter(models.values()))}
+    labels = label_points(points, models, outliers or WHY_PERCENTILE)
+    copied = {use: admitted.values[_COPIED + use] for use in batch.copied}
+    if outliers or not admitted.rejects:
+        return admitted.indices, labels, copied
+    refused = [(one.index, row, one.reason) for one in admitted.rejects for row in one.rows or [0]]
+    places, rows, reasons = zip(*refused, strict=True)
+    order = np.lexsort((np.append(admitted.rows, rows), np.append(admitted.indices, places)))
+    records = np.searchsorted(batch.places, places)
+    return (
+        np.append(admitted.indices, places)[order],
+        Labels.concatenate([labels, Labels.missing(len(places), reasons)])[order],
+        {use: np.concatenate([copied[use], batch.copied[use][records]])[order] for use in copied},
+    )
 
 
-def _lines(source: VectorFiles, batch: Rows, labels: list[_Entry]) -> Iterator[str]:
-    encode = json.JSONEncoder(separators=(",", ":")).encode
-    for index, label, kept in labels:
-        fields = label_fields(label, kept)
-        del fields["row"]
-        key = {"key": batch.keys[index]} if batch.keys else {}
-        yield encode({"file": source.file, source.unit: index, **key, **fields}) + "\n"
+def _columns(file: str, unit: str, places: Ints, labels: Labels, copied: dict[str, Any]) -> Columns:
+    key = {"key": copied.pop("key")} if "key" in copied else {}
+    kept = {use.removeprefix(KEPT): column for use, column in copied.items()}
+    return {"file": file, unit: places, **key, **labels.columns()} | (
+        {"fields": kept} if kept else {}
+    )

@@ -1,14 +1,16 @@
 """JSON objects written a column at a time, which is several times as fast as a row at a time."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from ksharp.stored.codec import to_json
+
+_ENCODER = msgspec.json.Encoder()
 
 
 def json_lines(columns: Mapping[str, Any], count: int) -> bytes:
@@ -17,18 +19,24 @@ def json_lines(columns: Mapping[str, Any], count: int) -> bytes:
     A column is an array, or one value for all rows. A negative integer and NaN are written as
     null. Bytes are taken to be JSON already.
     """
-    row: list[Any] = [b"{"]  # text that all rows share, and between it a list for each column
+    row: list[Any] = [b"{"]
     for place, (name, column) in enumerate(columns.items()):
-        row[-1] += b"," * bool(place) + to_json(name) + b":"
         cells = json_cells(column) if isinstance(column, np.ndarray) else _cell(column)
-        if isinstance(cells, bytes):
-            row[-1] += cells
+        row += [b"," * bool(place) + to_json(name) + b":", cells]
+    return interleaved([*row, b"}\n"], count)
+
+
+def interleaved(row: list[bytes | list[bytes]], count: int) -> bytes:
+    """`count` rows, each made of these pieces. A list holds a piece for each row."""
+    joined: list[Any] = [b""]  # text that all rows share, and between it the lists
+    for piece in row:
+        if isinstance(piece, bytes):
+            joined[-1] += piece
         else:
-            row += [cells, b""]
-    row[-1] += b"}\n"
-    pieces = row * count
-    for place in range(1, len(row), 2):
-        pieces[place :: len(row)] = row[place]
+            joined += [piece, b""]
+    pieces = joined * count
+    for place in range(1, len(joined), 2):
+        pieces[place :: len(joined)] = joined[place]
     return b"".join(pieces)
 
 
@@ -41,10 +49,10 @@ def json_cells(column: NDArray[Any]) -> list[bytes] | bytes:
     values = column.tolist()
     if values[-1] is values[0] and values.count(values[0]) == len(values):
         return _cell(values[0])
-    with suppress(TypeError):  # Lists cannot be told apart in this way.
-        cells = {value: _cell(value) for value in set(values)}
-        return list(map(cells.__getitem__, values))
-    return [b"null" if value is None else _cell(value) for value in values]
+    kinds = set(map(type, values))
+    if bytes not in kinds:
+        return _ENCODER.encode_lines(values).split(b"\n")[:-1]
+    return values if len(kinds) == 1 else list(map(_cell, values))
 
 
 def _number_cells(numbers: NDArray[Any]) -> list[bytes] | bytes:

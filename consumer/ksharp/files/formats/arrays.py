@@ -8,12 +8,12 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ksharp.core.arrays import Ints
+from ksharp.core.arrays import Ints, Mask
 from ksharp.errors import KsharpError
 from ksharp.files.columns import LABEL_NAMES, listing, positions
 from ksharp.files.formats.npy import NpyArray
 from ksharp.files.streams import FORMATS_READ, Stream
-from ksharp.files.table import Table, TableRows, batch_rows
+from ksharp.files.table import Table, TableRows, batch_rows, stored_numbers
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
 
@@ -24,16 +24,16 @@ class _Matrix(TableRows):
 
     sides: Sequence[NDArray[Any]] = ()
 
-    def __getitem__(self, rows: slice | Ints) -> Self:
+    def __getitem__(self, rows: slice | Ints | Mask) -> Self:
         return replace(super().__getitem__(rows), sides=[side[rows] for side in self.sides])
 
     def column(self, index: int) -> NDArray[Any]:
         width = self.data.shape[1]
         return np.asarray(self.data[:, index] if index < width else self.sides[index - width])
 
-    def matrix(self, indices: Sequence[int]) -> NDArray[Any]:
+    def plain_numbers(self, indices: Sequence[int]) -> NDArray[Any]:
         whole = indices == list(range(self.data.shape[1]))
-        return np.asarray(self.data) if whole else super().matrix(indices)
+        return stored_numbers(self.data) if whole else super().plain_numbers(indices)
 
 
 def read_npy(stream: Stream, settings: FileSettings) -> Table:

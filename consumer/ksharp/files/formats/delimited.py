@@ -1,21 +1,24 @@
 """CSV and its kin. Every line is a row, a part of one, a title, a header or empty."""
 
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ksharp.core.deferred import objects
 from ksharp.core.rejects import Reject
 from ksharp.errors import KsharpError
+from ksharp.files.ahead import ahead
+from ksharp.files.formats.csv_block import Body, Fields, scan
 from ksharp.files.formats.heading import find_heading
 from ksharp.files.formats.splitter import Row, Splitter
 from ksharp.files.lines import Line, Text, first_rows, is_sample, whole_lines
 from ksharp.files.streams import FORMATS_READ, Stream
-from ksharp.files.table import NoRows, Table, TableRows, objects
+from ksharp.files.table import NoRows, Table, TableRows
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
 
@@ -26,17 +29,6 @@ _ENCLOSED = re.compile(
     r'(?<![^\n,;\t| ])(?:"[^"]*")+|"[\w(]*\[[^\]]*\Z|\[[^\[\]\n]*\]|\{[^{}\n]*\}'
 )
 _NUMBERS = re.compile(r"[-+−.,\deE ]*\d\.?\s*")
-
-
-class _Fields(TableRows):
-    """`data` is text, (rows, columns). Spaces around a field are layout."""
-
-    def column(self, index: int) -> NDArray[Any]:
-        fields = self.data[:, index].tolist()
-        return objects([(one.strip() or None) if type(one) is str else one for one in fields])
-
-    def matrix(self, indices: Sequence[int]) -> NDArray[Any]:
-        return np.take(self.data, indices, axis=1)
 
 
 def read_delimited(stream: Stream, settings: FileSettings) -> Table:
@@ -71,15 +63,13 @@ def read_delimited(stream: Stream, settings: FileSettings) -> Table:
     notes[heading.titles :] = [f"column {at + 1} has no name: it is left out" for at in index]
     needed = max(set(range(heading.width)) - blank, default=0) + 1
 
-    def parts() -> Iterator[TableRows]:
-        yield _even(file, body, heading.width, needed, settings)
-        for number, block in text.blocks():
-            from ksharp.files.formats.csv_block import read_block  # A short file saves the import.
+    even = partial(_even, file, heading.width, needed, settings)
 
-            if part := read_block(number, block, splitter.delimiter, heading.width, settings):
-                yield part
-            elif split := list(splitter.rows(enumerate(io.StringIO(block), number))):
-                yield _even(file, split, heading.width, needed, settings)
+    def parts() -> Iterator[TableRows]:
+        yield even(body)
+        scanning = partial(scan, splitter.delimiter, settings.decimal, heading.width)
+        scanned = ahead(scanning, text.blocks(), stream.threads)
+        yield from Body(scanned, replace(splitter, width=heading.width, settled=True)).parts(even)
 
     return Table(
         file,
@@ -88,7 +78,7 @@ def read_delimited(stream: Stream, settings: FileSettings) -> Table:
         _refuse_total(file, parts(), body, heading.width),
         index,
         blank,
-        notes=tuple(f"{file}, {note}" for note in notes),
+        notes=[f"{file}, {note}" for note in notes],
         headerless=not heading.has_header,
     )
 
@@ -125,7 +115,7 @@ def _refuse_total(
     for part in parts:
         yield part
     last = part[-1:]
-    fields = (last.column(index)[0] for index in range(width))
+    fields = last.cells(np.zeros(width, np.int64), np.arange(width))
     word = next((one for one in fields if type(one) is str and _TOTAL.fullmatch(one)), None)
     if word and not any(word in map(str.strip, row) for *_, row in head[:-1]):
         raise KsharpError(
@@ -134,7 +124,7 @@ def _refuse_total(
         )
 
 
-def _even(file: str, rows: list[Row], width: int, needed: int, settings: FileSettings) -> _Fields:
+def _even(file: str, width: int, needed: int, settings: FileSettings, rows: list[Row]) -> Fields:
     """Rows may differ in empty fields at their end, and in nothing else."""
     fields: list[Any] = []
     for number, _, row in rows:
@@ -150,4 +140,6 @@ def _even(file: str, rows: list[Row], width: int, needed: int, settings: FileSet
                     "reject and count such rows. --skip-rows passes over lines above the table."
                 )
             fields += [Reject("wrong_dimension", detail)] * width
-    return _Fields(np.array([row[0] for row in rows]), objects(fields).reshape(-1, width))
+    return Fields.of(
+        np.array([row[0] for row in rows], np.int64), objects(fields).reshape(-1, width)
+    )

@@ -2,29 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
 from itertools import chain, islice
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ksharp.core.admit import EventClock, Rows
 from ksharp.core.rejects import Reject
-from ksharp.core.space import Space
 from ksharp.decode.candidates import as_candidate, leaves
-from ksharp.decode.decoder import BatchDecoder
-from ksharp.decode.json_format import JsonFormat, JsonSyntax
 from ksharp.decode.paths import EVERY, Path, path_text
 from ksharp.decode.spellings import is_matrix
-from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
-from ksharp.files.lines import Line, Text, batches, first_rows, whole_lines
+from ksharp.files.columns import listing
+from ksharp.files.fields import matching
+from ksharp.files.formats.json_records import Plan, Records
+from ksharp.files.lines import Line, Text, first_rows, sample_of, whole_lines
 from ksharp.files.streams import Stream
-from ksharp.files.table import Table, TableRows, objects
+from ksharp.files.table import NoRows, Table
 from ksharp.limits import MAX_RECORD_BYTES
 from ksharp.settings.files import FileSettings
 
@@ -32,64 +28,93 @@ _ARRAY_OF_ROWS = re.compile(r'\s*\[(?=\s*(?:[\[{]|"\[))')
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-class _Record(bytes):
-    """All that the decoder asks of a record with no key, header or time."""
-
-    def value(self) -> bytes:
-        return bytes(self)
-
-
-@dataclass(frozen=True)
-class _Records(TableRows):
-    """`data` holds a record for each row."""
-
-    paths: Sequence[Path] = ()
-
-    @cached_property
-    def documents(self) -> list[Any]:
-        syntax = JsonSyntax()
-        return [_parsed(syntax, record.value()) for record in self.data]
-
-    def column(self, index: int) -> NDArray[Any]:
-        probe, steps = self.paths[index].probe, self.paths[index].steps
-        if len(steps) == 1:
-            with suppress(KeyError, TypeError):  # Most often, every row is an object that has it.
-                return objects([one[steps[0]] for one in self.documents])
-        return objects([one if type(one) is Reject else probe(one) for one in self.documents])
-
-    def vectors(self, index: int, dim: int, dtype: np.dtype[Any] | None) -> Rows:
-        reader = VectorReader(dim, self.paths[index], (), dtype)
-        decoder = BatchDecoder("json", JsonFormat(dim), reader, Space(dim), {}, EventClock())
-        return decoder.read(self.data.tolist())
-
-
 def read_json(stream: Stream, settings: FileSettings) -> Table:
-    file = stream.name
-    unit, rows = _rows(file, (line for line in Text(stream, settings) if line[1].strip()))
-    head = first_rows(file, rows)
-    sample = _records(head, ())
+    file, text = stream.name, Text(stream, settings)
+    unit, rows = _rows(file, (line for line in text if line[1].strip()))
+    sample = Records.of(first_rows(file, rows))
     documents = [one for one in sample.documents if type(one) is not Reject]
     if not documents:
         raise KsharpError(
-            f"{file}, {unit} {head[0][0]}: {sample.documents[0].detail}. "
+            f"{file}, {unit} {sample.places[0]}: {sample.documents[0].detail}. "
             "Mend it, or if the file is a table, give --file-format csv."
         )
-    if len(head) == 1 and not settings.columns and _is_by_column(documents[0]):
+    if len(sample) == 1 and not settings.columns and _is_by_column(documents[0]):
         raise KsharpError(
             f"{file} is one JSON object that seems to hold a whole table. Write a JSON object for "
             "each row, as pandas' to_json(orient='records') does."
         )
-    paths = _columns(documents)
+    sample, skipped = _first_matches(file, sample, rows, settings)
+    paths = _columns([one for one in sample.documents if type(one) is not Reject])
     found = len(paths)
-    for name in settings.names():  # Any other path that leads somewhere is a column on request.
-        if name not in paths and not name.isdecimal():
+    paths |= _on_request(sample, paths, settings, has_more=not text.ended)
+    plan = Plan(list(paths.values()), sample.documents, settings)
+    if unit == "line":
+        later = map(Records.of_block, text.blocks())
+    else:
+        later = map(Records.of, iter(lambda: sample_of(rows), []))
+    parts = (replace(part, plan=plan) for part in chain([sample], later) if len(part))
+    return Table(
+        file,
+        unit,
+        list(paths),
+        parts,
+        frozenset(range(found, len(paths))),
+        spreading=frozenset(at for at, path in enumerate(plan.paths) if path.spreads),
+        skipped=skipped,
+        notes=plan.notes(f"{file}, {unit}"),
+        narrow=plan.narrow,
+    )
+
+
+def _first_matches(
+    file: str, sample: Records, rows: Iterator[Line], settings: FileSettings
+) -> tuple[Records, int]:
+    """The rows that show the columns, and how many others --where has passed over till then.
+
+    Records of other kinds have other fields, and may fill the start of the file.
+    """
+    known = _columns([one for one in sample.documents if type(one) is not Reject])
+    by_name = {name.casefold(): path for name, path in known.items()} | known
+    conditions = [
+        (by_name.get(name) or by_name.get(name.casefold()) or Path(name), value)
+        for name, value in settings.wanted
+        if name in known or not name.isdecimal()
+    ]
+    taken, skipped, seen = list[Line](), 0, set()
+    while len(sample):
+        matches = np.ones(len(sample), bool)
+        for path, value in conditions:
+            column = sample.found(path)
+            matches &= matching(column, value)
+            if any(type(one) is not Reject for one in column):
+                seen.add(path)
+        taken += sample[matches].lines()
+        skipped += int((~matches).sum())
+        if any(type(one) is not Reject for one in sample[matches].documents):
+            return (Records.of(taken) if skipped else sample), skipped
+        sample = Records.of(sample_of(rows))
+    for path in (path for path, _ in conditions if path not in seen):
+        raise KsharpError(
+            f"{file} has no column {path.text!r} for --where. It has {listing([*known])}."
+        )
+    raise NoRows(f"{file} holds no rows that --where matches.")
+
+
+def _on_request(
+    sample: Records, found: dict[str, Path], settings: FileSettings, *, has_more: bool
+) -> dict[str, Path]:
+    """Any other path that leads somewhere. A text or kept field may also begin further down."""
+    optional = [settings.text_column, *(settings.keep or ())] if has_more else []
+    paths = {}
+    for name in settings.names():
+        if name not in found and not name.isdecimal():
             path = Path(name)
-            if any(type(path.probe(one)) is not Reject for one in documents):
+            if any(type(one) is not Reject for one in sample.found(path)) or (
+                name in optional
+                and not get_close_matches(name.lower(), [*map(str.lower, found)], cutoff=0.75)
+            ):
                 paths[name] = path
-    ordered = list(paths.values())
-    rest = batches(rows, stream if unit == "line" else None)
-    parts = chain([replace(sample, paths=ordered)], (_records(part, ordered) for part in rest))
-    return Table(file, unit, list(paths), parts, frozenset(range(found, len(paths))))
+    return paths
 
 
 def _columns(documents: list[Any]) -> dict[str, Path]:
@@ -134,7 +159,7 @@ def _rows(file: str, lines: Iterator[Line]) -> tuple[Literal["line", "row"], Ite
 
 def _items(file: str, lines: Iterator[Line]) -> Iterator[str]:
     """JSON values in any layout. An array of rows gives its items, and may be of any size."""
-    parts = ("".join(text for _, text in batch) for batch in batches(lines, None))
+    parts = ("".join(text for _, text in batch) for batch in iter(lambda: sample_of(lines), []))
     parse = json.JSONDecoder().raw_decode
     text, at, inside, count = next(parts), 0, False, 0
     while True:
@@ -158,15 +183,3 @@ def _items(file: str, lines: Iterator[Line]) -> Iterator[str]:
         else:
             yield text[at:end]
             at, count = end, count + 1
-
-
-def _records(rows: list[Line], paths: Sequence[Path]) -> _Records:
-    values = objects([_Record(text.strip().encode()) for _, text in rows])
-    return _Records(np.array([number for number, _ in rows]), values, paths)
-
-
-def _parsed(syntax: JsonSyntax, value: bytes) -> Any:
-    try:
-        return syntax.parse(value)
-    except Reject as reject:
-        return reject.at()

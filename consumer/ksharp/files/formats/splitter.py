@@ -1,4 +1,4 @@
-"""Splits a CSV file's first lines, and any block that pyarrow refuses, as for a stray quote."""
+"""Splits a CSV file's first lines, and any line that is not plain, as with a stray quote."""
 
 import csv
 import re
@@ -24,7 +24,8 @@ class Splitter:
     file: str
     delimiter: str
     later_lines: Iterator[Line]  # for a quote that is still open at the end of those given
-    width: int = 0  # of the last row
+    width: int = 0  # of the last row, until it is `settled`
+    settled: bool = False
 
     def rows(self, given: Iterable[Line]) -> Iterator[Row]:
         """Those that hold anything. A quote runs on over lines, unless those are rows."""
@@ -35,11 +36,12 @@ class Splitter:
             (number, text), following = line, None
             fields = self._split(text)
             if fields[-1].endswith("\n"):
-                following = next(lines, None)
+                following, empty = next(lines, None), []
                 while following and following[1].isspace():
+                    empty.append(following)
                     following = next(lines, None)
                 if following and not self._is_stray(text, following[1]):
-                    fields = self._run_on(number, chain([line, following], lines))
+                    fields = self._run_on(number, chain([line, *empty, following], lines))
                     text, following = self.delimiter.join(fields), None
                 else:
                     fields = text.rstrip("\n").split(self.delimiter)
@@ -49,7 +51,7 @@ class Splitter:
                 if len(plain) == self.width or hid_numbers:
                     fields = plain
             if any(map(str.strip, fields)):
-                self.width = len(fields)
+                self.width = self.width if self.settled else len(fields)
                 yield number, text, fields
             line = following or next(own, None)
 

@@ -8,6 +8,7 @@
 #include "arguments.h"
 #include "number.h"
 #include "scan_call.h"
+#include "csv.h"
 
 static Build build;
 
@@ -214,6 +215,8 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
     {"scan", scan, METH_VARARGS, "See decode.scanner."},
+    {"scan_csv", scan_csv, METH_VARARGS, "See files.formats.csv_block."},
+    {"csv_texts", csv_texts, METH_VARARGS, "The fields at these spans of int32, (n, 2)."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
     {"use_build", use_build, METH_VARARGS,
      "Use the named loops if this CPU can, or the fastest for None. Returns the name in use."},

@@ -7,7 +7,7 @@
 #include "scan_json.h"
 #include "scan_msgpack.h"
 
-enum { IS_VECTOR = 1, IS_EVERY = 2, IS_DELETED_FLAG = 4 }; /* a node's roles */
+enum { IS_VECTOR = 1, IS_EVERY = 2, IS_DELETED_FLAG = 4, IS_CLOSED = 8 }; /* a node's roles */
 /* Options: little-endian float32 in base64 or bytes; NaN for fields that are null or missing. */
 enum { TAKES_BASE64 = 1, TAKES_BYTES = 2, TAKES_GAPS = 4 };
 enum { UNSURE = -1, MUST_WIDEN = -2 };
@@ -183,6 +183,7 @@ static At walk_map(Scan *scan, At at, Container open, const Node *node, int dept
     for (int64_t map = ++scan->maps, last = -1; at && open.left; at = next_item(scan, at, &open)) {
         if (!(at = read_key(scan, at, &name))) return NULL;
         const Node *child = find_child(scan, node, &name, 0, &last);
+        if (!child && scan->nodes->roles & IS_CLOSED) return NULL;
         if (!child || child->roles & IS_EVERY) {
             at = skip(scan, at, depth, NULL);
             continue;
