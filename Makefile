@@ -17,8 +17,6 @@ test-quick: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick --ignore tests/system $(ARGS)
 
 test-system: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint requirements.txt --constraint benchmarks/requirements.txt \
-		huggingface-hub onnxruntime tokenizers
 	$(TOOLS) $(BIN)/pytest tests/system $(ARGS)
 
 lint: $(INSTALLED)
