@@ -21,4 +21,5 @@ MAX_WEIGHT = 1e12
 # Seconds that are taken for milliseconds land in 1970.
 EARLIEST_TIME_MS = 365 * 86_400_000
 
+DEFAULT_MAX_K = 256
 DEFAULT_HISTORY_MIB = 64

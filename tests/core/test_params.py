@@ -1,10 +1,8 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from ksharp.core.params import choose_params
-from tests.support.live_models import clustered, points, setup
 
 
 @pytest.mark.parametrize("k", [1, 100, 256, 5000])
@@ -40,8 +38,6 @@ def test_a_few_clusters_of_very_wide_vectors_keep_no_more_values_than_those_of_e
     assert wide.cell_budget * wide.dim <= usual.cell_budget * usual.dim
 
 
-def test_sizes_follow_the_largest_k_and_the_clusters_the_k_asked_for():
-    spec, params = setup(2, 2, max_k=400)
-    assert replace(params, k=400) == choose_params(400, 2)
-    rows = points(np.random.default_rng(0).normal(size=(500, 2)))
-    assert len(clustered(spec, params, rows).results()["default"].ids) == 2
+def test_sizes_follow_the_largest_k_under_auto_alone():
+    assert choose_params("auto", 2, max_k=400) == replace(choose_params(400, 2), auto=True)
+    assert choose_params(2, 2, max_k=400) == choose_params(2, 2)

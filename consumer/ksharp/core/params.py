@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ksharp.core.space import Metric
+from ksharp.limits import DEFAULT_MAX_K
 
 Reducer = Literal["adaptive", "kmeans#", "kmeans++"]
 Seeding = Literal["auto", "random", "kmeans++", "greedy", "kmc2", "afkmc2"]
@@ -30,7 +31,7 @@ _BUDGET_VALUES = 3 * 2**22  # 96 MiB of float64
 class Params:
     """How clusters are computed. Unlike a Spec, these may change while a pipeline runs."""
 
-    k: int  # the number of clusters to find
+    k: int  # the number of clusters to find; under `auto`, max_k
     max_k: int  # the number that cells and samples are sized for
     dim: int
     metric: Metric
@@ -43,6 +44,7 @@ class Params:
     cell_budget: int  # most cells held at rest, over all models, panes and levels
     opening_cells: int  # in place of `cells` at the start of a stream: see `for_chunk`
     trim: float = 0.0  # the fraction of farthest points to exclude as outliers
+    auto: bool = False  # each model chooses its own k, up to max_k
 
     @property
     def guided(self) -> bool:
@@ -65,10 +67,10 @@ class Params:
 
 
 def choose_params(
-    k: int,
+    k: int | Literal["auto"],
     dim: int,
     *,
-    max_k: int | None = None,
+    max_k: int = DEFAULT_MAX_K,
     metric: Metric = "euclidean",
     reducer: Reducer = "adaptive",
     seeding: Seeding = "auto",
@@ -80,7 +82,7 @@ def choose_params(
     trim: float = 0.0,
 ) -> Params:
     """Fill in each size that is not given."""
-    max_k = max_k or k
+    auto, max_k = k == "auto", max_k if k == "auto" else k
     adaptable = cells is None and reducer == "adaptive"
     cells = cells or _default_cells(max_k, dim, reducer)
     unit = max(cells, _default_cells(max_k, dim, "adaptive"))
@@ -91,7 +93,7 @@ def choose_params(
     unguided = min(chunk_size, _OPENING_CELLS_PER_CLUSTER * max_k, 4 * cell_budget)
     opening_cells = max(cell_budget // 2, unguided) if adaptable else cells
     sizes = chunk_size, cells, levels, cell_budget, opening_cells
-    return Params(k, max_k, dim, metric, reducer, seeding, chain_length, *sizes, trim)
+    return Params(max_k, max_k, dim, metric, reducer, seeding, chain_length, *sizes, trim, auto)
 
 
 def draws_per_round(k: int) -> int:

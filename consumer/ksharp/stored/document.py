@@ -1,19 +1,21 @@
 """The centers document: one model's result as users read it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import asdict
 
+from ksharp.core.model.choice import Verdict
+from ksharp.core.model.names import ClusterName, by_id, phrase
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
-from ksharp.limits import MAX_CLUSTER_NAME_CHARACTERS, MAX_DIM, MAX_K
+from ksharp.limits import MAX_DIM, MAX_K
 from ksharp.stored.cells import MOST_COORDINATE
 from ksharp.stored.codec import (
     AboveZero,
@@ -34,8 +36,6 @@ from ksharp.stored.ranges import FieldRanges, pack_ranges, unpack_ranges
 from ksharp.stored.tally import Omissions, Tally
 
 SCHEMA = 1
-
-ClusterName = Annotated[str, Meta(max_length=MAX_CLUSTER_NAME_CHARACTERS)]
 
 _MOST_VARIANCE = 4 * MAX_DIM * MOST_COORDINATE**2
 
@@ -106,7 +106,7 @@ class Document(Versioned, kw_only=True):
     k: Count = 0  # The number of clusters asked for, or chosen by -k auto
     max_k: UpToMaxK | UnsetType = UNSET  # Only under -k auto
     # Only under -k auto: whether k stands out, and whether a higher --max-k might score better
-    k_verdict: Literal["clear", "unclear", "at_max_k"] | UnsetType = UNSET
+    k_verdict: Verdict | UnsetType = UNSET
     # How well the clusters are separated, from -1 to 1. Null without two clusters and a sample
     silhouette: Annotated[float, Meta(ge=-1, le=1)] | None = None
     dim: Dim
@@ -170,6 +170,9 @@ def to_document(
         version=result.version,
         made_ms=made_ms,
         k=result.k,
+        max_k=result.choice.max_k if result.choice else UNSET,
+        k_verdict=result.choice.verdict if result.choice else UNSET,
+        silhouette=result.silhouette,
         dim=space.dim,
         metric=space.metric,
         scales=list(space.scales or ()) or UNSET,
@@ -195,9 +198,11 @@ def to_document(
                 group.sighting.first_seen_ms or None,
                 group.profile.keywords,
                 group.profile.examples,
+                phrase(group.profile.keywords),
             )
             for group in description.emerging
         ],
+        themes=_themes(result),
         clusters=_clusters(result, space),
     )
 
@@ -211,7 +216,25 @@ def _clusters(result: Result, space: Space) -> list[Cluster]:
             cluster.recent_share = float(f"{share:.4g}")
     for cluster, profile in zip(clusters, result.description.profiles or (), strict=False):
         cluster.keywords, cluster.examples = profile.keywords, profile.examples
+    given, themes = by_id(result.naming.given), result.theme_by_id
+    for index, (cluster, name) in enumerate(zip(clusters, result.names, strict=True)):
+        cluster.name, cluster.name_given = name, cluster.id in given or UNSET
+        cluster.theme = themes.get(cluster.id, UNSET)
+        cluster.copies = result.description.copies.get(index, UNSET)
     return clusters
+
+
+def _themes(result: Result) -> list[Theme]:
+    names = by_id(result.naming.theme_names)
+    themes = {
+        one: Theme(one, names.get(one, f"theme {one}"), [], [])
+        for one in sorted(set(result.naming.themes))
+    }
+    for theme, keywords in zip(themes.values(), result.description.theme_keywords, strict=False):
+        theme.keywords = keywords
+    for cluster_id, one in result.theme_by_id.items():
+        themes[one].clusters.append(cluster_id)
+    return list(themes.values())
 
 
 def profile_of(group: Group) -> Profile:

@@ -6,11 +6,12 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict, replace
 
+from ksharp.core.model.names import ClusterName
 from ksharp.core.model.result import Result
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.runtime.records import Output
 from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs, Versioned, to_json
-from ksharp.stored.document import ClusterName, Document, profile_of
+from ksharp.stored.document import Document, profile_of
 
 SCHEMA = 1
 

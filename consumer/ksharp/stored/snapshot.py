@@ -44,6 +44,7 @@ class StoredParams(Struct):
     cell_budget: Positive
     opening_cells: Count
     trim: NonNegative
+    auto: bool = False
 
 
 class StoredGuide(Struct):

@@ -8,12 +8,16 @@ import numpy as np
 from ksharp.core.arrays import Float64s, Rng
 from ksharp.core.forgetting import Forgetting, faded
 from ksharp.core.model.assessment import assessed
+from ksharp.core.model.choice import Choice
+from ksharp.core.model.choosing import Evidence, choose_next
 from ksharp.core.model.drift import center_shift
 from ksharp.core.model.given import descend_from, is_early
 from ksharp.core.model.ids import solve_next
 from ksharp.core.model.matching import NEW
+from ksharp.core.model.naming import carried_on, with_names, with_themes
 from ksharp.core.model.result import Result
 from ksharp.core.model.rounding import rounded
+from ksharp.core.model.silhouette import Probes
 from ksharp.core.model.strays import without_strays
 from ksharp.core.model.successors import find_successors
 from ksharp.core.model.timeline import ENTRIES_PER_CELL, Timeline, bound_counts, timeline_of
@@ -39,6 +43,7 @@ class Finish:
     columns: tuple[str, ...] = ()  # the names of the dimensions
     used: UsedNumbers | None = None  # versions and ids that a first result must not have
     rounded: bool = False  # for a large result that is stored at every emit
+    rationed: bool = False  # searches for k may take only a part of the time
     sampled: bool = True  # False saves the time of percentiles, drift and the description
 
 
@@ -95,6 +100,8 @@ class Model:
         """Clusters to cut cells by."""
         if not (params.guided and self.panes):
             return None
+        if params.auto and self.result:
+            params = replace(params, k=self.result.k)
         return self.guiding.current(
             sum(block.weight for block in self.blocks()),
             lambda centers: self.without_strays(params, centers, rng)[0],
@@ -127,7 +134,12 @@ class Model:
 
     def describe(self, result: Result, spec: Spec) -> Description:
         sample = self.sample()
-        return describe(sample, result.centers, spec, self.sightings) if sample else Description()
+        themes = result.naming.themes
+        return (
+            describe(sample, result.centers, spec, self.sightings, themes)
+            if sample
+            else Description()
+        )
 
     def timeline(self, result: Result) -> Timeline | None:
         """For the result's clusters, within the window. None if no record had an event time."""
@@ -169,40 +181,55 @@ class Model:
         reservoir = Reservoir(list(self.reservoir.blocks))
         return replace(self, panes=panes, reservoir=reservoir, guiding=replace(self.guiding))
 
-    def needs_solving(self, k: int) -> bool:
-        return bool(self.panes) and (self.changed or self.result is None or self.result.k != k)
+    def needs_solving(self, params: Params) -> bool:
+        if self.changed or not (last := self.result):
+            return bool(self.panes)
+        asked = (True, last.choice.max_k) if last.choice else (False, last.k)
+        return bool(self.panes) and asked != (params.auto, params.k)
 
     def next_result(self, spec: Spec, params: Params, rng: Rng, finish: Finish) -> Result:
         """The next version, with all that is said of it. It is solved only if the data changed."""
         last, sample = self.result, self.sample() if finish.sampled else None
-        if last and not self.needs_solving(params.k):
+        if last and not self.needs_solving(params):
             result = last.repeated()
         else:
-            result = replace(self._solve(params, rng, finish.wall_ms), columns=finish.columns)
+            probes = Probes.of_sample(self.sample() if params.auto else sample, self.forgetting)
+            result = replace(self._solve(params, rng, probes, finish), columns=finish.columns)
             if finish.rounded:
                 result = replace(result, solution=rounded(result.solution, spec.space))
             result = assessed(result, last, sample, self.summary, spec)
             if finish.used and not last:
                 result = finish.used.renumber(result)
+            result = carried_on(result, last)
+            if finish.sampled:
+                silhouette = probes.silhouette(result.solution, params.metric) if probes else None
+                result = with_themes(replace(result, silhouette=silhouette), last, params)
             self.changed, self.guiding = False, Guiding()
         self.result = result
         if sample is None:
             return result
-        description = describe(sample, result.centers, spec, self.sightings)
+        description = describe(sample, result.centers, spec, self.sightings, result.naming.themes)
         self.sightings = description.sightings
-        return replace(result, description=description)
+        named = with_names(replace(result, description=description), params.metric)
+        self.result = replace(result, naming=named.naming)
+        return named
 
     def skip_version(self) -> None:
         """Leave the next version to centers from elsewhere."""
         if self.result:
             self.result = replace(self.result, version=self.result.version + 1)
 
-    def _solve(self, params: Params, rng: Rng, wall_ms: int) -> Result:
+    def _solve(self, params: Params, rng: Rng, probes: Probes | None, finish: Finish) -> Result:
         last = self.result
         summary, trimmed_weight = self.without_strays(params, last.centers if last else None, rng)
         guide = self.guiding.guide.centers if self.guiding.guide else None
-        if last and self.given is not None and is_early(last, params.k):
+        choice = Choice(params.max_k) if params.auto else None
+        if last and self.given is not None and is_early(last, last.k if choice else params.k):
             matched = descend_from(self.given, summary, params.metric)
+        elif choice:
+            evidence = Evidence(summary, probes or Probes.of_cells(summary), self.count, guide)
+            matched, choice = choose_next(last, evidence, params, rng, rationed=finish.rationed)
+            self.given = None
         else:
             matched, self.given = solve_next(last, summary, params, rng, guide), None
         first_id = last.next_id if last else 0
@@ -210,16 +237,17 @@ class Model:
         result = Result(
             model=self.name,
             version=last.version + 1 if last else 1,
-            k=params.k,
+            k=len(matched.anchors) if choice else params.k,
             count=self.count,
             time_ms=self.now_ms,
             ids=born,
             solution=matched.solution,
             anchors=matched.anchors,
-            first_seen_ms=np.full(matched.births, self.now_ms or wall_ms),
+            first_seen_ms=np.full(matched.births, self.now_ms or finish.wall_ms),
             next_id=first_id + matched.births,
             born=tuple(born.tolist()),
             trimmed_weight=trimmed_weight,
+            choice=choice,
         )
         if last:
             kept = matched.predecessors[matched.predecessors != NEW]

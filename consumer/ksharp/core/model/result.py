@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.model.choice import Choice
+from ksharp.core.model.names import Naming, by_id, plain_name
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.successors import Successors
@@ -16,7 +18,7 @@ class Result:
 
     model: str
     version: int
-    k: int  # as asked for; data with fewer distinct vectors has fewer clusters
+    k: int  # as asked for or chosen; data with fewer distinct vectors has fewer clusters
     count: int
     time_ms: int  # the newest event time; 0 without times
     ids: Ints
@@ -33,6 +35,9 @@ class Result:
     ranges: Ranges | None = None  # of the fields, for outlier scores
     trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
     columns: tuple[str, ...] = ()  # the names of the dimensions, if they have any
+    choice: Choice | None = None  # only under -k auto
+    silhouette: float | None = None
+    naming: Naming = field(default_factory=Naming)
     description: Description = field(default_factory=Description)  # it is not stored
 
     @property
@@ -54,6 +59,15 @@ class Result:
     @property
     def cost_bound(self) -> float:
         return self.solution.cost_bound
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        known = by_id(self.naming.made) | by_id(self.naming.given)
+        return tuple(known.get(one) or plain_name(one) for one in self.ids.tolist())
+
+    @property
+    def theme_by_id(self) -> dict[int, int]:
+        return dict(zip(self.ids.tolist(), self.naming.themes, strict=False))
 
     def repeated(self) -> "Result":
         """The same clusters as the next version. Drift still describes the newest vectors."""

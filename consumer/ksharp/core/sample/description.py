@@ -1,12 +1,13 @@
 """What a sample tells about a result: what each cluster is about, what grows and what is new."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, members_of
 from ksharp.core.kernels.nearest import affordable_nearest, nearest
+from ksharp.core.sample.copies import copied_fractions
 from ksharp.core.sample.emerging import RECENT_SHARE, new_groups
 from ksharp.core.sample.profiles import Profile, Profiler
 from ksharp.core.sample.rows import Sample
@@ -46,22 +47,34 @@ class Description:
     recent_records: int = 0  # as many records of equal weight would give shares as steady
     emerging: Sequence[Emerging] = ()
     sightings: tuple[Sighting, ...] = ()  # for the next description
+    copies: Mapping[int, float] = field(default_factory=dict)  # see `copied_fractions`
+    theme_keywords: Sequence[list[str]] = ()  # in the order of the themes' ids
 
 
 def describe(
-    sample: Sample, centers: Float64s, spec: Spec, sightings: Sequence[Sighting] = ()
+    sample: Sample,
+    centers: Float64s,
+    spec: Spec,
+    sightings: Sequence[Sighting] = (),
+    themes: Sequence[int] = (),
 ) -> Description:
-    """The sample is oldest first."""
-    profiler, profiles = None, None
+    """The sample is oldest first. `themes` has each cluster's, if there are any."""
+    profiler, profiles, theme_keywords = None, None, []
     if sample.readable:
         profiler = Profiler(sample, sample.decays(spec.forgetting), spec.space.metric)
         labels = affordable_nearest(sample.vectors, centers)[0]
         members = members_of(labels, len(centers))
         profiles = list(map(profiler.profile, members, centers))
+        if themes:
+            by_row = np.array(themes)[labels]
+            rows = (np.flatnonzero(by_row == theme) for theme in sorted(set(themes)))
+            theme_keywords = list(map(profiler.keywords, rows))
     if not sample.counts.any():
         return Description(profiles, sightings=tuple(sightings))
     shares, records = _recent_shares(sample, centers)
-    return Description(profiles, shares, records, *_emerging(sample, spec, sightings, profiler))
+    copies = copied_fractions(sample, sample.shares(spec.forgetting), centers)
+    emerging = _emerging(sample, spec, sightings, profiler)
+    return Description(profiles, shares, records, *emerging, copies, theme_keywords)
 
 
 def _recent_shares(sample: Sample, centers: Float64s) -> tuple[Float64s, int]:

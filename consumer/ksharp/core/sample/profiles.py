@@ -68,8 +68,10 @@ class Profiler:
         members = members[self._shown[members]]
         if not len(members):
             return Profile()
-        keywords = self._vocabulary.keywords(members) if self._vocabulary else ()
-        return Profile(list(keywords), self._examples(members, center))
+        return Profile(self.keywords(members), self._examples(members, center))
+
+    def keywords(self, members: Ints) -> list[str]:
+        return list(self._vocabulary.keywords(members)) if self._vocabulary and len(members) else []
 
     def _examples(self, members: Ints, center: Floats) -> list[Example]:
         offsets = self._sample.vectors[members] - center

@@ -92,8 +92,10 @@ class ModelStore:
 
     def unsolved(self) -> list[Model]:
         """The models that have changed, or whose document must be written again."""
-        k, owed = self._plan.params.k, self._publisher.owed
-        return [one for one in self.by_name.values() if one.needs_solving(k) or one.name in owed]
+        params, owed = self._plan.params, self._publisher.owed
+        return [
+            one for one in self.by_name.values() if one.needs_solving(params) or one.name in owed
+        ]
 
     def next_results(self, wall_ms: int, columns: tuple[str, ...]) -> list[Result]:
         """Solve one round of what has changed. If only the omissions have, repeat the newest.
@@ -106,7 +108,7 @@ class ModelStore:
         newest = self._publisher.newest
         if not due and newest is not None and ledger.omissions() != ledger.published:
             due = [self.by_name[newest]]
-        finish = Finish(wall_ms, columns, ledger.used, rounded=True)
+        finish = Finish(wall_ms, columns, ledger.used, rounded=True, rationed=True)
         results = []
         for model in due:
             rng = np.random.default_rng([plan.seed, zlib.crc32(model.name.encode()), model.count])

@@ -4,7 +4,9 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType, field
 
 from ksharp.core.arrays import Float64s
+from ksharp.core.model.choice import Choice
 from ksharp.core.model.matching import means
+from ksharp.core.model.names import Naming
 from ksharp.core.model.result import Result
 from ksharp.core.solve.solver import Solution
 from ksharp.core.space import Space
@@ -47,6 +49,9 @@ class StoredResult(Struct, kw_only=True):
     ranges: FieldRanges | UnsetType = UNSET
     trimmed_weight: NonNegative = 0.0
     columns: tuple[str, ...] = ()
+    choice: Choice | None = None  # Only under -k auto
+    silhouette: float | None = None
+    naming: Naming = field(default_factory=Naming)
 
 
 def pack_result(result: Result) -> StoredResult:
@@ -70,6 +75,9 @@ def pack_result(result: Result) -> StoredResult:
         ranges=pack_ranges(result.ranges),
         trimmed_weight=result.trimmed_weight,
         columns=result.columns,
+        choice=result.choice,
+        silhouette=result.silhouette,
+        naming=result.naming,
     )
 
 
@@ -84,6 +92,8 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
         raise Unreadable("expected a result to have clusters, each with weight and cost")
     if stored.next_id <= max(ids) or len(stored.first_seen_ms) not in (0, k):
         raise Unreadable("expected 'next_id' above all ids, and a 'first_seen_ms' for each")
+    if len(stored.naming.themes) not in (0, k):
+        raise Unreadable("expected a theme for each cluster, or for none")
     return Result(
         model=model,
         version=stored.version,
@@ -103,6 +113,9 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
         ranges=unpack_ranges(stored.ranges, space.dim),
         trimmed_weight=stored.trimmed_weight,
         columns=stored.columns,
+        choice=stored.choice,
+        silhouette=stored.silhouette,
+        naming=stored.naming,
     )
 
 
