@@ -13,10 +13,10 @@ MINUTE_MS = 60_000
 HOUR, DAY, WEEK = 60, 24 * 60, 7 * 24 * 60  # in minutes, like all that follows
 # Each width of a step, and how far back from the newest record it reaches at the least. A width
 # divides the next, so steps only ever join, and the order of arrival makes no difference.
-_LADDER = ((1, HOUR), (10, 6 * HOUR), (HOUR, 8 * DAY), (DAY, 13 * WEEK), (WEEK, 52 * WEEK))
+REACHES = {1: HOUR, 10: 6 * HOUR, HOUR: 8 * DAY, DAY: 13 * WEEK, WEEK: 52 * WEEK}
 _WIDEST = 52 * WEEK
 _MONDAY = 4 * DAY  # the first since 1970
-WIDTHS = (*(width for width, _ in _LADDER), _WIDEST)
+WIDTHS = (*REACHES, _WIDEST)
 MOST_STEPS = 640  # until the year 2070
 ENTRY_BYTES = 16
 _CELL_BITS = 32
@@ -33,7 +33,7 @@ def step_start(minute: int, width: int) -> int:
 def step_edges(newest: int) -> Ints:
     """The start of every step up to the one that holds the newest minute, and that one's end."""
     parts, end = [], newest + 1
-    for (width, reach), wider in zip(_LADDER, WIDTHS[1:], strict=True):
+    for (width, reach), wider in zip(REACHES.items(), WIDTHS[1:], strict=True):
         start = step_start(newest - reach, wider)
         parts.append(np.arange(start, end, width))
         end = start

@@ -32,11 +32,13 @@ class Timeline:
     ids: Ints  # (k,)
     counts: Ints  # (k, steps): records, whatever their weight or age
     undated: int = 0  # records in no step: they had no time, or came before ksharp counted
+    whole: bool = True  # False if earlier steps have been cut off
 
     def since(self, time_ms: int) -> "Timeline":
         """The steps that end after this time, if any."""
         first = int(np.searchsorted(self.edges_ms[1:], time_ms, "right"))
-        return replace(self, edges_ms=self.edges_ms[first:], counts=self.counts[:, first:])
+        edges_ms, counts = self.edges_ms[first:], self.counts[:, first:]
+        return replace(self, edges_ms=edges_ms, counts=counts, whole=self.whole and not first)
 
     def uniform(self, most_steps: int) -> "Timeline":
         """In steps of one width: the least that serves, and fits into `most_steps`."""
@@ -44,7 +46,7 @@ class Timeline:
             return self
         starts = self.edges_ms[:-1] // MINUTE_MS
         widest = -(-int(np.diff(self.edges_ms).max()) // MINUTE_MS)
-        widths = sorted({one * times for one in WIDTHS for times in (1, 2, 3, 6, 12)})
+        widths = sorted({one * times for one in WIDTHS for times in (1, 2, 3, 4, 6, 12)})
         base = next(one for one in WIDTHS if one >= widest)
         for width in (one for one in widths if one % base == 0):
             first = step_start(int(starts[0]), width)
