@@ -14,8 +14,9 @@ from ksharp.core.model.scoring import Centers
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.space import Space, check_embedding
 from ksharp.embed.encoder import encoder_for
-from ksharp.embed.model_files import model_files
+from ksharp.embed.model_files import embedding_of
 from ksharp.embed.stage import embedded
+from ksharp.errors import KsharpError
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import CentersReader
 from ksharp.settings.connection import ConnectionSettings
@@ -86,7 +87,10 @@ class CentersClient:
 
     def _admitted(self, given: ArrayLike, space: Space) -> Floats:
         if model := self._embed or space.embedding:
-            check_embedding("The pipeline's centers", space, model_files(str(model)).embedding)
+            try:
+                check_embedding("The pipeline's centers", space, embedding_of(str(model)))
+            except KsharpError as error:
+                raise KsharpError(f"{error} The client takes its model as embed=.") from error
             rows = embedded(_text_rows(given), encoder_for(str(model)))
         else:
             rows = _vector_rows(given, space)

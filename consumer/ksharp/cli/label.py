@@ -10,6 +10,7 @@ import click
 from ksharp.cli.options import Command, with_settings
 from ksharp.core.scales import AUTO
 from ksharp.core.space import Space
+from ksharp.embed.model_files import embedding_of
 from ksharp.errors import KsharpError
 from ksharp.files.documents import read_documents
 from ksharp.files.saving import check_destination
@@ -58,7 +59,9 @@ def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **g
 
 def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
     """The file's dim, metric and scales hold, where it has them."""
-    documents = read_documents(path, partial(_space_of_bare_centers, model))
+    documents = read_documents(
+        path, partial(_space_of_bare_centers, model), embedding_of(model.embed)
+    )
     space = load_centers(next(iter(documents.values()))).space
     if model.dim not in (None, space.dim):
         raise KsharpError(f"--dim is {model.dim}, but --centers has {space.dim} numbers a center.")
@@ -68,4 +71,4 @@ def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
 def _space_of_bare_centers(model: ModelSettings, dim: int) -> Space:
     if model.scales == AUTO:
         raise KsharpError("it holds no scales, and --scales auto cannot tell which it was fit with")
-    return model.spec(dim).space
+    return replace(model, embed=None).spec(dim).space

@@ -65,6 +65,10 @@ def model_files(model: str) -> ModelFiles:
     return files
 
 
+def embedding_of(model: str | None) -> Embedding | None:
+    return model_files(model).embedding if model else None
+
+
 @cache
 def _open(name: str) -> ModelFiles:
     folder = Path(name) if Path(name).is_dir() else _download(name)

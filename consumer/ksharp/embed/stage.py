@@ -1,6 +1,7 @@
 """The stage before admission that gives each row the vector of its text."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from ksharp.core.kept import TEXT, text_of
 from ksharp.core.rejects import Reject, describe
 from ksharp.embed.encoder import Encoder
 
+Batch = TypeVar("Batch", bound=Rows)
 
-def embedded(batch: Rows, encoder: Encoder) -> Rows:
+
+def embedded(batch: Batch, encoder: Encoder) -> Batch:
     """The batch has one row for each record, of no numbers. A row with no text is rejected."""
     values = batch.values[TEXT].tolist() if len(batch.indices) else []
     vectors = encoder.encode([text_of(value) or "" for value in values])

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from ksharp.core.admit import as_number
 from ksharp.decode.candidates import Candidate, as_candidate, plainly_meant
+from ksharp.decode.shapes import text_path
+from ksharp.decode.suggest import EMBEDDING_MODEL
 from ksharp.errors import KsharpError
 from ksharp.files.table import Table, TableRows
 from ksharp.settings.files import FileSettings
@@ -30,6 +32,9 @@ class Choice:
 def choose_columns(table: Table, sample: TableRows, settings: FileSettings) -> Choice:
     find = Finder(table)
     beside = {use: find.one(name, flag) for use, (name, flag) in settings.beside().items()}
+    if settings.embed:
+        _check_text_to_embed(table, sample, settings)
+        return Choice([], beside, [])
     left_out = set(find.many(settings.exclude or (), "--exclude"))
     blank = []
     if settings.columns:
@@ -42,6 +47,7 @@ def choose_columns(table: Table, sample: TableRows, settings: FileSettings) -> C
     if not vector:
         raise KsharpError(
             f"{table.file}: no column is left for the vector. Check --columns and --exclude."
+            + embed_remedy(table, sample)
         )
     by_field = table.is_matrix or (settings.columns and spread(table, vector))
     found = None if by_field else _whole_vectors(table, sample, vector, settings)
@@ -49,6 +55,26 @@ def choose_columns(table: Table, sample: TableRows, settings: FileSettings) -> C
         if name in LABEL_NAMES and index not in left_out and (found or table.is_matrix):
             beside.setdefault("label", index)
     return Choice([found[0]], beside, [], found[1]) if found else Choice(vector, beside, blank)
+
+
+def embed_remedy(table: Table, sample: TableRows) -> str:
+    """A further sentence for an error, if a column holds prose."""
+    flag = _text_flag(table, sample)
+    return f" To cluster the texts, give {flag} --embed {EMBEDDING_MODEL}." if flag else ""
+
+
+def _text_flag(table: Table, sample: TableRows) -> str | None:
+    names = [] if table.is_matrix else list(table.names)
+    text = text_path({name: sample.column(index).tolist() for index, name in enumerate(names)})
+    return None if text is None else f"--text-column {argument(table, names.index(text))}"
+
+
+def _check_text_to_embed(table: Table, sample: TableRows, settings: FileSettings) -> None:
+    if settings.columns:
+        raise KsharpError("--embed makes the vectors, so they have no --columns. Drop that.")
+    if settings.text_column is None:
+        flag = _text_flag(table, sample) or "--text-column NAME"
+        raise KsharpError(f"{table.file}: --embed needs to know the column of texts. Give {flag}.")
 
 
 def _whole_vectors(

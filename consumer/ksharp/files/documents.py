@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ksharp.core.kernels.nearest import nearest
 from ksharp.core.model.result import Result
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.solve.solver import Solution
-from ksharp.core.space import Space
+from ksharp.core.space import Embedding, Space, check_embedding
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
 from ksharp.files.saving import original_text
@@ -35,24 +36,32 @@ _NOT_SPACE = re.compile(r"\S")
 _HEAD_BYTES = 4096
 
 
-def read_documents(path: Path, space_of: SpaceOf = Space) -> dict[str, Document]:
-    """Each model's last document. Row i of a bare array is cluster i."""
+def read_documents(
+    path: Path, space_of: SpaceOf = Space, embedding: Embedding | None = None
+) -> dict[str, Document]:
+    """Each model's last document, if made by that embedding. Row i of a bare array is cluster i."""
     try:
         with reading(path):
             documents = {load_centers(one).model: one for one in _documents(path, space_of)}
-        if len({load_centers(one).space for one in documents.values()}) != 1:
+        if len(spaces := {load_centers(one).space for one in documents.values()}) != 1:
             raise ValueError("expected one or more models of the same dim, metric and scales")
     except (ValueError, TypeError, KeyError, RecursionError, csv.Error, KsharpError) as error:
         raise KsharpError(
             f"Cannot use {display_name(path)} as centers: {str(error).rstrip('.')}. Give a file "
             "from `ksharp fit -o` or `ksharp centers -o`, or a .npy or CSV of one center a row."
         ) from error
+    check_embedding(f"The centers in {display_name(path)}", spaces.pop(), embedding)
     return documents
 
 
+def read_for_space(path: Path, space: Space) -> dict[str, Document]:
+    """A bare array is taken to have the space's metric and scales, but not its embedding."""
+    return read_documents(path, same_dim(replace(space, embedding=None)), space.embedding)
+
+
 def read_for_model(path: Path, space: Space, model: str) -> Document:
-    """The file's centers for that model, or its only ones. A bare array is taken to fit `space`."""
-    documents = read_documents(path, same_dim(space))
+    """The file's centers for that model, or its only ones."""
+    documents = read_for_space(path, space)
     if len(documents) > 1 and model not in documents:
         raise KsharpError(
             f"{display_name(path)} has several models, and none is {model!r}. Save one by itself, "
@@ -117,7 +126,8 @@ def _from_archive(saved: Any, space_of: SpaceOf) -> Document:
     space = space_of(centers.shape[1])
     if "metric" in saved:
         scales = None if (saved["scales"] == 1).all() else tuple(saved["scales"].tolist())
-        space = Space(space.dim, saved["metric"].item(), scales)
+        embedding = Embedding.parse(str(saved.get("embed", "")))
+        space = Space(space.dim, saved["metric"].item(), scales, embedding)
     sizes = [saved["weights"], saved["costs"]] if "costs" in saved else []
     return centers_document(
         str(saved.get("model", DEFAULT_MODEL)), space, saved["ids"], centers, *sizes

@@ -11,12 +11,12 @@ from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, SettingError
-from ksharp.files.documents import centers_document, read_documents, same_dim
+from ksharp.files.documents import centers_document, read_for_space
 from ksharp.stored.document import Document, load_centers
 
 
 def read_first_results(path: Path, spec: Spec, k: int, max_models: int) -> list[Result]:
-    return first_results(read_documents(path, same_dim(spec.space)), spec, k, max_models)
+    return first_results(read_for_space(path, spec.space), spec, k, max_models)
 
 
 def first_results(

@@ -9,15 +9,31 @@ import numpy as np
 
 from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints
+from ksharp.core.kept import TEXT
+from ksharp.core.rejects import Reject
+from ksharp.decode.paths import Path
+from ksharp.decode.rejects import Skip
 from ksharp.decode.spellings import DTYPES
+from ksharp.decode.texts import TextReader
+from ksharp.embed.encoder import encoder_for
+from ksharp.embed.stage import embedded
 from ksharp.errors import KsharpError
 from ksharp.files.ahead import ahead
 from ksharp.files.beside import Beside
-from ksharp.files.columns import Finder, choose_columns, excluding
+from ksharp.files.columns import Finder, choose_columns, embed_remedy, excluding
 from ksharp.files.fields import as_text, matching
 from ksharp.files.row_numbers import RowNumbers, broken_row
 from ksharp.files.suspects import refuse_suspects
-from ksharp.files.table import SAMPLE_ROWS, Needs, NoRows, Table, TableRows, batch_rows, with_paths
+from ksharp.files.table import (
+    DELETED,
+    SAMPLE_ROWS,
+    Needs,
+    NoRows,
+    Table,
+    TableRows,
+    batch_rows,
+    with_paths,
+)
 from ksharp.limits import MAX_DIM
 from ksharp.settings.files import FileSettings
 
@@ -52,6 +68,9 @@ class Reader:
         sample = self._first[:SAMPLE_ROWS]
         self._choice = choice = choose_columns(table, sample, settings)
         self.dim = choice.whole.dim if choice.whole else len(choice.vector)
+        self._encoder = encoder_for(settings.embed) if settings.embed else None
+        if self._encoder:
+            self.dim = self._encoder.dim
         if self.dim > MAX_DIM:
             raise KsharpError(
                 f"{table.file}: the rows hold {self.dim} numbers, and the limit is {MAX_DIM}."
@@ -61,8 +80,11 @@ class Reader:
         if table.array and self.dim == len(table.names) - len(table.aside):
             self.columns = (table.array,)
         self._numbers = RowNumbers(table, choice.vector, settings, sample.places[0], partial)
-        if not (choice.whole or table.is_matrix):
-            numbers = self._numbers.read(sample).vectors.astype(np.float64)
+        if not (choice.whole or table.is_matrix or self._encoder):
+            try:
+                numbers = self._numbers.read(sample).vectors.astype(np.float64)
+            except KsharpError as error:
+                raise KsharpError(f"{error}{embed_remedy(table, sample)}") from error
             if not settings.columns:
                 refuse_suspects(table, choice.vector, numbers, settings)
         self.beside = Beside(table, choice.beside, settings)
@@ -80,7 +102,7 @@ class Reader:
         for skipped, batch in ahead(self._read, parts, threads):
             self._count_skipped(skipped)
             if batch:
-                yield batch
+                yield embedded(batch, self._encoder) if self._encoder else batch
 
     def _first_match(self) -> TableRows:
         for part in self.table.parts:
@@ -103,7 +125,10 @@ class Reader:
         if not len(part):
             return len(whole), None
         self._require_blank(part)
-        batch = self._from_vectors(part) if self._choice.whole else self._numbers.read(part)
+        if self._encoder:
+            batch = self._from_texts(part)
+        else:
+            batch = self._from_vectors(part) if self._choice.whole else self._numbers.read(part)
         values, copied = self.beside.read(part, batch)
         places = part.places
         return len(whole) - len(part) + len(batch.skipped), FileRows(
@@ -121,7 +146,19 @@ class Reader:
 
     def _from_vectors(self, part: TableRows) -> Rows:
         dtype = DTYPES[self._settings.dtype] if self._settings.dtype else None
-        batch = part.vectors(self._choice.vector[0], self.dim, dtype)
+        return self._unbroken(part, part.vectors(self._choice.vector[0], self.dim, dtype))
+
+    def _from_texts(self, part: TableRows) -> Rows:
+        texts = part.column(self._choice.beside[TEXT])
+
+        def text_at(row: int) -> Any:
+            if isinstance(text := texts[row], Reject):
+                raise Skip if text == DELETED else text.at()
+            return text
+
+        return self._unbroken(part, TextReader(Path(None)).read_all(range(len(part)), text_at))
+
+    def _unbroken(self, part: TableRows, batch: Rows) -> Rows:
         for reject in batch.rejects:
             if reject.reason == "malformed" and not self._settings.reject_bad_rows:
                 raise broken_row(self.table, part.places[reject.index], reject)

@@ -16,6 +16,7 @@ from ksharp.core.model.labels import Labels
 from ksharp.core.model.percentiles import LEAST_RECORDS
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.embed.model_files import embedding_of
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.files.ahead import ahead
@@ -44,7 +45,7 @@ def label_files(
     threads: int | None = None,
 ) -> None:
     """Write a label for each row, in order; or only for those from a percentile up."""
-    documents = read_documents(centers_path, space_of)
+    documents = read_documents(centers_path, space_of, embedding_of(settings.embed))
     models = {name: load_centers(document) for name, document in documents.items()}
     columns = next(iter(models.values())).columns
     if len(models) > 1 and settings.model_column is None:

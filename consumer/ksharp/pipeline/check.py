@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError, TransientError
-from ksharp.files.documents import read_documents, same_dim
+from ksharp.files.documents import read_for_space
 from ksharp.files.given import first_results
 from ksharp.kafka.coordinators import check_group, check_transactions
 from ksharp.kafka.creation import TopicSetup, create_topic
@@ -118,7 +118,7 @@ class Check:
         if (merged := self._progress().merged) and merged.models:
             return Finding("note", "init", f"{path} is not applied: it is for a first run")
         model, k = self._settings.model, self._settings.algorithm.k
-        documents = read_documents(path, same_dim(model.spec().space))
+        documents = read_for_space(path, model.spec().space)
         clusters = max(len(document.clusters) for document in documents.values())
         if k:
             first_results(documents, model.spec(), k, model.max_models)

@@ -7,7 +7,7 @@ from functools import partial
 
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.model.rounding import is_large
-from ksharp.files.documents import read_documents, same_dim
+from ksharp.files.documents import read_for_space
 from ksharp.files.given import read_first_results, with_model_names
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.half_life import change_fixed_half_life, former_half_life_ms
@@ -112,7 +112,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared, given = labelling_settings(fixed_settings(settings)), []
     if service.centers:
-        documents = read_documents(service.centers, same_dim(spec.space)).values()
+        documents = read_for_space(service.centers, spec.space).values()
         shared, given = {}, with_model_names([*map(load_centers, documents)], spec)
     check_settings(read_progress(store, names), names, shared)
     timing = service.flush_interval_s, service.longest_model_wait_s

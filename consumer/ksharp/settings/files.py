@@ -11,6 +11,7 @@ from ksharp.decode.where import split_condition
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, setting
 from ksharp.settings.input import ConditionText
+from ksharp.settings.model import embed_setting
 
 FileFormat = Literal["csv", "jsonl", "parquet", "arrow", "npy", "npz", "fvecs"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -80,7 +81,11 @@ class FileSettings:
         default_text="'label' or 'labels', beside a list column or in an .npz file",
     )
     key_column: str | None = setting("Column that `label` copies to its output.", str, None)
-    text_column: str | None = setting("Column of the text for examples and keywords.", str, None)
+    text_column: str | None = setting(
+        "Column of the text for examples, keywords and --embed.", str, None
+    )
+    text_field: str | None = setting("With --embed, another name for --text-column.", str, None)
+    embed: str | None = embed_setting()
     keep: tuple[str, ...] | None = setting(
         "Columns to copy into labels and examples.", CommaList(), None
     )
@@ -93,6 +98,8 @@ class FileSettings:
 
     def __post_init__(self) -> None:
         check_kept_names(self.keep)
+        if self.embed and not self.text_column:
+            object.__setattr__(self, "text_column", self.text_field)
         if self.thousands == self.decimal:
             raise KsharpError("--thousands and --decimal must differ. Set both.")
 
