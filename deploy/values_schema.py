@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ksharp.settings.algorithm import ClusterCount
 from ksharp.settings.define import CommaList, Duration, options
 from ksharp.settings.pipeline import GROUPS
 
@@ -127,6 +128,8 @@ def _value(kind: Any) -> Schema:
         case click.IntRange():
             bounds = {"minimum": kind.min, "maximum": kind.max}
             return {"type": "integer", **{key: n for key, n in bounds.items() if n is not None}}
+        case ClusterCount():
+            return {"anyOf": [_value(kind.number), {"const": "auto"}]}
         case Duration():
             return {"type": "string", "pattern": r"^\d+(\.\d+)?(ms|s|m|h|d)$"}
         case CommaList():

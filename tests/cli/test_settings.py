@@ -45,7 +45,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     ("text", "complaint"),
     [
         ('k = 2\nhalf-lif = "1h"', "Did you mean 'half-life'?"),
-        ("k = 2.5", "not a valid integer"),
+        ("k = 2.5", "not an integer"),
         ("k = 2\nwindow = 5.0", "expected a duration"),
         ("k = ", "is not TOML"),
     ],

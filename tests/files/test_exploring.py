@@ -24,7 +24,7 @@ def test_elbow_finds_the_blobs_in_one_pass_over_a_pipe(ksharp):
 
 def test_elbow_says_when_there_is_no_knee(ksharp):
     np.save("rows", np.random.default_rng(1).normal(size=(400, 10)))
-    assert "No clear knee from k=1 to 8" in ksharp("elbow", "rows.npy", "-k8").stdout
+    assert "No clear k from 1 to 8" in ksharp("elbow", "rows.npy", "-k8").stdout
 
 
 def test_the_largest_model_is_shown_unless_another_is_named(ksharp, write):

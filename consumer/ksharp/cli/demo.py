@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import click
 import numpy as np
@@ -17,11 +17,9 @@ from ksharp.core.arrays import Float32s
 from ksharp.core.space import Metric
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
-from ksharp.limits import MAX_K
 from ksharp.report.terminal import centers_table, show, tell_what_was_read
-from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.input import InputSettings
 from ksharp.settings.model import ModelSettings
@@ -39,7 +37,7 @@ _BATCH_ROWS = 5000
 
 @dataclass(frozen=True, kw_only=True)
 class _DemoAlgorithm(AlgorithmSettings):
-    k: int = setting("Number of clusters.", click.IntRange(1, MAX_K), _BLOBS, flags=("-k",))
+    k: int | Literal["auto"] = k_setting(_BLOBS)
 
 
 @click.command(cls=Command)

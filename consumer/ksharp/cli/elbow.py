@@ -1,19 +1,20 @@
-"""`ksharp elbow`: cost against k, from one summary."""
+"""`ksharp elbow`: the search of -k auto, from one summary."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import click
 from rich.console import Console
 
 from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
 from ksharp.core.solve.elbow import Elbow
-from ksharp.limits import MAX_K
+from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.offline.fit import fit_files
 from ksharp.offline.study import study_files, study_pipeline
 from ksharp.report.terminal import plain_table
-from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
@@ -25,7 +26,10 @@ _BAR_WIDTH = 30
 
 @dataclass(frozen=True, kw_only=True)
 class _Algorithm(AlgorithmSettings):
-    k: int = setting("Largest k to try.", _K, 20, flags=("-k", "--max-k"))
+    k: int | Literal["auto"] = k_setting("auto", "A number is taken for --max-k.")
+    max_k: int = setting(
+        "Largest k to try.", _K, None, default_text=f"a pipeline's own, or {DEFAULT_MAX_K}"
+    )
 
 
 @click.command(cls=Command)
@@ -48,25 +52,25 @@ def elbow(
     files: FileSettings,
     connection: ConnectionSettings,
 ) -> None:
-    """Plot the k-means cost against k, and suggest a k.
+    """Plot cost and silhouette against k, and suggest a k.
 
     It makes one pass over the FILEs, or reads the state of the pipeline on --topic.
     """
-    if min_k > algorithm.k:
-        raise click.UsageError(f"--min-k is {min_k}, above --max-k of {algorithm.k}.")
+    most_k = algorithm.max_k or (None if algorithm.k == "auto" else algorithm.k)
+    algorithm = replace(algorithm, k="auto", max_k=most_k or DEFAULT_MAX_K)
+    if min_k > algorithm.max_k:
+        raise click.UsageError(f"--min-k is {min_k}, above --max-k of {algorithm.max_k}.")
     if paths:
         fitted = fit_files(paths, files, model, algorithm, threads)
         study = study_files(fitted, paths, algorithm, wanted_model)
     else:
         study, *_ = study_pipeline(connection, algorithm, wanted_model)
-    curve = study.elbow(min_k, algorithm.k)
+    curve = study.elbow(min_k, most_k if study.held else algorithm.max_k)
     if as_json:
-        points = [
-            {"k": k, "cost_bound": cost} for k, cost in zip(curve.ks, curve.costs, strict=True)
-        ]
-        click.echo(
-            json.dumps({"model": study.model, "suggested_k": curve.suggested, "curve": points})
-        )
+        rows = zip(curve.ks, curve.costs, curve.silhouettes, strict=True)
+        points = [{"k": k, "cost_bound": cost, "silhouette": score} for k, cost, score in rows]
+        choice = {"suggested_k": curve.suggested, "k": curve.chosen, "k_verdict": curve.verdict}
+        click.echo(json.dumps({"model": study.model, **choice, "curve": points}))
     else:
         _show(curve)
 
@@ -74,21 +78,24 @@ def elbow(
 def _show(curve: Elbow) -> None:
     console = Console()
     mark = "#" if console.options.ascii_only else "█"
-    table = plain_table("k", "cost at most", "change", "")
+    table = plain_table("k", "cost at most", "change", "silhouette", "")
     table.columns[-1].justify = "left"
-    for k, cost, before in zip(curve.ks, curve.costs, [0.0, *curve.costs], strict=False):
+    rows = zip(curve.ks, curve.costs, [0.0, *curve.costs], curve.silhouettes, strict=False)
+    for k, cost, before, silhouette in rows:
         bar = mark * round(_BAR_WIDTH * cost / (curve.costs[0] or 1))
         table.add_row(
             str(k),
             f"{cost:.6g}",
             f"{cost / before - 1:.1%}" if before else "",
-            f"{bar} knee" if k == curve.suggested else bar,
+            "" if silhouette is None else f"{silhouette:.3f}",
+            f"{bar} best" if k == curve.suggested else bar,
         )
     console.print(table)
-    if curve.suggested:
-        click.echo(f"Suggested: -k {curve.suggested}. More clusters gain much less.")
-    else:
+    if curve.verdict == "unclear":
         click.echo(
-            f"No clear knee from k={curve.ks[0]} to {curve.ks[-1]}. "
-            "Try a larger --max-k, or choose k by what the clusters are for."
+            f"No clear k from {curve.ks[0]} to {curve.ks[-1]}, and -k auto takes {curve.chosen}. "
+            "Choose k by what the clusters are for."
         )
+    else:
+        limit = " That is --max-k, so try a larger one." * (curve.verdict == "at_max_k")
+        click.echo(f"Suggested: -k {curve.chosen}, as -k auto takes.{limit}")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -15,15 +16,13 @@ from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError, needs_extra
 from ksharp.files.columns import listing
 from ksharp.files.saving import check_destination, write_file
-from ksharp.limits import MAX_K
 from ksharp.offline.fit import Watcher, fit_files
 from ksharp.offline.study import study_files, study_pipeline
 from ksharp.report.agreement import Agreement, LabelledSample
 from ksharp.report.study import Study
 from ksharp.report.terminal import columns_used
-from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.stored.document import Document, to_document
@@ -31,11 +30,8 @@ from ksharp.stored.document import Document, to_document
 
 @dataclass(frozen=True, kw_only=True)
 class _Algorithm(AlgorithmSettings):
-    k: int = setting(
-        "Number of clusters. Files need it; a pipeline has its own.",
-        click.IntRange(1, MAX_K),
-        None,
-        flags=("-k",),
+    k: int | Literal["auto"] = k_setting(
+        None, "Number of clusters, or auto. Files need it; a pipeline has its own."
     )
 
 
@@ -73,7 +69,7 @@ def report(
     check_destination(output, paths)
     if paths:
         if not algorithm.k:
-            raise click.UsageError("A report on files needs -k. `ksharp elbow` suggests one.")
+            raise click.UsageError("A report on files needs -k: a number, or auto.")
         sample = LabelledSample(algorithm.seed)
         fitted = fit_files(paths, files, model, algorithm, threads, _keep_labels(sample))
         study = study_files(fitted, paths, algorithm, wanted_model)
@@ -87,8 +83,8 @@ def report(
         }
     else:
         study, result, live = study_pipeline(connection, algorithm, wanted_model)
-        if study.params.k != result.k:
-            raise KsharpError(f"-k is {study.params.k}, but the pipeline's is {result.k}. Drop -k.")
+        if algorithm.k not in (None, "auto", result.k):
+            raise KsharpError(f"-k is {algorithm.k}, but the pipeline's is {result.k}. Drop -k.")
         document = to_document(
             replace(result, description=live.describe(result, study.spec)), study.spec, 0
         )

@@ -19,6 +19,7 @@ from ksharp.core.reduce.chunker import Chunker
 from ksharp.core.reduce.pieces import Guides
 from ksharp.core.sample.chunks import Reduced, reduce_chunk
 from ksharp.core.sample.description import Description
+from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.errors import KsharpError
@@ -128,6 +129,9 @@ class Clusterer:
         """The cells that a result for all rows so far would stand for."""
         whole = self._with_open_chunk().by_name[model]
         return whole.without_strays(self.params, None, self._rng(_SOLVE, whole.count))[0]
+
+    def sample(self, model: str = DEFAULT_MODEL) -> Sample | None:
+        return self._with_open_chunk().by_name[model].sample()
 
     def _submit(self, chunk: Points, index: int) -> None:
         guides = self._guides_for(index)

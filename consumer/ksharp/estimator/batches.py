@@ -1,6 +1,6 @@
 """Checks the estimator's input. A batch is taken whole, or refused whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from ksharp.core.admit import EventClock, Rows, admit, as_numbers
 from ksharp.core.arrays import Float64s, Floats, Mask
+from ksharp.core.kept import TEXT
 from ksharp.core.points import Points
 from ksharp.core.rejects import RejectReason, describe
 from ksharp.core.space import Space
@@ -62,6 +63,7 @@ def admit_batch(
     rows: Matrix,
     sample_weight: ArrayLike | None,
     timestamps: ArrayLike | None,
+    texts: ArrayLike | None,
     spec: Spec,
 ) -> Iterator[Points]:
     """Rows as points of the model's space, but for those of no weight. All are checked first."""
@@ -70,6 +72,8 @@ def admit_batch(
     values, weightless = _weights(sample_weight, rows.shape[0])
     if timestamps is not None:
         values["time"] = _one_a_row("timestamps", np.asarray(timestamps), rows.shape[0])
+    if texts is not None:
+        values[TEXT] = _texts(texts, rows.shape[0])
     clock = EventClock.of(spec.forgetting, system_clock().wall_ms, "s")
 
     def admitted(part: slice, dense: NDArray[Any]) -> Points:
@@ -114,6 +118,16 @@ def _weights(sample_weight: ArrayLike | None, count: int) -> tuple[dict[str, Any
     given = _one_a_row("sample_weight", np.asarray(sample_weight), count)
     weights = given.astype(np.float64) if given.dtype == bool else as_numbers(given)
     return {"weight": np.where(weights == 0, 1, weights)}, weights == 0
+
+
+def _texts(texts: Any, count: int) -> NDArray[np.object_]:
+    """A list of words is one text, though numpy would take it for a dimension."""
+    is_column = isinstance(texts, Iterable) and not isinstance(texts, str | bytes)
+    column = np.fromiter(texts, object) if is_column else None
+    if column is None or len(column) != count:
+        found = describe(texts) if column is None else len(column)
+        raise InputError(f"texts expects one text for each of {count} rows, found {found}.")
+    return column
 
 
 def _whole(batch: Rows, space: Space, clock: EventClock, first_row: int = 0) -> Points:

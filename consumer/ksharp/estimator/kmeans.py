@@ -1,12 +1,13 @@
 """The services' core behind scikit-learn's interface."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import Any, Self, TypeGuard
+from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,7 @@ from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.model.model import Finish
+from ksharp.core.model.naming import with_names
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.params import Reducer, Seeding
@@ -40,6 +42,7 @@ from ksharp.estimator.batches import (
 from ksharp.estimator.parameters import make_clusterer, scales_of
 from ksharp.estimator.positions import Positions, place
 from ksharp.estimator.saving import FITTED, Fitted, decode, encode
+from ksharp.limits import DEFAULT_MAX_K
 from ksharp.stored.codec import Unreadable, reading
 
 Duration = str | float | timedelta
@@ -61,8 +64,11 @@ class StreamingKMeans(
 
     Parameters
     ----------
-    n_clusters : int, default=8
-        Data with fewer distinct rows gets fewer clusters.
+    n_clusters : int or "auto", default=8
+        Data with fewer distinct rows gets fewer clusters. "auto" chooses their number by the
+        silhouette, and again as the data changes.
+    max_clusters : int, default=256
+        The most that "auto" may choose. Memory is sized for this many.
     init : array-like of shape (n_clusters, n_features), centers document or path, optional
         Centers to start from. Row i gets id i, and a document keeps its ids. "k-means++" and
         "random" draw them from the data, as in scikit-learn.
@@ -99,8 +105,9 @@ class StreamingKMeans(
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | Literal["auto"] = 8,
         *,
+        max_clusters: int = DEFAULT_MAX_K,
         init: ArrayLike | dict[str, Any] | PathLike[str] | None = None,
         metric: Metric = "euclidean",
         scales: ArrayLike | None = None,
@@ -119,6 +126,7 @@ class StreamingKMeans(
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.max_clusters = max_clusters
         self.init = init
         self.metric = metric
         self.scales = scales
@@ -142,11 +150,12 @@ class StreamingKMeans(
         y: None = None,
         sample_weight: ArrayLike | None = None,
         timestamps: ArrayLike | None = None,
+        texts: ArrayLike | None = None,
     ) -> Self:
-        """Start afresh on X, and label it."""
+        """Start afresh on X, and label it. `texts`, one for each row, name the clusters."""
         self._drop("n_samples_seen_", *_OF_LAST_ROWS)
         rows = self._rows(X, least=1)
-        self._add(rows, sample_weight, timestamps)
+        self._add(rows, sample_weight, timestamps, texts)
         if not self.__sklearn_is_fitted__():
             raise InputError("sample_weight is zero in every row. Give some row a weight.")
         self.labels_, self.inertia_ = self._assign(rows, sample_weight)
@@ -158,6 +167,7 @@ class StreamingKMeans(
         y: None = None,
         sample_weight: ArrayLike | None = None,
         timestamps: ArrayLike | None = None,
+        texts: ArrayLike | None = None,
     ) -> Self:
         """Take in a batch of any size. Timestamps are datetimes, or seconds since 1970."""
         rows = self._rows(X, least=0)
@@ -166,7 +176,7 @@ class StreamingKMeans(
                 f'scales="auto" needs a first batch of {LEAST_ROWS} rows or more, found '
                 f"{rows.shape[0]}. Gather more first, or give the scales as numbers."
             )
-        self._add(rows, sample_weight, timestamps)
+        self._add(rows, sample_weight, timestamps, texts)
         with self._lock:
             self._drop(*_OF_LAST_ROWS)
             if self.compute_labels:
@@ -284,6 +294,21 @@ class StreamingKMeans(
         return positions.result.costs[positions.order]
 
     @property
+    def cluster_names_(self) -> list[str]:
+        """Each cluster's keywords in a phrase. Without `texts`, its features that stand out."""
+        result, order = self._described
+        columns = tuple(vars(self).get("feature_names_in_", ()))
+        names = with_names(replace(result, columns=columns), self._clusterer.params.metric).names
+        return [names[index] for index in order]
+
+    @property
+    def cluster_keywords_(self) -> list[list[str]]:
+        """The words that set each cluster's `texts` apart, the best first."""
+        result, order = self._described
+        profiles = result.description.profiles
+        return [profiles[index].keywords if profiles else [] for index in order]
+
+    @property
     def cost_bound_(self) -> float:
         """An upper bound on the cost of all rows taken in, weighted as they are remembered."""
         return self._result.cost_bound
@@ -294,9 +319,7 @@ class StreamingKMeans(
 
         Without timestamps, the order of the rows tells which are recent.
         """
-        check_is_fitted(self)
-        with self._lock:
-            groups = self._clusterer.describe(self._result).emerging
+        groups = self._described[0].description.emerging
         space = self._clusterer.spec.space
         centers = np.reshape([group.sighting.center for group in groups], (-1, space.dim))
         return space.original_units(centers)
@@ -337,6 +360,14 @@ class StreamingKMeans(
             if self._placed is None or self._placed.result is not result:
                 self._placed = place(result, self._placed)
             return self._placed
+
+    @property
+    def _described(self) -> tuple[Result, Ints]:
+        """The result with its description, and the order of its clusters."""
+        check_is_fitted(self)
+        with self._lock:
+            result, order = self._positions.result, self._positions.order
+            return replace(result, description=self._clusterer.describe(result)), order
 
     @property
     def _n_features_out(self) -> int:
@@ -398,11 +429,15 @@ class StreamingKMeans(
         self._placed, self._lock = None, RLock()
 
     def _add(
-        self, rows: Matrix, sample_weight: ArrayLike | None, timestamps: ArrayLike | None
+        self,
+        rows: Matrix,
+        sample_weight: ArrayLike | None,
+        timestamps: ArrayLike | None,
+        texts: ArrayLike | None,
     ) -> None:
         if not self.__sklearn_is_fitted__():
             self._begin(rows.shape[1], scales_of(rows) if self._learns_scales() else self.scales)
-        for points in admit_batch(rows, sample_weight, timestamps, self._clusterer.spec):
+        for points in admit_batch(rows, sample_weight, timestamps, texts, self._clusterer.spec):
             if len(points):
                 with self._lock:
                     self._clusterer.add(points)

@@ -24,7 +24,7 @@ from ksharp.settings.define import checked, options
 from ksharp.settings.model import ModelSettings
 from ksharp.stored.document import Document
 
-_PARAMETER_OF_FIELD = {"k": "n_clusters"}
+_PARAMETER_OF_FIELD = {"k": "n_clusters", "max_k": "max_clusters"}
 # scikit-learn's names. Our default is its greedy k-means++, or a faster form on large data.
 _SEEDING_OF_INIT = {"k-means++": "auto", "random": "random"}
 

@@ -27,8 +27,8 @@ def study_files(
     source = display_name(Path(paths[0].name))
     if len(paths) > 1:
         source += f" and {len(paths) - 1} more"
-    summary = clusterer.summary(model)
-    return Study(source, model, clusterer.spec, clusterer.params, algorithm.seed, summary)
+    data = clusterer.summary(model), clusterer.sample(model)
+    return Study(source, model, clusterer.spec, clusterer.params, algorithm.seed, *data)
 
 
 def study_pipeline(
@@ -45,10 +45,15 @@ def study_pipeline(
     model = _pick({name: result.count for name, result in results.items()}, wanted)
     result = results[model]
     trim = algorithm.trim or result.trimmed_weight / (result.weight + result.trimmed_weight)
-    params = replace(algorithm, k=algorithm.k or result.k, trim=trim).params(spec.space)
+    params = replace(algorithm, k=result.k, trim=trim).params(spec.space)
     rng = np.random.default_rng(algorithm.seed)
     summary, _ = models[model].without_strays(params, result.centers, rng)
-    study = Study(names.pipeline, model, spec, params, algorithm.seed, summary)
+    study = Study(
+        names.pipeline, model, spec, params, algorithm.seed, summary, models[model].sample()
+    )
+    if result.choice:
+        params = replace(params, auto=True, max_k=result.choice.max_k)
+        study = replace(study, params=params, held=result.solution)
     return study, result, models[model]
 
 

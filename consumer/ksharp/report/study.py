@@ -1,16 +1,18 @@
 """What `elbow` and `report` look at, whether it came from files or from a pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
+from ksharp.core.model.choice import pick
+from ksharp.core.model.curve import trace
+from ksharp.core.model.silhouette import Probes
 from ksharp.core.params import Params
-from ksharp.core.solve.elbow import Elbow, elbow
+from ksharp.core.sample.rows import Sample
+from ksharp.core.solve.elbow import Elbow
+from ksharp.core.solve.solver import Solution
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
-_EVERY_K_UP_TO = 30
-_GROWTH = 1.2  # from one k to the next, past that
+_LEAST_TOP = 20  # of the curve around a k that was given
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,20 @@ class Study:
     params: Params
     seed: int
     summary: Summary
+    sample: Sample | None
+    held: Solution | None = None  # the clusters that a pipeline has chosen under -k auto
 
-    def elbow(self, least_k: int, most_k: int) -> Elbow:
-        """The curve at every k while they are few, then in growing steps, and at the model's k."""
-        most_k = max(least_k, min(most_k, len(self.summary)))
-        ks = [least_k]
-        while ks[-1] < most_k:
-            step = 1 if len(ks) < _EVERY_K_UP_TO else round(ks[-1] * (_GROWTH - 1))
-            ks.append(min(ks[-1] + step, most_k))
-        if least_k < self.params.k < most_k:
-            ks.append(self.params.k)
-        return elbow(self.summary, ks, self.params, np.random.default_rng(self.seed))
+    def elbow(self, least_k: int = 1, most_k: int | None = None) -> Elbow:
+        """The search of -k auto: at every k while they are few, then in growing steps."""
+        params, held = self.params, self.held
+        most_k = most_k or (params.max_k if params.auto else max(_LEAST_TOP, 2 * params.k))
+        probes = Probes.of_sample(self.sample, self.spec.forgetting) or Probes.of_cells(
+            self.summary
+        )
+        also = least_k, params.k
+        curve = trace(self.summary, probes, replace(params, max_k=most_k), held, also)
+        at, verdict = pick(curve, most_k, len(held.centers) if held else None, least_k)
+        first = min(at, int(curve.ks.searchsorted(least_k)))
+        ks, scores = curve.ks[first:].tolist(), curve.silhouettes[first:].tolist()
+        silhouettes = [score if k > 1 else None for k, score in zip(ks, scores, strict=True)]
+        return Elbow(ks, curve.costs[first:].tolist(), silhouettes, int(curve.ks[at]), verdict)

@@ -1,22 +1,42 @@
 """How the clustering is computed. These may change while a pipeline runs."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import MISSING, dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from ksharp.core.params import Params, Reducer, Seeding, choose_params
 from ksharp.core.space import Space
-from ksharp.limits import MAX_K
+from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.settings.define import FloatRange, setting
 
 _POSITIVE = click.IntRange(min=1)
 
 
+class ClusterCount(click.ParamType[int | str]):
+    name = "integer|auto"
+    number = click.IntRange(1, MAX_K)
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
+        if not re.fullmatch(r"auto|\s*[-+]?\d{1,20}\s*", text := str(value)):
+            self.fail(f"{value!r} is not an integer, or auto.")
+        return text if text == "auto" else self.number.convert(int(text), param, ctx)
+
+
+def k_setting(default: Any = MISSING, help: str = "Number of clusters, or auto.") -> Any:
+    return setting(help, ClusterCount(), default, flags=("-k",))
+
+
 @dataclass(frozen=True, kw_only=True)
 class AlgorithmSettings:
-    k: int = setting("Number of clusters.", click.IntRange(1, MAX_K), flags=("-k",))
+    k: Any = k_setting()
+    max_k: int = setting(
+        "Most clusters that -k auto may choose. Memory is sized for this many.",
+        click.IntRange(1, MAX_K),
+        DEFAULT_MAX_K,
+    )
     init: Path | None = setting(
         "Centers to start from, with their ids: .json, .npz, .csv or .npy. For a first run only.",
         click.Path(dir_okay=False, path_type=Path),
@@ -62,6 +82,7 @@ class AlgorithmSettings:
         return choose_params(
             self.k,
             space.dim,
+            max_k=self.max_k,
             metric=space.metric,
             reducer=self.reducer,
             seeding=self.seeding,

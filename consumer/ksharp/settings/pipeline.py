@@ -1,14 +1,10 @@
 """All that a service is told."""
 
 from dataclasses import dataclass
-from typing import get_type_hints
+from typing import Literal, get_type_hints
 
-import click
-
-from ksharp.limits import MAX_K
-from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.settings.define import setting
 from ksharp.settings.files import FileSettings
 from ksharp.settings.input import InputSettings
 from ksharp.settings.model import ModelSettings
@@ -28,7 +24,7 @@ class PipelineSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class _OptionalK(AlgorithmSettings):
-    k: int = setting("Number of clusters.", click.IntRange(1, MAX_K), None, flags=("-k",))
+    k: int | Literal["auto"] = k_setting(None)
 
 
 GROUPS = get_type_hints(PipelineSettings)

@@ -1,7 +1,7 @@
 # Required:
 #   bootstrapServers: kafka:9092
 #   topic: vectors
-#   k: 100
+#   k: 100 # or auto, with settings.max-k as its limit
 #   dim: 128
 
 # Any other setting, under its flag's name. Every service gets them all.

@@ -46,8 +46,7 @@ def choose_next(
         score = probes.silhouette(held.solution, metric) or 0.0
         if not choice.is_due(count, probes.records, score, births=held.births, rationed=rationed):
             return held, choice
-    near = (current - 1, current, current + 1) if current else ()
-    curve = trace(summary, probes, params, near, held.solution.centers if held else None)
+    curve = trace(summary, probes, params, held.solution if held else None)
     at, verdict = pick(curve, max_k, current)
     found, params = curve.solutions[at], replace(params, k=int(curve.ks[at]))
     if held and params.k == current:

@@ -42,13 +42,18 @@ def trace(
     summary: Summary,
     probes: Probes,
     params: Params,
+    held: Solution | None = None,
     also: Iterable[int] = (),
-    warm: Float64s | None = None,
 ) -> Curve:
-    """From k=1 to `params.max_k`, and at `also`. The same data gives the same curve."""
+    """From k=1 to `params.max_k`, at `also`, and beside the k of the clusters `held`.
+
+    It starts from those, and the same data gives the same curve.
+    """
     rng = np.random.default_rng(0)
     top = max(1, min(params.max_k, len(summary), int(probes.records) // 2))
-    ks = {*_steps(top), *also}
+    warm = held.centers if held else None
+    near = () if warm is None else range(len(warm) - 1, len(warm) + 2)
+    ks = {*_steps(top), *also, *near}
     solutions = list(_descending(summary, top, ks, params, rng, warm, find_steps=True))[::-1]
     found = np.array([len(one.centers) for one in solutions])
     return Curve(
