@@ -4,34 +4,35 @@ The labeller also gives each vector its outlier score and percentile, and commit
 It needs Linux, and starts a broker unless TEST_KAFKA_BOOTSTRAP names one. The data is generated.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
-import msgpack
 import numpy as np
 import orjson
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import mixture
 from benchmarks.measure import parser, print_table
-from benchmarks.streams import Stream, broker, loop_rate, new_topic, pipeline
+from benchmarks.messages import FEATURES, FORMATS, GUIDES, READINGS, TEXTS, Workload
+from benchmarks.streams import KEYS, Stream, broker, loop_rate, new_topic, pipeline
 from ksharp.core.arrays import Float64s
+from tests.support.clients import Kafka
+from tests.support.registry import serve_registry
 
-K, DIM = 1000, 384
-LEARNED_ROWS = 10_000
+LEARNED_RECORDS = 20_000
 
 
-def _usual_loop(stream: Stream, centers: Float64s) -> float:
-    """Vectors per CPU-second of: consume, unpack, KMeans.predict in float32, and produce."""
-    narrow = centers.astype(np.float32)
+def _script(stream: Stream, load: Workload, centers: Float64s) -> float:
+    """Records per CPU-second of: consume, parse, KMeans.predict in float32, and produce."""
+    narrow = load.scaled(centers).astype(np.float32)
     model = KMeans(len(narrow), init=narrow, n_init=1, max_iter=1).fit(narrow)
     producer = stream.kafka.producer()
     with new_topic(stream.kafka) as topic:
 
         def label(messages: list[Any]) -> None:
-            rows = [msgpack.unpackb(one.value(), use_list=False) for one in messages]
-            clusters = model.predict(np.array(rows, np.float32)).tolist()
+            clusters = model.predict(load.parse(messages)).tolist()
             for one, cluster in zip(messages, clusters, strict=True):
                 value = {"partition": one.partition(), "offset": one.offset(), "cluster": cluster}
                 producer.produce(topic, orjson.dumps(value), one.key())
@@ -42,26 +43,59 @@ def _usual_loop(stream: Stream, centers: Float64s) -> float:
     return rate
 
 
-def main() -> None:
-    records = 60_000 if parser(__doc__).parse_args().quick else 120_000
-    rows = mixture(2 * LEARNED_ROWS, DIM, 2 * K)
-    values = [msgpack.packb(row.tolist(), use_single_float=True) for row in rows]
-    with broker() as kafka, new_topic(kafka) as topic, threadpool_limits(1):
-        learned = Stream(kafka, topic, DIM, LEARNED_ROWS, rows=1, k=K)
-        whole = replace(learned, records=LEARNED_ROWS + records)
-        learned.send(values)
+def _rates(
+    kafka: Kafka, load: Workload, flags: str, *, script: bool = False, bad: bool = False
+) -> list[float]:
+    """The labeller's, and the script's if it is asked for."""
+    shape = load.shape
+    with new_topic(kafka) as topic:
+        learned = Stream(kafka, topic, shape.dim, LEARNED_RECORDS, 1, load.flags(flags), shape.k)
+        more = replace(learned, records=150_000 if shape.fields else 60_000)
+        whole = replace(learned, records=LEARNED_RECORDS + more.records)
+        learned.send(load.values, keyed=True)
         with pipeline(whole) as running:
             running.start("worker", "--flush-interval=500ms")
-            centers = running.centers(LEARNED_ROWS)
+            centers = running.settled_centers()
             running.stop()
-            replace(learned, records=records).send(values)
+            more.send(load.damaged() if bad else load.values, keyed=True)
             ours = running.labeller_rate()
-        theirs = _usual_loop(whole, centers)
-    print_table(
-        f"Labelling, k={K:,}, {DIM} dimensions, float32 msgpack: vectors per CPU-second",
-        ["Labeller", "Consume, unpack, predict, produce", "Speed ratio"],
-        [[f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}×"]],
-    )
+        return [ours, _script(whole, load, centers)] if script else [ours]
+
+
+def _against_script(kafka: Kafka, load: Workload) -> list[str]:
+    ours, theirs = _rates(kafka, load, load.shape.guide_flags, script=True)
+    return [load.title, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}×"]
+
+
+def _features(kafka: Kafka, load: Workload) -> Iterator[list[str]]:
+    [plain] = _rates(kafka, load, "")
+    yield ["None", f"{plain:,.0f}", "1.00×"]
+    for flags in [*FEATURES, ""]:
+        [rate] = _rates(kafka, load, flags, bad=not flags)
+        name = f"`{flags.format('')}`" if flags else "1% bad records"
+        yield [name, f"{rate:,.0f}", f"{rate / plain:.2f}×"]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--full", action="store_true", help="every format, and each feature")
+    given = options.parse_args()
+    cases = GUIDES[:1] if given.quick else [*GUIDES, (replace(TEXTS, k=1000), "msgpack")]
+    if given.full:
+        cases += [case for case in product((READINGS, TEXTS), FORMATS) if case not in cases]
+    with broker() as kafka, serve_registry() as registry, threadpool_limits(1):
+        print_table(
+            "Labelling, with each guide's settings: records per CPU-second",
+            ["Records", "Labeller", "Consume, parse, predict, produce", "Speed ratio"],
+            (_against_script(kafka, Workload(*case, registry)) for case in cases),
+        )
+        if given.full:
+            load = Workload(READINGS, "json", registry, extras=True)
+            print_table(
+                f"Each feature, with {KEYS:,} keys, on {load.title}: records per CPU-second",
+                ["Settings", "Labeller", "Against none"],
+                _features(kafka, load),
+            )
 
 
 if __name__ == "__main__":

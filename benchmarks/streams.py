@@ -21,6 +21,7 @@ from tests.support.kafka import start_kafka
 from tests.support.pipeline import DEFAULT_INTERVALS, Pipeline, own_pipeline
 
 K = 100
+KEYS = 1000
 PARTITIONS = 2
 BATCH_RECORDS = 4096
 
@@ -35,14 +36,14 @@ class Stream:
     flags: Sequence[str] = ()
     k: int = K
 
-    def send(self, values: Sequence[bytes], keys: int = 0) -> None:
+    def send(self, values: Sequence[bytes], keyed: bool = False) -> None:
         """In one transaction, so that readers who are waiting get all of it at once."""
         settings = {"transactional.id": self.topic, "transaction.timeout.ms": 600_000}
         producer = self.kafka.producer(settings)
         producer.init_transactions()
         producer.begin_transaction()
         for index, value in enumerate(islice(cycle(values), self.records)):
-            key = str(index % keys) if keys else None
+            key = str(index % KEYS) if keyed else None
             producer.produce(self.topic, value, key, index % PARTITIONS)
             if index % (20_000 // self.rows) == 0:
                 producer.flush()
@@ -103,7 +104,7 @@ class Meter:
 
     def start_workers(self, count: int) -> None:
         """Returns once each has its share of the partitions."""
-        workers = [self.start("worker", *self._stream.flags) for _ in range(count)]
+        workers = [self.start("worker") for _ in range(count)]
         share = PARTITIONS // count
         workers[0].wait_until(lambda: all(len(_owned(one)) == share for one in workers), "shares")
 
@@ -127,8 +128,16 @@ class Meter:
     def centers(self, count: int) -> Float64s:
         """Of so many vectors, from a merger that starts only now."""
         self.start("merger", "--emit-interval", "1s")
-        document = self._pipeline.await_document(count=count)
-        return np.array([cluster["center"] for cluster in document["clusters"]])
+        return _centers(self._pipeline.await_document(count=count))
+
+    def settled_centers(self) -> Float64s:
+        """One model's, once a worker has read the topic and a merger has published every model."""
+        self._pipeline.await_no_lag()
+        merger = self.start("merger", "--emit-interval", "1s")
+        models = KEYS if "--model-by" in self._stream.flags else 1
+        documents = self._pipeline.documents
+        merger.wait_until(lambda: len({one["model"] for one in documents()}) >= models, "centers")
+        return _centers(documents()[-1])
 
     def stop(self) -> None:
         for service in self.services:
@@ -136,7 +145,7 @@ class Meter:
 
     def labeller_rate(self) -> float:
         """Vectors per CPU-second from its first commit on."""
-        labeller = self.start("label", *self._stream.flags)
+        labeller = self.start("label")
         labeller.wait_until(lambda: len(_owned(labeller)) == PARTITIONS, "its partitions")
         marks = []
         for _, vectors in self._commits([labeller], self._names.labeller_group):
@@ -169,7 +178,7 @@ class Meter:
 @contextmanager
 def pipeline(stream: Stream) -> Iterator[Meter]:
     """A fresh pipeline on the stream, whose processes have one thread each."""
-    flags = *DEFAULT_INTERVALS, "--threads=1"
+    flags = *DEFAULT_INTERVALS, "--threads=1", *stream.flags
     with own_pipeline(
         stream.kafka, *flags, k=stream.k, dim=stream.dim, topic=stream.topic
     ) as opened:
@@ -184,6 +193,10 @@ def _no_collector() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+def _centers(document: dict[str, Any]) -> Float64s:
+    return np.array([cluster["center"] for cluster in document["clusters"]])
 
 
 def _owned(worker: Any) -> dict[str, int]:

@@ -142,7 +142,7 @@ def test_without_the_compiled_loops_the_answers_are_the_same(monkeypatch):
 def test_a_tree_that_points_outside_itself_is_refused(place, wrong):
     tree = np.array([[0, 0, 0, 1, 0, -1, -1, 1]])
     outputs = np.empty((1, 2)), np.empty(1, np.int64), np.empty((0, 1), np.int64)
-    job = (b"[1, 2]",), True, 0, (99, 99, 99), b"", tree, *outputs
+    job = (b"[1, 2]",), True, 0, (99, 99, 99), bytes(8), tree, *outputs
     assert native.scan(*job) == (1, [])
     tree[0, place] = wrong
     with pytest.raises(ValueError, match="wrong type, shape or indices"):

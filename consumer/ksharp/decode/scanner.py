@@ -28,6 +28,7 @@ _IS_VECTOR, _IS_EVERY, _IS_DELETED_FLAG, _IS_CLOSED = 1, 2, 4, 8
 _TAKES_BASE64, _TAKES_BYTES, _TAKES_GAPS = 1, 2, 4
 _MUST_WIDEN = -2
 _NO_POSITION = -(2**63)
+_SPARE = bytes(8)  # after the names, which are compared a word at a time
 _LIMITS = MAX_RECORD_BYTES, MAX_RECORD_ROWS, MAX_RECORD_VALUES
 
 
@@ -150,7 +151,7 @@ def _flattened(root: _Node) -> tuple[bytes, Ints]:
         table.append((*found_by, len(queue), len(node.children), *uses))
         names += name
         queue += node.children.items()
-    return bytes(names), np.array(table, np.int64)
+    return bytes(names) + _SPARE, np.array(table, np.int64)
 
 
 def _options(reader: VectorReader) -> int:

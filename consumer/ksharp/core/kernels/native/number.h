@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { MOST_POWER = 64, MOST_DIGITS = 64, EXACT_DIGITS = 19, TIE_MARGIN = 4 };
+enum { MOST_POWER = 64, MOST_DIGITS = 64, TIE_MARGIN = 4 };
 
 /* The first 64 bits of each power of ten. */
 static uint64_t powers_of_ten[2 * MOST_POWER + 1];
@@ -31,23 +31,28 @@ static inline int is_digit(char byte) { return (uint8_t)(byte - '0') < 10; }
 
 /* The number that a word's bytes, each from 0 to 9, spell. */
 static inline uint64_t eight_digits(uint64_t word) {
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    return (uint32_t)(word * 10000 + (word >> 32));
+    word = (word * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF;
+    word = (word * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF;
+    return word * (1 + (10000ull << 32)) >> 32;
 }
 
-/* Appends digits to the number, which wraps if there are too many. */
-static inline const char *read_digits(const char *at, uint64_t *number) {
+typedef struct { uint64_t value; int overflowed; } Digits;
+
+static inline void append_digits(Digits *digits, uint64_t scale, uint64_t word) {
+    digits->overflowed |= __builtin_mul_overflow(digits->value, scale, &digits->value);
+    digits->overflowed |= __builtin_add_overflow(digits->value, eight_digits(word), &digits->value);
+}
+
+static inline __attribute__((always_inline)) const char *read_digits(const char *at, Digits *digits) {
     static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
     for (;; at += 8) {
         uint64_t word = little_endian(at) ^ EACH_BYTE('0');
         uint64_t others = ((word + EACH_BYTE(0x76)) | word) & EACH_BYTE(0x80);
         if (others) {
-            int count = __builtin_ctzll(others) / 8;
-            *number = *number * tens[count] + eight_digits(word << 8 << (56 - 8 * count));
-            return at + count;
+            int count = (unsigned)__builtin_ctzll(others) / 8;
+            return append_digits(digits, tens[count], word << 8 << (56 - 8 * count)), at + count;
         }
-        *number = *number * 100000000 + eight_digits(word);
+        append_digits(digits, 100000000, word);
     }
 }
 
@@ -76,26 +81,25 @@ static inline uint64_t decimal_bits(uint64_t digits, int power) {
  * `strict` is JSON's grammar, which has no +1, 007, .5 or 1. */
 static inline __attribute__((always_inline)) const char *
 read_decimal(const char *at, char mark, const int strict, double *out) {
-    uint64_t negative = *at == '-', digits = 0, exponent = 0;
+    uint64_t negative = *at == '-';
+    Digits digits = {0}, exponent = {0};
     const char *start = at += negative | (!strict && *at == '+');
-    if (at[1] == mark && is_digit(*at)) digits = *at++ - '0';
+    if (at[1] == mark && is_digit(*at)) digits.value = *at++ - '0';
     else at = read_digits(at, &digits);
     const char *point = at;
     if (strict && (at == start || (*start == '0' && at > start + 1))) return NULL;
     if (*point == mark) at = read_digits(at + 1, &digits);
     if (strict ? at == point + 1 : at - start == (at > point)) return NULL;
-    const char *end = at, *first = start;
+    const char *end = at;
     if (end - start > MOST_DIGITS) return NULL;
     int power = end > point ? point + 1 - end : 0;
     if ((*at | 0x20) == 'e') {
         const char *from = at + 1 + (at[1] == '-' || at[1] == '+');
         if ((at = read_digits(from, &exponent)) == from || at - from > 4) return NULL;
-        power += end[1] == '-' ? -(int)exponent : (int)exponent;
+        power += end[1] == '-' ? -(int)exponent.value : (int)exponent.value;
     }
-    while (end - first > EXACT_DIGITS && (*first == '0' || *first == mark)) first++;
-    int exact = end - first - (first < point && point < end) <= EXACT_DIGITS;
-    uint64_t bits = exact && digits ? decimal_bits(digits, power) : 0;
-    if (!bits && (digits || !exact)) {
+    uint64_t bits = digits.value && !digits.overflowed ? decimal_bits(digits.value, power) : 0;
+    if (!bits && (digits.value || digits.overflowed)) {
         *out = slow_decimal(start, end, power);
         memcpy(&bits, out, 8);
     }

@@ -23,7 +23,7 @@ typedef struct {
     const char *names;
     int64_t dim, capacity, *seen, maps; /* `seen` has the last map that held each node */
     char *vectors, *spare_row;
-    uint8_t name_room[MOST_KEY_BYTES];
+    uint8_t name_room[MOST_KEY_BYTES + 8];
     Slice *found; /* by column */
     Bounds bounds;
     int64_t rows, filled; /* in the batch; dimensions of the open row */
@@ -158,10 +158,12 @@ static At walk_whole(Scan *scan, At at, const Node *node, int depth) {
     return scan->filled = 0, at;
 }
 
+/* Both have 8 bytes to spare after them. */
 static inline int same_bytes(const char *name, Slice found) {
     int64_t i = 0;
-    while (i < found.size && (uint8_t)name[i] == found.start[i]) i++;
-    return i == found.size;
+    for (; i + 8 <= found.size; i += 8)
+        if (little_endian(name + i) != little_endian(found.start + i)) return 0;
+    return !((little_endian(name + i) ^ little_endian(found.start + i)) << 8 << (56 - 8 * (found.size - i)));
 }
 
 /* The child of this name, or without one at this position. Records mostly keep to one order, so

@@ -45,7 +45,7 @@ static PyObject *scan(PyObject *self, PyObject *args) {
     for (int i = 0; fits && i < ARRAYS; i++) fits = acquire(objects[i], parameters + i, size, views + i, a + i);
     job.nodes = a[TREE].data, job.vectors = a[VECTORS].data, job.wide = a[VECTORS].wide;
     job.dim = size[DIM], job.capacity = size[PICKED];
-    if (fits && job.dim > 0 && is_tree(&job, size[SLOTS], name_bytes, size[K])) {
+    if (fits && job.dim > 0 && is_tree(&job, size[SLOTS], name_bytes - 8, size[K])) {
         Batch batch = {slices_of(values, most_bytes), size[N], size[K],
                        {NULL, most_rows, most_values, most_rows}, a[ROWS].data, a[ENDS].data,
                        calloc(size[K] + 1, sizeof(Buffer))};
