@@ -1,5 +1,6 @@
 """Centers that leave ksharp as a file, and centers that come from elsewhere."""
 
+import json
 from pathlib import Path
 
 import faiss
@@ -44,6 +45,9 @@ def test_a_faiss_index_made_from_the_export_agrees_with_label(ksharp, flags):
 def test_a_saved_file_labels_as_its_document_does(ksharp, rows, suffix):
     for name in ("c.json", f"c{suffix}"):
         ksharp("fit", "rows.npy", "-k3", "--scales=1,3", "-o", name)
+    document = json.loads(Path("c.json").read_text())
+    del document["ranges"]  # which only a document holds, like its percentiles
+    Path("c.json").write_text(json.dumps(document))
     expected = ksharp("label", "rows.npy", "--centers=c.json")
     flags = ["--scales=1,3"] if suffix == ".csv" else []
     found = ksharp("label", "rows.npy", f"--centers=c{suffix}", *flags)

@@ -11,6 +11,7 @@ import msgspec
 from jsonschema import Draft202012Validator
 
 from ksharp.stored import progress
+from ksharp.stored.baselines import BaselinePart, StoredTable
 from ksharp.stored.cells import Cells
 from ksharp.stored.commands import CommandRecord
 from ksharp.stored.document import Document
@@ -29,6 +30,7 @@ from ksharp.stored.tally import Omissions
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 FORMATS = {
+    "baselines": [BaselinePart],
     "cells": [Cells],
     "centers": [Document],
     "command": [CommandRecord],
@@ -39,6 +41,7 @@ FORMATS = {
     "progress": [*progress.ProgressRecord.__subclasses__(), progress.ProgressRecord],
     "reject": [RejectHeaders],
     "sample": [SampleRows],
+    "state-hour": [StoredTable],
     "state-ledger": [StoredLedger],
     "state-manifest": [Manifest],
     "state-model": [StoredModel],

@@ -37,7 +37,8 @@ class Rows:
 
     `values` has one for each vector, as written, or the Reject of a field that is missing.
     "weight", "time" and "model" are checked. "text" and each "keep:NAME" become the points' texts
-    and fields, and may be `Deferred`. Any other is carried along.
+    and fields, and may be `Deferred`. "source" becomes their sources. Any other is carried
+    along.
     """
 
     vectors: NDArray[Any]  # (n, dim), of any numeric type
@@ -90,9 +91,15 @@ class _Check(NamedTuple):
     good: Mask
 
 
-def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitted:  # noqa: B008
-    """Never raises for a bad row, and never modifies the batch."""
-    vectors, refused = space.admit(batch.vectors)
+def admit(
+    batch: Rows,
+    space: Space,
+    clock: EventClock = EventClock(),  # noqa: B008
+    *,
+    partial: bool = False,
+) -> Admitted:
+    """Never raises for a bad row, and never modifies the batch. `partial` is for labelling."""
+    vectors, refused = space.admit(batch.vectors, partial=partial)
     in_space = np.ones(len(batch.vectors), np.bool_)
     in_space[list(refused)] = False
     good, values = in_space.copy(), dict(batch.values)
@@ -115,7 +122,8 @@ def admit(batch: Rows, space: Space, clock: EventClock = EventClock()) -> Admitt
     }
     fields = fields_of(kept, indices, defer=defer) if kept else None
     weights, models = values.pop("weight", None), values.pop("model", None)
-    points = Points(vectors, weights, times_ms, models, texts, fields)
+    sources = _each(_model_name, values.pop("source"), object) if "source" in values else None
+    points = Points(vectors, weights, times_ms, models, texts, fields, sources)
     rejects = _by_record(batch, refused, indices) if refused else batch.rejects
     reject_fields = _kept_fields(batch, [reject.index for reject in rejects])
     return Admitted(points, indices, rows, values, rejects, batch.skipped, reject_fields)

@@ -24,6 +24,7 @@ class Points(Columnar):
     # These two may be `Deferred`: take the rows that are needed, and then call `tolist`.
     texts: NDArray[np.object_] | None = None  # (n,), UTF-8 bytes or None
     fields: NDArray[np.object_] | None = None  # (n,), a JSON object as bytes
+    sources: NDArray[np.object_] | None = None  # (n,), str; empty for a row that names none
 
     def rows_by_model(self) -> dict[str, Ints]:
         """Each model's rows, ascending, in the order that the models first occur."""

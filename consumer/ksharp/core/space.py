@@ -17,6 +17,7 @@ Metric = Literal["euclidean", "cosine"]
 
 _NOT_FINITE = Reject("not_finite", "expected finite numbers, found NaN or infinity")
 _TOO_LARGE = Reject("out_of_range", f"expected numbers within ±{MAX_MAGNITUDE:g}, found more")
+_TOO_FEW = Reject("missing_field", "expected at least half of the fields, found fewer")
 _ZERO = Reject("zero_vector", "expected a direction for cosine, found only zeros")
 
 
@@ -44,10 +45,13 @@ class Space:
     scales: tuple[float, ...] | None = None
     embedding: Embedding | None = None
 
-    def admit(self, vectors: NDArray[Any]) -> tuple[Floats, dict[int, Reject]]:
+    def admit(
+        self, vectors: NDArray[Any], *, partial: bool = False
+    ) -> tuple[Floats, dict[int, Reject]]:
         """Map numeric rows (n, dim) into the space. The input is never modified.
 
         Returns the good rows, in order, and the reject of each row left out, by its index.
+        If `partial`, NaN is a missing field, and a row that has half of its fields is good.
         """
         # float32 where that is exact for the input's type, float64 otherwise.
         exact = np.float32 if np.can_cast(vectors.dtype, np.float32) else np.float64
@@ -55,7 +59,7 @@ class Space:
         if self.scales is not None:
             with np.errstate(over="ignore"):
                 rows = rows / np.asarray(self.scales)
-        rejects = self._rejects(rows)
+        rejects = self._rejects(rows, partial)
         if rejects:
             rows = np.delete(rows, list(rejects), axis=0)
         return (unit(rows) if self.metric == "cosine" else rows), rejects
@@ -64,15 +68,18 @@ class Space:
         """Undo the scales, for centers that are shown to users."""
         return centers if self.scales is None else centers * np.asarray(self.scales)
 
-    def _rejects(self, rows: Floats) -> dict[int, Reject]:
+    def _rejects(self, rows: Floats, partial: bool) -> dict[int, Reject]:
         rejects: dict[int, Reject] = {}
         # One pass over the whole batch clears nearly every batch. NaN fails the comparison.
         with np.errstate(over="ignore", invalid="ignore"):
             squares = float(np.vdot(rows, rows))
         if not squares <= MAX_MAGNITUDE**2 / 2:
-            largest = np.abs(rows).max(axis=1)
+            largest = np.fmax.reduce(np.abs(rows), axis=1) if partial else np.abs(rows).max(axis=1)
             for row in np.flatnonzero(~(largest <= MAX_MAGNITUDE)).tolist():
                 rejects[row] = _TOO_LARGE if np.isfinite(largest[row]) else _NOT_FINITE
+            if partial:
+                sparse = np.flatnonzero(2 * np.isnan(rows).sum(axis=1) > self.dim)
+                rejects.update(dict.fromkeys(sparse.tolist(), _TOO_FEW))
         if self.metric == "cosine":
             suspects = np.flatnonzero(rows[:, 0] == 0)
             rejects.update(dict.fromkeys(suspects[~rows[suspects].any(axis=1)].tolist(), _ZERO))

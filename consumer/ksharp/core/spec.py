@@ -11,6 +11,8 @@ class Spec:
     space: Space
     forgetting: Forgetting = field(default_factory=Forgetting)
     model_by: str | None = None  # "key", "header:NAME" or "field:PATH"
+    # Likewise. It changes no cluster, so a pipeline may take it up or leave it at any time.
+    baseline_by: str | None = field(default=None, compare=False)
 
     def by_setting(self) -> dict[str, object]:
         """Plain values under their flags' names, to store and to compare."""

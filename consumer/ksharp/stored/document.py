@@ -1,6 +1,7 @@
 """The centers document: one model's result as users read it."""
 
-from typing import Annotated, Any
+from collections.abc import Collection
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,10 +13,12 @@ from ksharp.core.model.names import ClusterName, by_id, phrase
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
+from ksharp.core.model.source_scores import SourceScorer
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM, MAX_K
+from ksharp.stored.baselines import BaselinePart, join_parts
 from ksharp.stored.cells import MOST_COORDINATE
 from ksharp.stored.codec import (
     AboveZero,
@@ -95,6 +98,19 @@ class Percentile(Struct):
     score: NonNegative
 
 
+class SourceBaselines(Struct):
+    """Under --baseline-by."""
+
+    by: str | None  # What names a reading's source
+    sources: Count
+    # As in the document, for readings that have a baseline. Null while there are too few
+    outlier_percentiles: list[Percentile] | None
+    time_column: str | UnsetType = UNSET  # Of the files that ksharp fit read
+    time_column_unit: Literal["s", "ms", "us", "ns"] | UnsetType = UNSET
+    # Only in a saved document. On NAME.centers they are records of their own
+    parts: list[BaselinePart] | UnsetType = UNSET
+
+
 class Document(Versioned, kw_only=True):
     """JSON on NAME.centers, under the key MODEL or MODEL/PART. See docs/reference/centers.md."""
 
@@ -132,6 +148,7 @@ class Document(Versioned, kw_only=True):
     # The outlier score at some percentiles of the model's data. Null while there is too little
     outlier_percentiles: list[Percentile] | None = None
     ranges: FieldRanges | UnsetType = UNSET  # What outlier scores need to know of each field
+    baselines: SourceBaselines | UnsetType = UNSET
     born: list[Count] = field(default_factory=list)
     retired: list[Count] = field(default_factory=list)
     recent_records: Count | UnsetType = UNSET  # How many sampled records recent shares rest on
@@ -188,6 +205,7 @@ def to_document(
         drift=Drift(result.center_shift, result.fit_ratio),
         outlier_percentiles=pack_calibration(result.calibration),
         ranges=pack_ranges(result.ranges),
+        baselines=_baselines(result, spec),
         born=list(result.born),
         retired=list(result.retired),
         recent_records=description.recent_records or UNSET,
@@ -205,6 +223,13 @@ def to_document(
         themes=_themes(result),
         clusters=_clusters(result, space),
     )
+
+
+def _baselines(result: Result, spec: Spec) -> SourceBaselines | UnsetType:
+    if result.fleet is None:
+        return UNSET
+    percentiles = pack_calibration(result.source_calibration)
+    return SourceBaselines(spec.baseline_by, len(result.fleet.counts), percentiles)
 
 
 def _clusters(result: Result, space: Space) -> list[Cluster]:
@@ -243,7 +268,7 @@ def profile_of(group: Group) -> Profile:
 
 def load_centers(document: Document) -> Centers:
     """What labelling needs of a document, after the checks that its types cannot make."""
-    clusters, scales = document.clusters, document.scales
+    clusters, scales, baselines = document.clusters, document.scales, document.baselines
     with reading("The centers document"):
         if document.parts:
             raise Unreadable("it is one part of several, which `ksharp centers --json` joins")
@@ -270,7 +295,14 @@ def load_centers(document: Document) -> Centers:
             tuple(document.columns or ()),
             {cluster.id: cluster.name for cluster in clusters if cluster.name},
             unpack_ranges(document.ranges, document.dim),
+            unpack_calibration(baselines.outlier_percentiles) if baselines else None,
+            load_baselines(baselines.parts or (), document.dim) if baselines else None,
         )
+
+
+def load_baselines(parts: Collection[BaselinePart], dim: int) -> SourceScorer | None:
+    with reading("The baselines"):
+        return SourceScorer(join_parts(parts, dim), dim) if parts else None
 
 
 def pack_calibration(calibration: Calibration | None) -> list[Percentile] | None:

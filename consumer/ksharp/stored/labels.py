@@ -39,6 +39,7 @@ class LabelRecord(Struct):
     why: list[Cause] | None = None  # Of an unusual vector, the dimensions that contribute most
     reason: str | None = None  # Why there is no cluster
     time_ms: TimeMs | None = None  # Its event time: from --time-field, or else the timestamp
+    source: str | UnsetType | None = UNSET  # With --baseline-by. Null if the record names none
     fields: dict[str, Any] | UnsetType = UNSET  # With --keep, by their names there
 
 

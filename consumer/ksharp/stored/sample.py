@@ -11,7 +11,15 @@ from ksharp.core.arrays import Floats
 from ksharp.core.sample.rows import Sample
 from ksharp.limits import MAX_FIELDS_BYTES, MAX_TEXT_BYTES, MAX_WEIGHT
 from ksharp.stored.cells import MOST_COORDINATE, MOST_WEIGHT
-from ksharp.stored.codec import MAX_INTEGER, Positive, Unreadable, array, binary, from_json
+from ksharp.stored.codec import (
+    MAX_INTEGER,
+    ModelName,
+    Positive,
+    Unreadable,
+    array,
+    binary,
+    from_json,
+)
 
 _Text = Annotated[bytes, Meta(max_length=MAX_TEXT_BYTES)]
 _Fields = Annotated[bytes, Meta(max_length=MAX_FIELDS_BYTES)]
@@ -21,8 +29,9 @@ _TYPES = {"float16": "<f2", "float32": "<f4", "float64": "<f8"}
 _LEAST_DIM_TO_ROUND = 64
 _UNIT_TOLERANCE = 0.01
 # Upper bounds on packed sizes: the map's names, and a row's time, count, weight and lengths.
-_FRAME_BYTES = 128
+_FRAME_BYTES = 144
 _ROW_BYTES = 30
+_NAME_BYTES = 3
 
 
 class SampleRows(Struct):
@@ -36,6 +45,7 @@ class SampleRows(Struct):
     weights: bytes | UnsetType = UNSET  # float64[size]
     texts: list[_Text | None] | UnsetType = UNSET  # UTF-8
     fields: list[_Fields | None] | UnsetType = UNSET  # JSON objects
+    sources: list[ModelName | None] | UnsetType = UNSET  # Under --baseline-by
 
 
 def pack_sample(sample: Sample, *, exact: bool = False) -> SampleRows:
@@ -49,6 +59,8 @@ def sample_slices(sample: Sample, room_bytes: int) -> Iterator[tuple[SampleRows,
     for column in (sample.texts, sample.fields):
         if column is not None:
             sizes += [len(value or b"") for value in column]
+    if sample.sources is not None:
+        sizes += [len((source or "").encode()) + _NAME_BYTES for source in sample.sources]
     totals = np.concatenate([[0], np.cumsum(sizes)])
     start = 0
     while start < len(sample):
@@ -75,6 +87,7 @@ def unpack_sample(rows: SampleRows, dim: int) -> Sample:
         weights,
         _objects(rows.texts, size),
         _objects(rows.fields, size),
+        _objects(rows.sources, size),
     )
 
 
@@ -88,6 +101,7 @@ def _pack(sample: Sample, vectors: Floats) -> SampleRows:
         UNSET if sample.weights is None else binary(sample.weights),
         UNSET if sample.texts is None else sample.texts.tolist(),
         UNSET if sample.fields is None else sample.fields.tolist(),
+        UNSET if sample.sources is None else sample.sources.tolist(),
     )
 
 
@@ -108,7 +122,7 @@ def _narrowed(vectors: Floats) -> Floats:
     return single if single is vectors or np.array_equal(single, vectors) else vectors
 
 
-def _objects(values: list[bytes | None] | UnsetType, size: int) -> NDArray[np.object_] | None:
+def _objects(values: list[Any] | UnsetType, size: int) -> NDArray[np.object_] | None:
     if values is not UNSET and len(values) != size:
-        raise Unreadable(f"expected texts and fields for {size} rows, found {len(values)}")
+        raise Unreadable(f"expected texts, fields and sources for {size} rows, found {len(values)}")
     return np.array(values, object) if values else None

@@ -9,12 +9,15 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
+from ksharp.core.fleet.sums import HourSums
+from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.reduce.pieces import Piece
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.core.time_counts import ENTRY_BYTES
 from ksharp.errors import KsharpError
+from ksharp.stored.baselines import StoredSums, sums_slices, unpack_sums
 from ksharp.stored.cells import Cells, cell_bytes, pack_cells, unpack_cells
 from ksharp.stored.codec import (
     Count,
@@ -62,6 +65,7 @@ class SummaryRecord(Versioned, kw_only=True):
     losses: LostSummaries | UnsetType = UNSET  # Summaries that a later tier went on without
     pieces: list[StoredPiece]
     samples: list[ModelSample] = msgspec.field(default_factory=list)  # Since schema 2
+    sums: list[StoredSums] | UnsetType = UNSET  # Under --baseline-by, for the default model
     # The input accounted for: partition, first offset, and the offset after the last
     ranges: list[tuple[Count, Count, Count]]
 
@@ -92,6 +96,12 @@ def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> lis
         frame_bytes = _MODEL_BYTES + len(model.encode())
         for rows, size_bytes in sample_slices(sample, records.capacity_bytes - frame_bytes):
             records.with_room(frame_bytes + size_bytes).samples.append(ModelSample(model, rows))
+    for piece in message.pieces:
+        for sums, size_bytes in (
+            sums_slices(piece.sums, records.capacity_bytes) if piece.sums else ()
+        ):
+            record = records.with_room(size_bytes)
+            record.sums = [*(record.sums or ()), sums]
     for offsets in message.ranges:
         records.with_room(_RANGE_BYTES).ranges.append(offsets)
     return records.finish(message.tally)
@@ -101,10 +111,16 @@ def decode_summary(value: bytes | None, spec: Spec) -> SummaryMessage:
     with reading("The summary"):
         record, dim = from_msgpack(value, SummaryRecord), spec.space.dim
         # Counts alone fit any spec, so a first run with wrong settings leaves no obstacle.
-        if record.pieces or record.samples:
+        if record.pieces or record.samples or record.sums:
             _check_spec(record.meaning, spec)
+        pieces = [
+            Piece(p.model, p.time_ms, p.count, unpack_cells(p.cells, dim)) for p in record.pieces
+        ]
+        if sums := HourSums.join(unpack_sums(one, dim) for one in record.sums or ()):
+            no_cells = Summary(np.empty(0), np.empty((0, dim)), np.empty(0))
+            pieces.append(Piece(DEFAULT_MODEL, 0, 0, no_cells, sums=sums))
         return SummaryMessage(
-            [Piece(p.model, p.time_ms, p.count, unpack_cells(p.cells, dim)) for p in record.pieces],
+            pieces,
             Tally.of(record.tally) + (Tally.of(record.losses) if record.losses else Tally()),
             record.ranges,
             [(one.model, unpack_sample(one.rows, dim)) for one in record.samples],

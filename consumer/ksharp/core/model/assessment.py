@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ksharp.core.model.calibrating import calibrated
+from ksharp.core.model.calibrating import calibrated, with_source_percentiles
 from ksharp.core.model.drift import fit_ratio
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
@@ -31,6 +31,8 @@ def assessed(
     rows = rows[:: -(len(rows) // _MOST_ROWS + 1)][::-1]
     vectors, weights = sample.vectors[rows], sample.shares(spec.forgetting)[rows]
     result = calibrated(result, last, (vectors, weights), cells, spec.space)
+    if sample.sources is not None:
+        result = with_source_percentiles(result, last, sample[rows], weights, spec)
     if last and (new := ages[rows] < result.count - last.count).any():
         _, distances, scores = Centers.of(last, spec.space).assign(vectors)
         costs = distances if spec.space.metric == "cosine" else distances**2

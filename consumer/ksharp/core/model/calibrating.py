@@ -6,18 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Mask, Rng
+from ksharp.core.fleet.baselines import half_life_hours
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.percentiles import (
     LEAST_RECORDS,
     calibrate,
     in_bursts,
+    in_faulty_groups,
     is_enough,
     periods_of,
 )
 from ksharp.core.model.ranges import Ranges, even_draws, has_fields, measure_ranges
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
+from ksharp.core.model.source_scores import SourceScorer
+from ksharp.core.sample.rows import Sample
 from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_MAGNITUDE
 
@@ -57,6 +62,24 @@ def calibrated(
             result, scores = _fitted(result, ranges, vectors, calm, space)
         result = replace(result, calibration=calibrate(scores, weights) if enough else None)
     return result
+
+
+def with_source_percentiles(
+    result: Result, last: Result | None, sample: Sample, weights: Float64s, spec: Spec
+) -> Result:
+    """For readings that are judged against their sources too. The result must be `calibrated`."""
+    if not (result.fleet and result.calibration and sample.sources is not None):
+        return result
+    scorer, sources = SourceScorer(result.fleet.baselines, spec.space.dim), sample.sources.tolist()
+    gaps = scorer.gaps(sample.vectors, sources, sample.times_ms, half_life_hours(spec.forgetting))
+    earlier, weights = last.source_calibration if last else None, weights[gaps.rows]
+    if not (len(weights) and is_enough(weights, calibrated=bool(earlier))):
+        return replace(result, source_calibration=earlier)
+    centers = Centers.of(result, spec.space)
+    scores = centers.blended(centers.assign(sample.vectors[gaps.rows])[2], gaps)
+    members = result.fleet.baselines.rows_of(sources)[gaps.rows]
+    healthy = ~in_faulty_groups(scores, weights, members)
+    return replace(result, source_calibration=calibrate(scores[healthy], weights[healthy]))
 
 
 def _ranges(vectors: Floats, weights: Float64s, space: Space) -> Ranges | None:

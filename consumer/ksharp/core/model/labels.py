@@ -35,6 +35,7 @@ class Label(NamedTuple):
     why: list[Cause] | None = None
     reason: str | None = None
     time_ms: int | None = None  # its event time
+    source: str | None = None  # under --baseline-by
 
     def is_outlier(self, percentile: float) -> bool:
         return self.outlier_percentile is not None and self.outlier_percentile >= percentile
@@ -54,6 +55,7 @@ class Labels(Columnar):
     why: NDArray[np.object_]
     reason: NDArray[np.object_]
     time_ms: Ints
+    source: NDArray[np.object_] | None = None
 
     @classmethod
     def missing(cls, count: int, reason: Any, model: str | None = None) -> Self:
@@ -75,6 +77,9 @@ class Labels(Columnar):
         """`rows` says where each vector lies in its record."""
         columns = (np.where(nulls(one), np.array(None), one) for one in self.columns().values())
         return list(map(Label, rows, *(column.tolist() for column in columns)))
+
+    def _default(self, name: str) -> NDArray[Any]:
+        return repeated(None, len(self))
 
 
 def nulls(column: NDArray[Any]) -> Mask:

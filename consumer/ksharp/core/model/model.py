@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Rng
+from ksharp.core.fleet.learning import Fleet
 from ksharp.core.forgetting import Forgetting, faded
 from ksharp.core.model.assessment import assessed
 from ksharp.core.model.choice import Choice
@@ -63,6 +64,7 @@ class Model:
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
     given: Float64s | None = None  # the centers that it started from, while it has little data
+    fleet: Fleet | None = None  # under --baseline-by
 
     @property
     def cells(self) -> int:
@@ -77,9 +79,11 @@ class Model:
         """Take in a piece, however late, and keep its pane within `pane_cells`."""
         self.count += piece.count
         self.changed = True
+        if piece.sums:
+            self.fleet = (self.fleet or Fleet()).add(piece.sums, self.forgetting)
         if piece.time_ms > self.now_ms:
             self._advance(piece.time_ms)
-        if self.forgetting.expired(piece.time_ms, self.now_ms):
+        if not len(piece.summary) or self.forgetting.expired(piece.time_ms, self.now_ms):
             return
         summary = faded(piece.summary, self.forgetting.decay(piece.time_ms, self._landmark_ms))
         self.guiding.new_weight += summary.weight
@@ -191,13 +195,13 @@ class Model:
         """The next version, with all that is said of it. It is solved only if the data changed."""
         last, sample = self.result, self.sample() if finish.sampled else None
         if last and not self.needs_solving(params):
-            result = last.repeated()
+            result = replace(last.repeated(), fleet=self.fleet)
         else:
             probes = Probes.of_sample(self.sample() if params.auto else sample, self.forgetting)
             result = replace(self._solve(params, rng, probes, finish), columns=finish.columns)
             if finish.rounded:
                 result = replace(result, solution=rounded(result.solution, spec.space))
-            result = assessed(result, last, sample, self.summary, spec)
+            result = assessed(replace(result, fleet=self.fleet), last, sample, self.summary, spec)
             if finish.used and not last:
                 result = finish.used.renumber(result)
             result = carried_on(result, last)

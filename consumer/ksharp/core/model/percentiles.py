@@ -24,6 +24,7 @@ _MOST_SHARE_BEYOND_GAP = 0.01
 _BURST_SHARE = 0.1
 _TOP_SHARE = 0.01
 _PERIODS = 16
+_LEAST_FAULTY_ROWS = 4  # of one source, which fewer may be by chance
 # A repeated vector ranks below its copies, however each was rounded.
 _MARGIN = 1 + 1e-4
 _DECIMALS = 3
@@ -108,3 +109,11 @@ def in_bursts(scores: Float64s, weights: Float64s) -> Mask:
     high = np.bincount(periods, weights * (scores > _MARGIN * np.median(tops)))
     bursting: Mask = (high > _BURST_SHARE * totals)[periods]
     return bursting
+
+
+def in_faulty_groups(scores: Float64s, weights: Float64s, groups: Ints) -> Mask:
+    """The rows of groups, such as devices, in which high scores were many times too common."""
+    top = scores >= np.quantile(scores, 1 - _TOP_SHARE, weights=weights, method="inverted_cdf")
+    common = np.bincount(groups, weights * top) > _BURST_SHARE * np.bincount(groups, weights)
+    faulty: Mask = (common & (np.bincount(groups, top) >= _LEAST_FAULTY_ROWS))[groups]
+    return faulty if weights[faulty].sum() < weights.sum() / 2 else np.zeros_like(faulty)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.fleet.learning import Fleet
 from ksharp.core.model.choice import Choice
 from ksharp.core.model.names import Naming, by_id, plain_name
 from ksharp.core.model.percentiles import Calibration
@@ -33,6 +34,8 @@ class Result:
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
     ranges: Ranges | None = None  # of the fields, for outlier scores
+    fleet: Fleet | None = None  # the model's sources; it is stored with the model
+    source_calibration: Calibration | None = None  # of the scores of readings with a baseline
     trimmed_weight: float = 0.0  # which is in no cluster, and so not in the weight or the bound
     columns: tuple[str, ...] = ()  # the names of the dimensions, if they have any
     choice: Choice | None = None  # only under -k auto

@@ -7,14 +7,17 @@ from math import isnan
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.deferred import objects
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.labels import Cause, Labels, repeated
 from ksharp.core.model.outliers import Scorer
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.result import Result
+from ksharp.core.model.source_scores import Gaps, SourceScorer
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.space import Space, dimension_names
 
@@ -24,6 +27,9 @@ _WHY_SCORE = 2.0
 # A field that is far outside its range scores as this percentile does, or as this without any.
 _ESCAPE_PERCENTILE = 99.99
 _ESCAPE_SCORE = 3.0
+# Beside a baseline, the clusters' score counts to this power, and up to this percentile. More
+# catches more of what is odd for the fleet, and more often flags a source that is merely unusual.
+_FLEET_POWER, _FLEET_PERCENTILE = 0.25, 99.0
 _CAUSES = 3
 _NAME_CHARACTERS = 100  # keeps a label small
 _TINY = 1e-30
@@ -45,6 +51,9 @@ class Centers:
     columns: tuple[str, ...] = ()
     names: Mapping[int, str] = field(default_factory=dict)  # by id
     ranges: Ranges | None = None
+    # With both, a reading that has a baseline is judged against that too.
+    source_calibration: Calibration | None = None
+    source_scorer: SourceScorer | None = None
 
     @classmethod
     def of(cls, result: Result, space: Space) -> Self:
@@ -78,21 +87,40 @@ class Centers:
         scores = self._scorer.scores(self._compressed(vectors), nearest)
         return scores / self.ranges.unit if self.ranges else scores
 
-    def labels(self, vectors: Floats, why_percentile: float = WHY_PERCENTILE) -> Labels:
+    def blended(self, scores: Float64s, gaps: Gaps) -> Float64s:
+        """For the readings that have a baseline: their scores by the clusters, and by that."""
+        most = self.calibration.score_at(_FLEET_PERCENTILE) if self.calibration else 1
+        blended: Float64s = gaps.scores * scores.clip(1, max(most, 1)) ** _FLEET_POWER
+        return blended
+
+    def labels(
+        self,
+        vectors: Floats,
+        why_percentile: float = WHY_PERCENTILE,
+        sources: NDArray[np.object_] | None = None,
+        times_ms: Ints | None = None,
+    ) -> Labels:
         """They say why from the 99th percentile up, or from `why_percentile` if that is lower."""
         ids, distances, scores = self.assign(vectors)
-        if self.calibration:
-            ranks = self.calibration.rank(scores)
-            unusual = np.flatnonzero(ranks >= min(why_percentile, WHY_PERCENTILE))
-        else:
-            ranks, unusual = np.full(len(ids), np.nan), np.flatnonzero(scores >= _WHY_SCORE)
+        least = min(why_percentile, WHY_PERCENTILE)
+        ranks = self.calibration.rank(scores) if self.calibration else np.full(len(ids), np.nan)
+        unusual = ranks >= least if self.calibration else scores >= _WHY_SCORE
         whys, reasons = repeated(None, len(ids)), repeated(None, len(ids))
-        if len(unusual):
-            whys[unusual] = np.fromiter(self._why(vectors[unusual]), object, len(unusual))
+        if sources is not None and self.source_scorer and self.source_calibration:
+            gaps = self.source_scorer.gaps(vectors, sources.tolist(), times_ms)
+            scores[gaps.rows] = self.blended(scores[gaps.rows], gaps)
+            ranks[gaps.rows] = self.source_calibration.rank(scores[gaps.rows])
+            unusual[gaps.rows] = False
+            odd = ranks[gaps.rows] >= least
+            causes = self._causes(vectors[gaps.rows[odd]], gaps.expected[odd], gaps.losses[odd])
+            whys[gaps.rows[odd]] = objects(causes)
+        if unusual.any():
+            whys[unusual] = objects(self._why(vectors[unusual]))
         models, versions = repeated(self.model, len(ids)), np.full(len(ids), self.version)
         names = np.fromiter(map(self.names.get, ids.tolist()), object, len(ids))
         rest = ranks, whys, reasons, np.full(len(ids), -1)
-        return Labels(models, versions, ids, names, distances, scores, *rest)
+        named = None if sources is None else np.where(sources == "", np.array(None), sources)
+        return Labels(models, versions, ids, names, distances, scores, *rest, named)
 
     def _why(self, vectors: Floats) -> list[list[Cause]]:
         places, losses = self._scorer.explain(self._compressed(self._completed(vectors)))
@@ -159,7 +187,8 @@ def label_points(
 ) -> Labels:
     """Each point's label, in order."""
     if points.models is None and (centers := models.get(DEFAULT_MODEL)):
-        return centers.labels(points.vectors, why_percentile).dated(points.times_ms)
+        labels = centers.labels(points.vectors, why_percentile, points.sources, points.times_ms)
+        return labels.dated(points.times_ms)
     if not (members := points.rows_by_model()):
         return Labels.missing(0, None)
     parts = [

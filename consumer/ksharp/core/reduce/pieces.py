@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Rng, members_of
+from ksharp.core.fleet.sums import HourSums
 from ksharp.core.forgetting import NEGLIGIBLE_WEIGHT, Forgetting, faded
 from ksharp.core.params import Params, fair_share
 from ksharp.core.points import Points
@@ -37,6 +38,7 @@ class Piece:
     count: int  # vectors accepted, those already forgotten included
     summary: Summary
     members: Members | None = None  # known only while the chunk is being reduced
+    sums: HourSums | None = None  # of readings by source, not only of this piece's own
 
 
 def summarize(
@@ -58,6 +60,8 @@ def summarize(
             counts = TimeCounts.of_rows(labels, times_ms, len(summary.weights))
             summary = replace(summary, time_counts=counts)
         pieces.append(Piece(model, time_ms, count, summary, Members(rows, labels)))
+    if sums := HourSums.of(points):
+        pieces[-1] = replace(pieces[-1], sums=sums)
     return pieces
 
 
@@ -89,7 +93,8 @@ def _join(pieces: list[Piece], forgetting: Forgetting) -> Piece:
     now_ms = max(piece.time_ms for piece in pieces)
     parts = [faded(piece.summary, forgetting.decay(piece.time_ms, now_ms)) for piece in pieces]
     count = sum(piece.count for piece in pieces)
-    return Piece(pieces[0].model, now_ms, count, Summary.concatenate(parts))
+    sums = HourSums.join(piece.sums for piece in pieces)
+    return Piece(pieces[0].model, now_ms, count, Summary.concatenate(parts), sums=sums)
 
 
 class _Pane(NamedTuple):

@@ -37,6 +37,7 @@ class Sample(Columnar):
     weights: Float64s | None = None  # (n,), each record's own, before forgetting
     texts: NDArray[np.object_] | None = None  # (n,), as in Points
     fields: NDArray[np.object_] | None = None
+    sources: NDArray[np.object_] | None = None
 
     @property
     def readable(self) -> bool:
@@ -87,7 +88,8 @@ def draw(
         counts = all_counts[picks]
     drawn = points[rows[picks]].map(np.asarray)  # which reads the deferred columns
     times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
-    return Sample(drawn.vectors, times_ms, counts, drawn.weights, drawn.texts, drawn.fields)
+    details = drawn.weights, drawn.texts, drawn.fields, drawn.sources
+    return Sample(drawn.vectors, times_ms, counts, *details)
 
 
 def thin(

@@ -1,9 +1,11 @@
 """One model as an entry of the merger's state. Its blocks are entries of their own."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
+from ksharp.core.fleet.baselines import HourTable
 from ksharp.core.model.model import Model
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.sample.description import Sighting
@@ -12,6 +14,7 @@ from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
+from ksharp.stored.baselines import StoredFleet, pack_fleet, unpack_fleet
 from ksharp.stored.cells import MOST_COORDINATE
 from ksharp.stored.codec import (
     Count,
@@ -27,7 +30,7 @@ from ksharp.stored.codec import (
 from ksharp.stored.merger_status import GroupStatus
 from ksharp.stored.state.result import StoredResult, pack_result, unpack_result
 
-Block = Summary | Sample
+Block = Summary | Sample | HourTable
 
 
 class RecentShare(Struct):
@@ -44,6 +47,7 @@ class Publication(Struct):
     emerging: list[GroupStatus] = field(default_factory=list)
     # JSON: keywords and examples by cluster id, for the event of a cluster that retires
     profiles: bytes = b""
+    baseline_keys: list[bytes] | UnsetType = UNSET  # Of its baselines in the centers topic
 
     def last_profiles(self) -> dict[int, Profile]:
         return from_json(self.profiles or b"{}", dict[int, Profile])
@@ -69,6 +73,7 @@ class StoredModel(Struct, kw_only=True):
 
     given: bytes | None = None  # float64[k][dim]: the centers of --init, while there is little data
     result: StoredResult | None
+    fleet: StoredFleet | UnsetType = UNSET  # Under --baseline-by
     model: ModelName
     # The newest event time. Weights are as of this, rounded down to 16 half-lives
     now_ms: TimeMs
@@ -86,6 +91,7 @@ def pack_model(
     return StoredModel(
         given=None if model.given is None else binary(model.given),
         result=pack_result(model.result) if model.result else None,
+        fleet=pack_fleet(model.fleet, slots.__getitem__) if model.fleet else UNSET,
         model=model.name,
         now_ms=model.now_ms,
         count=model.count,
@@ -108,12 +114,16 @@ def unpack_model(
     spec: Spec,
     block_at: Callable[[int], Summary],
     sample_at: Callable[[int], Sample],
+    table_at: Callable[[int], HourTable] | None = None,
 ) -> Model:
     if not all(any(pane.levels) for pane in stored.panes):
         raise Unreadable("expected each pane to hold a block")
     if stored.publication:
         stored.publication.last_profiles()  # Damage should show now, not when a cluster retires.
     result = unpack_result(stored.result, stored.model, spec.space) if stored.result else None
+    fleet = (
+        unpack_fleet(stored.fleet, spec.space.dim, table_at) if stored.fleet and table_at else None
+    )
     given = None
     if result and stored.given is not None:
         given = array(stored.given, "given", result.centers.shape, MOST_COORDINATE)
@@ -126,11 +136,12 @@ def unpack_model(
             pane.start_ms: Levels([list(map(block_at, level)) for level in pane.levels])
             for pane in stored.panes
         },
-        result=result,
+        result=result and replace(result, fleet=fleet),
         changed=stored.changed,
         reservoir=Reservoir(list(map(sample_at, stored.sample))),
         sightings=tuple(_unpack_sighting(one, spec.space.dim) for one in stored.sightings),
         given=given,
+        fleet=fleet,
     )
 
 

@@ -47,6 +47,7 @@ class StoredResult(Struct, kw_only=True):
     fit_ratio: NonNegative | None
     outlier_percentiles: list[Percentile] | None = None
     ranges: FieldRanges | UnsetType = UNSET
+    source_percentiles: list[Percentile] | UnsetType = UNSET
     trimmed_weight: NonNegative = 0.0
     columns: tuple[str, ...] = ()
     choice: Choice | None = None  # Only under -k auto
@@ -73,6 +74,7 @@ def pack_result(result: Result) -> StoredResult:
         fit_ratio=result.fit_ratio,
         outlier_percentiles=pack_calibration(result.calibration),
         ranges=pack_ranges(result.ranges),
+        source_percentiles=pack_calibration(result.source_calibration) or UNSET,
         trimmed_weight=result.trimmed_weight,
         columns=result.columns,
         choice=result.choice,
@@ -111,6 +113,7 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
         fit_ratio=stored.fit_ratio,
         calibration=unpack_calibration(stored.outlier_percentiles),
         ranges=unpack_ranges(stored.ranges, space.dim),
+        source_calibration=unpack_calibration(stored.source_percentiles or None),
         trimmed_weight=stored.trimmed_weight,
         columns=stored.columns,
         choice=stored.choice,

@@ -1,4 +1,4 @@
-"""The merger's state as entries: `ledger`, `model/N`, `pin/N`, `block/N` and `sample/N`.
+"""The merger's state: `ledger`, `model/N`, `pin/N`, `block/N`, `sample/N` and `hour/N`.
 
 Numbers are reused, so the keys stay few, and a block is written once, however long it lives.
 """
@@ -7,14 +7,16 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from ksharp.core.fleet.baselines import HourTable
 from ksharp.core.model.model import Model
 from ksharp.core.sample.rows import Sample
 from ksharp.core.summary import Summary
 from ksharp.runtime.records import Record
+from ksharp.stored.baselines import StoredTable, pack_table, unpack_table
 from ksharp.stored.cells import Cells, pack_cells, unpack_cells
 from ksharp.stored.codec import Positive, TimeMs, Unreadable, from_msgpack, to_msgpack
 from ksharp.stored.sample import SampleRows, pack_sample, unpack_sample
@@ -22,9 +24,14 @@ from ksharp.stored.state.entries import EntryWriter, Write, read_entries
 from ksharp.stored.state.ledger import Ledger, StoredLedger, pack_ledger, unpack_ledger
 from ksharp.stored.state.model import Block, Publication, StoredModel, pack_model, unpack_model
 
-B = TypeVar("B", Summary, Sample)
+B = TypeVar("B", Summary, Sample, HourTable)
 T = TypeVar("T")
 
+_KINDS: dict[type, tuple[str, Callable[[Any], Struct]]] = {
+    Summary: ("block", pack_cells),
+    Sample: ("sample", pack_sample),
+    HourTable: ("hour", pack_table),
+}
 _MAX_SLOT = 2**24
 _MODEL_ENTRY = re.compile(r"model/([0-9]{1,7})")
 
@@ -109,7 +116,7 @@ class StateWriter:
         for block in blocks:
             if block not in slots:
                 slots[block] = self._free_slots.take()
-                packed = pack_cells(block) if isinstance(block, Summary) else pack_sample(block)
+                packed = _KINDS[type(block)][1](block)
                 self._entries.put(_entry(block, slots[block]), to_msgpack(packed))
         return slots
 
@@ -119,11 +126,12 @@ class StateWriter:
 
 
 def _blocks(model: Model) -> list[Block]:
-    return [*model.blocks(), *model.reservoir.blocks]
+    tables = model.fleet.baselines.tables.values() if model.fleet else ()
+    return [*model.blocks(), *model.reservoir.blocks, *tables]
 
 
 def _entry(block: Block, slot: int) -> str:
-    return f"block/{slot}" if isinstance(block, Summary) else f"sample/{slot}"
+    return f"{_KINDS[type(block)][0]}/{slot}"
 
 
 class _FreeNumbers:
@@ -189,6 +197,7 @@ class _Reader:
             ledger.spec,
             lambda slot: block_at("block", slot, Cells, unpack_cells),
             lambda slot: block_at("sample", slot, SampleRows, unpack_sample),
+            lambda slot: block_at("hour", slot, StoredTable, unpack_table),
         )
         if model.name in self.slots:
             raise Unreadable(f"it holds model {model.name!r} twice")

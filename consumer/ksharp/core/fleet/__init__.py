@@ -1,0 +1,1 @@
+"""What each source of readings, such as a host, is usually like at each hour of the day."""

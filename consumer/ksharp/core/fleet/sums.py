@@ -1,0 +1,78 @@
+"""Readings summed by source and hour. They travel with a chunk's cells, and merge in any order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.columns import Columnar
+from ksharp.core.points import Points
+
+HOUR_MS = 3_600_000
+
+
+@dataclass(frozen=True, eq=False)
+class HourSums(Columnar):
+    """Immutable. Each row stands for some readings of one source in one hour of event time."""
+
+    sources: NDArray[np.object_]  # (m,), str
+    last_ms: Ints  # (m,), the time of the newest reading; 0 without times
+    counts: Float64s  # (m,)
+    means: Floats  # (m, dim), in the clustering space
+    variances: Float64s  # (m, dim)
+
+    @property
+    def hours(self) -> Ints:
+        return self.last_ms // HOUR_MS
+
+    @classmethod
+    def of(cls, points: Points) -> Self | None:
+        """Of the rows that name a source, and that have a time if any has."""
+        if points.sources is None or not len(points):
+            return None
+        times_ms = np.zeros(len(points), np.int64) if points.times_ms is None else points.times_ms
+        sums = cls._grouped(points.sources, times_ms, np.ones(len(points)), points.vectors, None)
+        kept = (sums.sources != "") & ((sums.last_ms > 0) | (not times_ms.any()))
+        return sums[kept] if kept.any() else None
+
+    @classmethod
+    def join(cls, parts: Iterable[Self | None]) -> Self | None:
+        """One row for each source and hour."""
+        present = [part for part in parts if part]
+        if not present:
+            return None
+        return cls._grouped(*cls.concatenate(present).columns().values())
+
+    @classmethod
+    def _grouped(
+        cls,
+        sources: NDArray[np.object_],
+        times_ms: Ints,
+        counts: Float64s,
+        means: Floats,
+        variances: Float64s | None,
+    ) -> Self:
+        from scipy.sparse import csr_array  # which is slow to import
+
+        firsts: dict[str, int] = {}
+        rows = np.arange(len(sources))
+        codes = np.fromiter(map(firsts.setdefault, sources.tolist(), rows.tolist()), np.int64)
+        keys = times_ms // HOUR_MS * len(rows) + codes
+        order = np.argsort(keys)
+        starts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
+        edges, totals = np.append(starts, len(rows)), np.add.reduceat(counts[order], starts)
+        groups = np.empty(len(rows), np.int64)
+        groups[order] = np.arange(len(starts)).repeat(np.diff(edges))
+        # A sparse product sums the rows of each group without gathering them first.
+        average = csr_array(((counts / totals[groups])[order], order, edges))
+        centers = average @ means
+        gaps = centers[groups]
+        gaps -= means
+        gaps *= gaps
+        if variances is not None:
+            gaps += variances
+        last_ms = np.maximum.reduceat(times_ms[order], starts)
+        return cls(sources[order[starts]], last_ms, totals, centers, average @ gaps)
