@@ -3,6 +3,8 @@
 The idea is that of Fritzke's breathing k-means.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Mask, Rng
@@ -14,6 +16,11 @@ _LEAST_LUCK = 0.3  # errors are ranked with this much noise, so that a second tr
 # The first breath moves one center in this many. Deeper breaths escape more, and fail more often.
 _CENTERS_PER_BREATH = 10
 _PATIENCE = 6  # shallow breaths that may fail in a row; more trade time for a lower cost
+# Unless some breath changes the cost by this share, all local optima are taken to cost the same.
+RUGGED = 1e-2
+# A breath is level if it changes the cost by less than this share. So many in a row end a search.
+_LEVEL = 1e-3
+_LEVEL_BREATHS, _LEVEL_BREATHS_IF_RUGGED = 2, 4
 _WIDE_TOLERANCE = 3  # times the usual: the descent with extra centers need only rank them
 _TWINS = 3  # a center and its nearest two, which make each other look useless
 # A search is skipped unless some cluster's error is within this factor of the cheapest removal.
@@ -22,27 +29,36 @@ _OUTLIER_PARTS = 10  # a point with over one part in this many of a cluster's er
 _NUDGE = 0.05  # of the way to any other point: so short a step cuts the cluster through its mean
 
 
+class Improved(NamedTuple):
+    best: Clustering
+    swing: float  # the greatest share by which a breath changed the cost, up or down
+
+
 def improve(
     problem: Problem, best: Clustering, k: int, rng: Rng, *, tries: int, little: float
-) -> Clustering:
+) -> Improved:
     """The best clustering from repeated breaths, which move fewer centers after each failure.
 
-    It stops once `tries` of them have each saved less than the share `little` of the cost.
+    It stops once `tries` of them have each saved less than the share `little` of the cost, or once
+    they hardly change it.
     """
     depth, patience = k // _CENTERS_PER_BREATH + 2, min(_PATIENCE, k)
-    failures = 0
+    failures, level, swing = 0, 0, 0.0
     while tries and failures < patience and _has_room(problem, best):
         trial = breathe(problem, best, depth, k, rng)
         gain = 1 - trial.cost / best.cost
         best = trial if gain > 0 else best
         tries -= gain < little
+        swing, level = max(swing, abs(gain)), level + 1 if abs(gain) < _LEVEL else 0
+        if level >= (_LEVEL_BREATHS if swing < RUGGED else _LEVEL_BREATHS_IF_RUGGED):
+            break
         if gain > problem.tolerance:
             failures = 0
         elif depth > 2:
             depth = depth * 2 // 3
         else:
             failures, depth = failures + 1, 3 - depth
-    return best
+    return Improved(best, swing)
 
 
 def breathe(problem: Problem, start: Clustering, depth: int, k: int, rng: Rng) -> Clustering:

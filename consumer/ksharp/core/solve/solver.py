@@ -13,7 +13,7 @@ from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.partition import partition, spread_draws
 from ksharp.core.seeding import seed
-from ksharp.core.solve.breathing import breathe, focus, improve, resize
+from ksharp.core.solve.breathing import RUGGED, Improved, breathe, focus, improve, resize
 from ksharp.core.solve.lloyd import Clustering, Problem, descend, survey
 from ksharp.core.space import Metric
 from ksharp.core.summary import Summary
@@ -71,15 +71,13 @@ def solve(
     """
     problem = _problem(summary, params)
     if guide is not None:
-        best = _resume(problem, guide, params.k, rng)[0]
-        if _needs_search(problem, best, True, rng):
-            best = _search_with_restart(summary, problem, best, params, rng)
+        best, swing = _guided(summary, problem, guide, params, rng)
     elif warm is not None:
-        best = _warm(summary, problem, warm, params, rng)
+        best, swing = _warm(summary, problem, warm, params, rng), 0.0
     else:
-        best = _cold(summary, problem, params, rng)
-    if warm is None and problem.points.size * params.k <= _RESTART_VALUES:
-        best = _keep_if_better(best, _cold(summary, problem, params, rng))
+        best, swing = _cold(summary, problem, params, rng)
+    if warm is None and swing > RUGGED and problem.points.size * params.k <= _RESTART_VALUES:
+        best = _keep_if_better(best, _cold(summary, problem, params, rng).best)
     labels = resize(problem, best.nearest_to.labels, params.k, rng)
     return _finish(summary, problem, labels, params.metric)
 
@@ -93,7 +91,7 @@ def solve_guide(summary: Summary, params: Params, rng: Rng, last: Float64s | Non
         best, moved = _resume(problem, last, k, rng)
     if _needs_search(problem, best, moved, rng):
         little = math.inf if _is_huge(problem, k) else _GUIDE_GAIN
-        best = improve(problem, best, k, rng, tries=1, little=little)
+        best = improve(problem, best, k, rng, tries=1, little=little).best
     at, count = best.nearest_to, len(best.centers)
     errors = sums(at.labels, summary.errors + summary.weights * at.distances, count)
     return Guide(CenterIndex(best.centers), sums(at.labels, summary.weights, count), errors)
@@ -135,7 +133,7 @@ def _problem(summary: Summary, params: Params) -> Problem:
     return replace(problem, rough=_is_huge(problem, params.k))
 
 
-def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
+def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Improved:
     return _search(problem, _start(summary, problem, params, rng), params.k, rng)
 
 
@@ -161,8 +159,23 @@ def _warm(
     """Descend and probe. Go on only if either shows that the data has moved."""
     settled, moved = _resume(problem, centers, params.k, rng)
     if _needs_search(problem, settled, moved, rng):
-        return _search_with_restart(summary, problem, settled, params, rng)
+        searched = _search(problem, settled, params.k, rng).best
+        return _race(summary, problem, _keep_if_better(settled, searched), params, rng)
     return settled
+
+
+def _guided(
+    summary: Summary, problem: Problem, guide: Float64s, params: Params, rng: Rng
+) -> Improved:
+    """A guide has had little search. But cells that were cut by it often leave nothing to find."""
+    settled, moved = _resume(problem, guide, params.k, rng)
+    if not _needs_search(problem, settled, True, rng):
+        return Improved(settled, 0.0)
+    searched, swing = _search(problem, settled, params.k, rng)
+    best = _keep_if_better(settled, searched)
+    if moved or swing > _WORTHY_GAIN:
+        best = _race(summary, problem, best, params, rng)
+    return Improved(best, swing)
 
 
 def _needs_search(problem: Problem, settled: Clustering, moved: bool, rng: Rng) -> bool:
@@ -175,14 +188,13 @@ def _is_huge(problem: Problem, k: int) -> bool:
     return problem.points.size > _HUGE_VALUES or k > _HUGE_CENTERS
 
 
-def _search_with_restart(
-    summary: Summary, problem: Problem, settled: Clustering, params: Params, rng: Rng
+def _race(
+    summary: Summary, problem: Problem, searched: Clustering, params: Params, rng: Rng
 ) -> Clustering:
-    """Search from a settled start and, where that is cheap, race a cold one."""
-    searched = _keep_if_better(settled, _search(problem, settled, params.k, rng))
+    """Try a cold start as well, where that is cheap."""
     if problem.points.size * params.k > _RACE_VALUES:
         return searched
-    return _keep_if_better(searched, _cold(summary, problem, params, rng))
+    return _keep_if_better(searched, _cold(summary, problem, params, rng).best)
 
 
 def _is_trapped(problem: Problem, start: Clustering, gain: float, rng: Rng) -> bool:
@@ -200,12 +212,13 @@ def _keep_if_better(incumbent: Clustering, challenger: Clustering) -> Clustering
     return challenger if challenger.cost < (1 - _WORTHY_GAIN) * incumbent.cost else incumbent
 
 
-def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Clustering:
+def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Improved:
     tries = _allowance(
         problem, k, _SEARCH_VALUES, min(_MOST_BREATHS, len(problem.points) // _POINTS_PER_BREATH)
     )
     tries, little = (_HUGE_BREATHS, math.inf) if _is_huge(problem, k) else (tries, _WORTHY_GAIN)
-    return _finer(problem, improve(problem, start, k, rng, tries=tries, little=little))
+    best, swing = improve(problem, start, k, rng, tries=tries, little=little)
+    return Improved(_finer(problem, best), swing)
 
 
 def _finer(problem: Problem, start: Clustering) -> Clustering:
@@ -226,6 +239,8 @@ def _first_labels(summary: Summary, problem: Problem, params: Params, rng: Rng) 
     # Chains pay from m·k points on. Below that, k-means++ reads every point k times.
     chained = len(summary) >= length * k and k <= _MOST_CHAINED
     slow = not chained and problem.points.size * k > _GREEDY_VALUES
+    # In many dimensions all distances are alike, so a careful seeding starts no better.
+    slow |= problem.points.shape[1] >= _MANY_DIMENSIONS and problem.points.size * k > _PROBE_VALUES
     if params.seeding == "auto" and summary.sites is None and slow:
         return _quick_labels(problem, k, rng)
     points = problem.points if summary.sites is None else summary.sites
