@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from ksharp.core.kernels import loops
 from ksharp.core.kernels.index import CenterIndex
-from ksharp.core.kernels.packed import PackedCenters
+from ksharp.core.kernels.packed import Lists, PackedCenters
 from tests.core.clouds import PLACES, cloud, squared_distances
 
 pytestmark = pytest.mark.usefixtures("each_build")
@@ -137,3 +137,23 @@ def test_neighbours_are_the_center_and_those_nearest(count):
 def test_equal_centers_are_each_their_own_neighbour():
     found = CenterIndex(np.ones((60, 30))).neighbours(3)
     assert all(center in row and len(set(row)) == 3 for center, row in enumerate(found))
+
+
+@pytest.mark.parametrize("dim", [2, 40])
+def test_nearest_by_lists_is_exact_at_any_offset_and_with_ties(dim, monkeypatch):
+    monkeypatch.setattr("ksharp.core.kernels.index._MOST_FLAT_CENTERS", 50)
+    rng = np.random.default_rng(6)
+    for offset, scale in [*PLACES, (0, 1e-25)]:
+        rows = offset + cloud(rng, 700, dim, scale=scale) * np.exp(rng.normal(size=(700, 1)))
+        assert_exact(rows[200:].astype(np.float32), rows[:300])
+    grid = rng.integers(9, size=(700, dim)).astype(np.float64)
+    assert_exact(np.vstack([grid[300:], 1e5 * grid[:5]]), grid[:300])
+
+
+def test_an_exact_search_skips_the_lists_that_lie_too_far_away():
+    """A radius that is too short hides a list, so the search cannot have looked at it."""
+    heads, centers = np.array([[0.0], [10]]), np.array([[-3.0], [2], [10]])
+    packed = PackedCenters(centers, Lists(heads, np.array([0, 1, 1]), np.arange(3), 1))
+    assert packed.nearest(np.ones((1, 1))).labels == [[1]]
+    packed._radii[1] = 1
+    assert packed.nearest(np.ones((1, 1))).labels == [[0]]

@@ -1,9 +1,13 @@
 """Every build of the inner loops against a direct computation, and so against one another."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
-from ksharp.core.kernels.loops import Nearest, Shortlists, measure, pool, reassign
+from ksharp.core.kernels import loops, numpy_loops
+from ksharp.core.kernels.loops import Nearest, Shortlists, measure, pool, reassign, unit
+from ksharp.core.solve.lloyd import Problem, descend
 from tests.core.clouds import PLACES, cloud, squared_distances
 
 DIMS = [1, 3, 16, 37, 144]
@@ -83,3 +87,27 @@ def test_measure_takes_the_pairs_given():
     rows, labels = rng.integers(50, size=80), rng.integers(9, size=80)
     expected = squared_distances(points, centers)[rows, labels]
     assert np.allclose(measure(points, rows, centers, labels), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("on_sphere", [False, True])
+@pytest.mark.parametrize("spread", [0, 8], ids=["even weights", "lopsided weights"])
+def test_a_descent_takes_the_same_steps_as_in_numpy(on_sphere, spread):
+    rng = np.random.default_rng(4)
+    points = cloud(rng, 400, 5)
+    points = unit(points) if on_sphere else points
+    problem = Problem(points, 10 ** rng.uniform(-spread, spread, 400), on_sphere, 0.0)
+    labels = rng.integers(20, size=400)
+
+    found = descend(problem, labels, 1e-4)
+
+    with patch.object(loops, "backend", numpy_loops):
+        expected = descend(problem, labels, 1e-4)
+    assert (found.nearest_to.labels == expected.nearest_to.labels).all()
+    assert found.centers == pytest.approx(expected.centers, abs=1e-9)
+    assert found.cost < problem.clusters(labels, 20).errors.sum() * 0.7
+
+
+def test_unit_takes_vectors_of_any_length():
+    for dtype, scales in (np.float32, [1e-44, 1, 1e37]), (np.float64, [1e-320, 1e-160, 1, 1e300]):
+        rows = (np.array(scales)[:, None] * np.ones(36)).astype(dtype)
+        assert unit(rows) == pytest.approx(np.full(rows.shape, 1 / 6), rel=2e-7)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Floats, Ints
+from ksharp.core.kernels.numpy_loops import descend as descend
 from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool

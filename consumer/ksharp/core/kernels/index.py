@@ -39,7 +39,8 @@ class CenterIndex:
 
     def nearest(self, points: Floats) -> tuple[Ints, Float64s]:
         """The nearest center, exactly and with ties to the first, and the squared distance."""
-        labels, distances, _ = self._flat.rank(points, 1, tolerance=0)
+        packed = self._flat if len(self.centers) <= _MOST_FLAT_CENTERS else self._lists
+        labels, distances, _ = packed.nearest(points)
         return labels[:, 0], distances[:, 0]
 
     def assign(self, points: Floats) -> Ints:

@@ -59,6 +59,27 @@ def reassign(
     )
 
 
+def descend_on_lists(
+    points: Floats,
+    weights: Float64s,
+    labels: Ints,
+    clusters: Summary,
+    centers: Float64s,
+    lists: Shortlists,
+    *,
+    on_sphere: bool,
+    steps: int,
+    enough: float,
+) -> Nearest:
+    """Lloyd's steps, until one saves no more than `enough`. Clusters and centers move in place."""
+    at = Nearest(labels.copy(), np.empty(len(labels)), labels.copy(), np.empty(len(labels)))
+    rules = lists.starts, lists.candidates, _REASSIGN_TOLERANCE, steps, enough
+    backend.descend(
+        points, weights, on_sphere, *rules, clusters.weights, clusters.means, centers, **vars(at)
+    )
+    return at
+
+
 def pool(points: Floats, rows: Ints, weights: Float64s, labels: Ints, count: int) -> Summary:
     """One cell for each label below `count`, in float64. It is all zeros if no row has it."""
     cells = Summary(np.empty(count), np.empty((count, points.shape[1])), np.empty(count))

@@ -10,6 +10,10 @@ from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
 PANEL = 16  # centers that are packed side by side
 _SLICE_VALUES = 2**16
 _LEAST_PRODUCT_ROWS = 256  # fewer would slow a matrix product
+# Past this ratio of weights, taking the lighter's remainder by subtraction loses too many digits.
+_LOPSIDED = 1e3
+# A center's move seldom points straight at a point, so it uses up only part of that point's lead.
+_CAUTION = 0.3
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -78,6 +82,85 @@ def measure(
         distances[part] = _squared_norms(offsets)
 
 
+def descend(
+    points: Floats,
+    weights: Float64s,
+    on_sphere: bool,
+    starts: Ints,
+    candidates: Ints,
+    tolerance: float,
+    steps: int,
+    enough: float,
+    totals: Float64s,
+    means: Float64s,
+    centers: Float64s,
+    labels: Ints,
+    distances: Float64s,
+    rivals: Ints,
+    rival_distances: Float64s,
+) -> None:
+    """Take Lloyd's steps until one saves no more than `enough`, and then `reassign` all points.
+
+    The totals, means and centers start as those of the labels. A step looks only at the points
+    whose center may have lost its lead over their rival.
+    """
+    found = labels, distances, rivals, rival_distances
+    leads, unmoved = np.zeros(len(points)), np.ones(len(points), bool)
+
+    def price(rows: Ints, chosen: Ints, squared: Float64s, homes: Ints) -> Float64s:
+        """Hartigan's rule: count how the point's own weight moves the center."""
+        parts = weights[rows] / np.maximum(totals[chosen[rows]], weights[rows] / _LOPSIDED)
+        at_home = chosen[rows] == homes[rows]
+        ratios = np.where(at_home, np.maximum(1 - parts, 1 / _LOPSIDED), 1 + parts)
+        prices: Float64s = np.sqrt(squared[rows] / ratios)
+        return prices
+
+    for _ in range(steps):
+        rows, before = np.flatnonzero(leads <= 0), labels.copy()
+        reassign(points, rows, centers, starts, candidates, tolerance, *found)
+        gaps = price(rows, rivals, rival_distances, before) - price(rows, labels, distances, before)
+        # Points that move together can chase each other for ever, so each moves this way once.
+        losing = rows[(gaps < 0) & unmoved[rows]]
+        labels[losing], rivals[losing], unmoved[losing] = rivals[losing], labels[losing], False
+        leads[rows] = np.abs(gaps)
+        if (labels == before).all():
+            break
+        _update_means(points, weights, labels, before, totals, means)
+        moved = directions(means) if on_sphere else means
+        shifts, centers[:] = _squared_norms(moved - centers), moved
+        if totals @ shifts <= enough:
+            break
+        leads -= _CAUTION * (np.sqrt(shifts)[labels] + np.sqrt(shifts)[rivals])
+    reassign(points, np.arange(len(points)), centers, starts, candidates, tolerance, *found)
+
+
+def _update_means(
+    points: Floats, weights: Float64s, labels: Ints, before: Ints, totals: Float64s, means: Float64s
+) -> None:
+    def pooled(rows: Ints, chosen: Ints) -> tuple[Float64s, Float64s]:
+        masses, middles = np.empty_like(totals), np.empty_like(means)
+        pool(points, rows, weights, chosen, masses, middles, np.empty_like(totals))
+        return masses[:, None], middles
+
+    moved = np.flatnonzero(labels != before)
+    (came, arrivals), (went, leavers) = pooled(moved, labels), pooled(moved, before)
+    totals[:] = np.bincount(labels, weights, len(totals))
+    used = totals[:, None] > 0
+    if (went > _LOPSIDED * totals[:, None]).any():
+        # Subtracting nearly all of a cluster would leave only rounding.
+        np.copyto(means, pooled(np.arange(len(points)), labels)[1], where=used)
+    else:
+        held = np.where(used, totals[:, None], 1)
+        means += (arrivals - means) * (came / held) - (leavers - means) * (went / held)
+
+
+def directions(means: Float64s) -> Float64s:
+    """Means as unit vectors. Points that cancel out are served equally by every direction."""
+    units = np.where(means.any(axis=1, keepdims=True), means, 1.0)
+    unit(units, units)
+    return units
+
+
 def has_bytes() -> bool:
     """Whether centers may be packed as bytes. numpy multiplies those slower than float32."""
     return False
@@ -123,6 +206,7 @@ def rank(
     starts: Ints,
     points: Floats,
     probes: int,
+    radii: Float64s,
     tolerance: float,
     labels: Ints,
     distances: Float64s,
@@ -130,9 +214,10 @@ def rank(
     """Write each point's nearest centers, in order and with ties to the first, as many as fit.
 
     List g is `members[starts[g]:starts[g + 1]]`. Every point searches the last list. If there are
-    heads, that list holds them, and the point goes on to the lists of the nearest `probes`. The C
-    loops let an estimate stand for a distance where it is good to `tolerance`. Returns the number
-    of others.
+    heads, that list holds them, and the point goes on to the lists of the nearest `probes`. Given
+    each list's radius about its head, and one place, it goes on to all that could hold a nearer
+    center. The C loops let an estimate stand for a distance where it is good to `tolerance`.
+    Returns the number of others.
     """
 
     def visit(group: int, visitors: Ints, labels: Ints, distances: Float64s) -> int:
@@ -152,6 +237,10 @@ def rank(
         measured = visit(len(heads), np.arange(len(points)), visits, np.full(visits.shape, np.inf))
     for group, visitors in _groups(np.arange(visits.size), visits.ravel()):
         measured += visit(group, visitors // visits.shape[1], labels, distances)
+    for group, radius in enumerate(radii):
+        reaches = (np.sqrt(distances[:, 0]) + radius) * (1 + _FLOAT32.eps)
+        near = np.flatnonzero(np.sqrt(_squared_norms(points - heads[group])) <= reaches)
+        measured += visit(group, near, labels, distances) if len(near) else 0
     return measured
 
 

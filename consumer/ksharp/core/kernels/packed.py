@@ -1,6 +1,7 @@
 """Centers laid out for the search: as bytes where those tell them apart, or else as float32."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ _LEAST_BYTE_DIM, _LEAST_BYTE_CENTERS = 24, 48
 _CENTERS_PER_MEASURE = 10
 _TRIAL_ROWS = 12
 _MOST_EXPONENT = 100  # of the scale, which float32 must hold
+_NO_RADII = np.empty(0)
 
 
 class Ranking(NamedTuple):
@@ -39,7 +41,7 @@ class PackedCenters:
     def __init__(self, centers: Float64s, lists: Lists | None = None) -> None:
         count, dim = centers.shape
         lists = lists or Lists(centers[:0], np.zeros(count, np.int64), np.arange(count), 0)
-        self.heads, self._probes = lists.heads, lists.probes
+        self._lists, self.heads, self._probes = lists, lists.heads, lists.probes
         self._centers, self._origin = centers, _origin(centers)
         reach = max(
             (centers.max(axis=0) - self._origin).max(), (self._origin - centers.min(axis=0)).max()
@@ -58,15 +60,32 @@ class PackedCenters:
     def rank(self, points: Floats, count: int, tolerance: float, probes: int = 0) -> Ranking:
         """Each point's `count` nearest centers, in the usual number of lists or `probes` if more.
 
-        A distance may be out by about `tolerance` of itself. At 0 the answer is exact.
+        A distance may be out by about `tolerance` of itself. At 0 it is exact.
         """
+        return self._search(points, count, tolerance, max(probes, self._probes), _NO_RADII)
+
+    def nearest(self, points: Floats) -> Ranking:
+        """Each point's nearest center, exactly. It skips the lists that lie too far away."""
+        return self._search(points, 1, 0, 1, self._radii)
+
+    @cached_property
+    def _radii(self) -> Float64s:
+        radii, (heads, owners, members, _) = np.zeros(len(self.heads)), self._lists
+        if len(heads):
+            np.maximum.at(radii, owners, loops.measure(self._centers, members, heads, owners))
+        return np.sqrt(radii)
+
+    def _search(
+        self, points: Floats, count: int, tolerance: float, probes: int, radii: Float64s
+    ) -> Ranking:
         shape = len(points), count
         labels, distances = np.empty(shape, np.int64), np.empty(shape)
         measured = loops.backend.rank(
             **self._packed(),
             starts=self._starts,
             points=loops.as_points(points),
-            probes=min(max(probes, self._probes), len(self.heads)),
+            probes=min(probes, len(self.heads)),
+            radii=radii,
             tolerance=tolerance,
             labels=labels,
             distances=distances,
@@ -98,7 +117,7 @@ def _origin(centers: Float64s) -> Float64s:
     """The middle of a few centers: near most of them, whatever outliers there are."""
     few = np.sort(centers[:: len(centers) // 17 + 1], axis=0)
     quarter = len(few) // 4
-    middle: Float64s = few[quarter : len(few) - quarter].mean(axis=0)
+    middle: Float64s = few[quarter : len(few) - quarter].sum(axis=0) / (len(few) - 2 * quarter)
     return middle
 
 
@@ -107,7 +126,9 @@ def _slots(lists: Lists, count: int) -> tuple[Ints, Ints]:
 
     Gaps fill each list's last panel. A gap is member `count`, and the heads are numbered after it.
     """
-    heads = len(lists.heads)
+    if not (heads := len(lists.heads)):
+        slots = np.arange(count + -count % PANEL)
+        return np.array([0, len(slots)]), np.minimum(slots, count)
     owners = np.append(lists.owners, np.full(heads, heads))
     members = np.append(lists.members, count + 1 + np.arange(heads))
     sizes = np.bincount(owners)

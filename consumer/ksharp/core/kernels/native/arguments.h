@@ -7,7 +7,7 @@ typedef enum { IN, OUT } Access;
 typedef enum { FLOAT32, FLOAT64, FLOATS, INT64 } Type; /* FLOATS is either */
 typedef enum {
     NONE, N, DIM, K, PICKED, STARTS, CANDIDATES, RIVALS, HEADS, SLOTS, PANELS, LINE, TERMS, PLACES,
-    SIZES
+    RADII, SIZES
 } Size;
 enum { MOST_PARAMETERS = 16 };
 

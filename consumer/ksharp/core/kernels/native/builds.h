@@ -48,6 +48,9 @@ typedef struct {
 #define LANES 8
 #define BITS(keys) _mm256_movemask_ps((__m256)(keys))
 #define LESSER _mm256_min_ps
+#define LESSER_KEYS(one, other) (Keys) _mm256_min_epi32((__m256i)(one), (__m256i)(other))
+#define LEAST_KEY(keys) least_key_avx2((__m256i)(keys))
+#define STORE_BYTES(bytes, keys) store_bytes_avx2(bytes, (const __m256i *)(keys))
 #include "bytes_avx2.h"
 #include "loops.h"
 
@@ -56,6 +59,11 @@ typedef struct {
 #define LANES 16
 #define BITS(keys) _mm512_movepi32_mask((__m512i)(keys))
 #define LESSER _mm512_min_ps
+#define LESSER_KEYS(one, other) (Keys) _mm512_min_epi32((__m512i)(one), (__m512i)(other))
+#define LEAST_KEY(keys) _mm512_reduce_min_epi32((__m512i)(keys))
+#define STORE_BYTES(bytes, keys)                                                                   \
+    for (int v = 0; v < 2; v++)                                                                    \
+    _mm_storeu_si128((__m128i *)(bytes) + v, _mm512_cvtepi32_epi8((__m512i)(keys)[v]))
 #include "loops.h"
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))

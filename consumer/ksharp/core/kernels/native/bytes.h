@@ -34,13 +34,20 @@ typedef struct {
 
 static inline void fetch_some(Ahead *ahead) {
     if (ahead->fetched >= ahead->bytes) return;
-    for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(ahead->rows[r] + ahead->fetched, 0, 2);
+    for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(ahead->rows[r] + ahead->fetched, 0, 3);
     ahead->fetched += CACHE_LINE;
 }
 
-/* What BYTE_ZERO adds to each product with this row. */
+/* What BYTE_ZERO adds to each product with this row. Its padding saves the loop a tail. */
 static inline __attribute__((always_inline)) int32_t excess(const int32_t *row, int64_t words) {
-    int32_t sum = 0;
-    for (int64_t j = 0; j < 4 * words; j++) sum += ((const int8_t *)row)[j];
+    int32_t sums[ROW_UNIT / 4] = {0}, sum = 0;
+    for (int64_t word = 0; word < words; word += ROW_UNIT / 4)
+#pragma omp simd
+        for (int i = 0; i < ROW_UNIT / 4; i++) {
+            uint32_t bytes = (uint32_t)row[word + i] ^ 0x80808080u; /* each byte plus 128 */
+            uint32_t pairs = (bytes & 0xff00ff) + (bytes >> 8 & 0xff00ff);
+            sums[i] += (int32_t)((pairs & 0xffff) + (pairs >> 16)) - 4 * 128;
+        }
+    for (int i = 0; i < ROW_UNIT / 4; i++) sum += sums[i];
     return BYTE_ZERO * sum;
 }

@@ -2,6 +2,20 @@
 
 typedef uint16_t Shorts __attribute__((vector_size(32)));
 
+TARGET static inline int32_t least_key_avx2(__m256i keys) {
+    __m128i half = _mm_min_epi32(_mm256_castsi256_si128(keys), _mm256_extracti128_si256(keys, 1));
+    half = _mm_min_epi32(half, _mm_shuffle_epi32(half, 0x4e));
+    return _mm_cvtsi128_si32(_mm_min_epi32(half, _mm_shuffle_epi32(half, 0xb1)));
+}
+
+/* Four registers of integers that fit a byte. Packing interleaves their halves. */
+TARGET static inline void store_bytes_avx2(int8_t *bytes, const __m256i *keys) {
+    __m256i packed = _mm256_packs_epi16(_mm256_packs_epi32(keys[0], keys[1]),
+                                        _mm256_packs_epi32(keys[2], keys[3]));
+    __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256((__m256i *)bytes, _mm256_permutevar8x32_epi32(packed, order));
+}
+
 /* The two 16-bit sums of a run start here, so that BYTE_ZERO's part cancels as they wrap around. */
 TARGET static inline int32_t run_start(const int32_t *run, int64_t words) {
     __m256i sums = _mm256_setzero_si256();

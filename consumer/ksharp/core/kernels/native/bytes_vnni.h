@@ -9,7 +9,7 @@ panels_vnni(Tile *tile, int64_t center, const int count, const int32_t *starts) 
     for (int r = 0; r < TILE_ROWS; r++)
         for (int p = 0; p < count; p++) sums[r][p] = _mm512_set1_epi32(starts[r]);
     for (int64_t word = 0; word < tile->words; word++, line += PANEL) {
-        if (word % 8 == 0) fetch_some(&tile->ahead);
+        if (word % 4 == 0) fetch_some(&tile->ahead);
         for (int p = 0; p < count; p++)
             centers[p] = _mm512_loadu_si512(line + p * PANEL * tile->words);
         for (int r = 0; r < TILE_ROWS; r++) {
@@ -27,8 +27,13 @@ panels_vnni(Tile *tile, int64_t center, const int count, const int32_t *starts) 
 TARGET static void byte_dots_vnni(Tile *tile) {
     int32_t starts[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) starts[r] = -excess(tile->rows[r], tile->words);
-    int64_t center = 0;
-    for (; center + VNNI_PANELS * PANEL <= tile->width; center += VNNI_PANELS * PANEL)
-        panels_vnni(tile, center, VNNI_PANELS, starts);
-    for (; center < tile->width; center += PANEL) panels_vnni(tile, center, 1, starts);
+    for (int64_t center = 0, left = tile->width / PANEL; left;) {
+        /* A panel alone would wait for its own sums, so five go as three and two. */
+        int64_t count = left <= VNNI_PANELS ? left : VNNI_PANELS - (left == VNNI_PANELS + 1);
+        if (count == VNNI_PANELS) panels_vnni(tile, center, VNNI_PANELS, starts);
+        else if (count == 3) panels_vnni(tile, center, 3, starts);
+        else if (count == 2) panels_vnni(tile, center, 2, starts);
+        else panels_vnni(tile, center, 1, starts);
+        center += count * PANEL, left -= count;
+    }
 }

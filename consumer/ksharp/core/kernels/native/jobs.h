@@ -46,8 +46,9 @@ typedef struct {
 enum {
     LEAST_PACKED_ROWS = 5, /* fewer do not repay the packing of their candidates */
     STRIDE = 16, /* values pooled between prefetches */
+    POOL_ROWS = 4, /* that are summed together */
     CACHE_LINE = 64,
-    FETCH_AHEAD_BYTES = 4096,
+    FETCH_AHEAD_BYTES = 8192,
 };
 
 typedef float Quad __attribute__((vector_size(16)));

@@ -1,6 +1,7 @@
 /* The loops, compiled once for each instruction set. The includer defines NAMED (a suffix for
  * names), TARGET (an attribute), LANES (floats in a register),
- * BITS (a comparison's lanes as bits) and LESSER (the lesser of two registers, lane by lane). */
+ * BITS (a comparison's lanes as bits) and LESSER (the lesser of two registers, lane by lane).
+ * It may define faster forms of the macros for keys. */
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define Lanes NAMED(Lanes)
@@ -13,6 +14,14 @@ typedef int32_t Keys __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 INLINE Lanes NAMED(choose)(Keys where, Lanes yes, Lanes no) {
     return (Lanes)(((Keys)yes & where) | ((Keys)no & ~where));
 }
+
+#ifndef LESSER_KEYS
+#define LESSER_KEYS(one, other) (Keys) NAMED(choose)((one) < (other), (Lanes)(one), (Lanes)(other))
+#define LEAST_KEY(keys) (int32_t) lesser(lesser((keys)[0], (keys)[1]), lesser((keys)[2], (keys)[3]))
+/* Write the lowest bytes of ROW_UNIT keys. */
+#define STORE_BYTES(bytes, keys)                                                                   \
+    _Pragma("omp simd") for (int i = 0; i < ROW_UNIT; i++) (bytes)[i] = (int8_t)((Bits *)(keys))[i]
+#endif
 
 INLINE Quad NAMED(fold)(Lanes lanes) {
     Quad quads[LANES / 4], sum = {0};
@@ -88,6 +97,9 @@ static const Loops NAMED(loops) = {NAMED(reassign), NAMED(pool), NAMED(measure),
 #undef AT
 #undef BITS
 #undef LESSER
+#undef LESSER_KEYS
+#undef LEAST_KEY
+#undef STORE_BYTES
 #undef NAMED
 #undef TARGET
 #undef LANES

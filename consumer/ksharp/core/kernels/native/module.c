@@ -133,6 +133,7 @@ KERNEL(pack, PACK) {
     ARG(starts, IN, INT64, STARTS)                                                                 \
     ARG(points, IN, FLOATS, N, DIM)                                                                \
     ARG(probes, IN, INT64)                                                                         \
+    ARG(radii, IN, FLOAT64, RADII)                                                                 \
     ARG(tolerance, IN, FLOAT64)                                                                    \
     ARG(labels, OUT, INT64, N, PLACES)                                                             \
     ARG(distances, OUT, FLOAT64, N, PLACES)
@@ -142,9 +143,13 @@ KERNEL(rank, RANK) {
     if (widest < 0 || size[STARTS] != size[HEADS] + 2) return "starts";
     if (!(a.probes.number >= (size[HEADS] > 0) && a.probes.number <= size[HEADS])) return "probes";
     if (size[PLACES] < 1) return "labels";
+    const int64_t *heads = (const int64_t *)a.starts.data + size[HEADS];
+    int has_heads = size[RADII] == size[HEADS] && heads[1] - heads[0] >= size[HEADS];
+    if (size[RADII] && !(has_heads && size[PLACES] == 1)) return "radii";
     Rank job = {.points = points_of(a.points, size[DIM]), .size = size[N], .places = size[PLACES],
                 .lists = size[HEADS], .probes_each = (int64_t)a.probes.number,
-                .starts = a.starts.data, .tolerance = (float)a.tolerance.number,
+                .starts = a.starts.data, .radii = size[RADII] ? a.radii.data : NULL,
+                .tolerance = (float)a.tolerance.number,
                 .unit = 1 / (a.scale.number * a.scale.number), .labels = a.labels.data,
                 .distances = a.distances.data, .byte_dots = build.byte_dots};
     Fault fault = read_packed(&job.packed, size, a.centers, a.heads, a.members, a.panels, a.terms);
@@ -196,6 +201,8 @@ KERNEL(reassign, REASSIGN) {
     return fault;
 }
 
+#include "descend.h"
+
 static PyObject *has_bytes(PyObject *self, PyObject *args) {
     return PyBool_FromLong(build.byte_dots != NULL);
 }
@@ -214,6 +221,7 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
+    METHOD(descend),
     {"scan", scan, METH_VARARGS, "See decode.scanner."},
     {"scan_csv", scan_csv, METH_VARARGS, "See files.formats.csv_block."},
     {"csv_texts", csv_texts, METH_VARARGS, "The fields at these spans of int32, (n, 2)."},

@@ -63,10 +63,9 @@ INLINE float NAMED(narrow)(const float *restrict offsets, int64_t padded, float 
             Lanes values = ((const Lanes *)(offsets + j))[v], shifted = values * inverse + rounder;
             Lanes rest = values - (shifted - rounder) * step;
             squares[v] += rest * rest;
-            rounded[v] = (Keys)shifted;
+            rounded[v] = (Keys)shifted - (Keys)((Lanes){0} + rounder);
         }
-#pragma omp simd
-        for (int i = 0; i < ROW_UNIT; i++) bytes[j + i] = (int8_t)((const int32_t *)rounded)[i];
+        STORE_BYTES(bytes + j, rounded);
     }
     for (int v = 1; v < ROW_UNIT / LANES; v++) squares[0] += squares[v];
     return sqrtf(NAMED(total)(squares[0]));
@@ -77,7 +76,12 @@ INLINE void NAMED(to_words)(const Frame *frame, Points points, const int64_t *ro
                             int narrow, float most, int32_t *words, Terms *terms) {
     int64_t padded = round_up(points.dim, ROW_UNIT);
     float *offsets = narrow ? frame->offsets : (Word *)words;
-    for (int64_t r = 0; r < size; r++) {
+    for (int64_t r = 0; narrow && r < size; r++) {
+        const char *values = row_at(points, rows[r]);
+        if (points.wide) NAMED(shift)(frame, values, 1, points.dim, offsets + r * padded);
+        else NAMED(shift)(frame, values, 0, points.dim, offsets + r * padded);
+    }
+    for (int64_t r = 0; !narrow && r < size; r++) {
         const char *values = row_at(points, rows[r]);
         float norm = points.wide ? NAMED(shift)(frame, values, 1, points.dim, offsets + r * padded)
                                  : NAMED(shift)(frame, values, 0, points.dim, offsets + r * padded);

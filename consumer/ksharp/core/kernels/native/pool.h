@@ -1,27 +1,43 @@
 /* The weight, mean and error of each group, in float64. Part of loops.h. */
 
-/* Add a row's weighted offset from the anchor to `sums`, and its weighted squares to `squares`. */
-INLINE void NAMED(add_row)(const Pool *job, int64_t row, const char *ahead, const int wide,
-                           double *restrict sums, double *restrict squares) {
-    const char *values = row_at(job->points, row);
-    const double *restrict anchor = job->anchor, weight = job->weights[row];
-    int64_t j = 0, dim = job->points.dim;
+INLINE void NAMED(add_values)(const char *const *values, const double *weights, const int count,
+                              const int wide, int64_t j, const double *anchor, double *sums,
+                              double *squares) {
+    double sum = 0, square = 0;
+#pragma GCC unroll 4
+    for (int r = 0; r < count; r++) {
+        double offset = value_at(values[r], wide, j) - anchor[j], weighted = weights[r] * offset;
+        sum = r ? sum + weighted : weighted;
+        square = r ? square + weighted * offset : weighted * offset;
+    }
+    sums[j] += sum, *squares += square;
+}
+
+/* Add the weighted offsets of `count` rows from the anchor to `sums`, and their weighted squares to
+ * `squares`. As many rows from `ahead` are fetched meanwhile. */
+INLINE void NAMED(add_rows)(const Pool *job, const int64_t *rows, const int64_t *ahead,
+                            const int count, const int wide, double *restrict sums,
+                            double *restrict squares) {
+    const double *restrict anchor = job->anchor;
+    const char *values[POOL_ROWS], *next[POOL_ROWS];
+    double weights[POOL_ROWS];
+    int64_t j = 0, dim = job->points.dim, bytes = wide ? 8 : 4;
+    for (int r = 0; r < count; r++) {
+        values[r] = row_at(job->points, rows[r]), weights[r] = job->weights[rows[r]];
+        next[r] = row_at(job->points, ahead[r]);
+        __builtin_prefetch(next[r] + dim * bytes - 1, 0, 2);
+        __builtin_prefetch(next[r] + dim / STRIDE * STRIDE * bytes, 0, 2);
+    }
     for (; j + STRIDE <= dim; j += STRIDE) {
-        __builtin_prefetch(ahead + j * (wide ? 8 : 4), 0, 2);
-        if (wide) __builtin_prefetch(ahead + j * 8 + CACHE_LINE, 0, 2);
+        for (int r = 0; r < count; r++)
+            for (int at = 0; at < STRIDE * bytes; at += CACHE_LINE)
+                __builtin_prefetch(next[r] + j * bytes + at, 0, 2);
 #pragma omp simd
-        for (int64_t i = 0; i < STRIDE; i++) {
-            double offset = value_at(values, wide, j + i) - anchor[j + i];
-            sums[j + i] += weight * offset;
-            squares[i] += weight * offset * offset;
-        }
+        for (int i = 0; i < STRIDE; i++)
+            NAMED(add_values)(values, weights, count, wide, j + i, anchor, sums, squares + i);
     }
-    __builtin_prefetch(ahead + dim * (wide ? 8 : 4) - 1, 0, 2);
-    for (int64_t i = 0; j < dim; i++, j++) {
-        double offset = value_at(values, wide, j) - anchor[j];
-        sums[j] += weight * offset;
-        squares[i] += weight * offset * offset;
-    }
+    for (int i = 0; j < dim; i++, j++)
+        NAMED(add_values)(values, weights, count, wide, j, anchor, sums, squares + i);
 }
 
 /* Sums run from the group's heaviest row, which bounds the cancellation in its error. */
@@ -38,10 +54,13 @@ INLINE void NAMED(pool_group)(const Pool *job, int64_t group, const int wide) {
     double *restrict mean = job->means + group * dim;
     for (int64_t j = 0; j < dim; j++)
         job->anchor[j] = value_at(row_at(job->points, heaviest), wide, j);
-    int64_t lead = 1 + FETCH_AHEAD_BYTES / (row_bytes(job->points) + 2 * CACHE_LINE);
-    for (int64_t at = start; at < end; at++) {
-        const char *ahead = row_at(job->points, rows[at + lead < last ? at + lead : last]);
-        NAMED(add_row)(job, rows[at], ahead, wide, mean, squares);
+    int64_t lead = POOL_ROWS + FETCH_AHEAD_BYTES / (row_bytes(job->points) + 2 * CACHE_LINE);
+    for (int64_t at = start; at < end;) {
+        const int64_t *ahead = rows + (at + lead + POOL_ROWS <= last ? at + lead : at);
+        int count = end - at < POOL_ROWS ? 1 : POOL_ROWS;
+        if (count == 1) NAMED(add_rows)(job, rows + at, ahead, 1, wide, mean, squares);
+        else NAMED(add_rows)(job, rows + at, ahead, POOL_ROWS, wide, mean, squares);
+        at += count;
     }
 #pragma omp simd reduction(+ : shift)
     for (int64_t j = 0; j < dim; j++) {

@@ -26,23 +26,30 @@ TARGET static void NAMED(float_dots)(Tile *tile) {
     if (center < tile->width) NAMED(float_block)(tile, center, 1);
 }
 
-/* Turn one row's products into estimates of squared distance. Returns the least in each lane. */
-INLINE Lanes NAMED(estimate)(const Packed *packed, const Query *query, Span span, float *dots,
-                             const int narrow) {
+/* The least estimates in each lane. A key is an estimate whose lowest bits are its place in the
+ * list, so that finding the least finds its place too. Keys order as integers. */
+typedef struct {
+    Keys least, second;
+} NAMED(Best);
+
+/* Turn one row's products into estimates of squared distance. */
+INLINE NAMED(Best) NAMED(estimate)(const Packed *packed, const Query *query, Span span, float *dots,
+                                   const int narrow, const int keep_second) {
     const float *norms = packed->norms + span.first, *steps = packed->steps + span.first;
     const float norm = query->terms.norm, factor = -2 * query->terms.step;
-    Lanes least[PANEL / LANES];
-    for (int v = 0; v < PANEL / LANES; v++) least[v] = (Lanes){0} + INFINITY;
-    for (int64_t panel = 0; panel < span.width; panel += PANEL)
-        for (int v = 0; v < PANEL / LANES; v++) {
-            int64_t i = panel + v * LANES;
-            Lanes products = AT(dots, i);
-            if (narrow) products = __builtin_convertvector((Keys)products, Lanes) * AT(steps, i);
-            AT(dots, i) = products = products * factor + (AT(norms, i) + norm);
-            least[v] = LESSER(products, least[v]);
-        }
-    for (int v = 1; v < PANEL / LANES; v++) least[0] = LESSER(least[0], least[v]);
-    return least[0];
+    const int32_t high_bits = ~place_bits(span);
+    NAMED(Best) best = {(Keys){0} + INT32_MAX, (Keys){0} + INT32_MAX};
+    Keys places;
+    for (int lane = 0; lane < LANES; lane++) places[lane] = lane;
+    for (int64_t i = 0; i < span.width; i += LANES, places += LANES) {
+        Lanes products = AT(dots, i);
+        if (narrow) products = __builtin_convertvector((Keys)products, Lanes) * AT(steps, i);
+        AT(dots, i) = products = products * factor + (AT(norms, i) + norm);
+        Keys keys = ((Keys)products & high_bits) | places, least = LESSER_KEYS(keys, best.least);
+        if (keep_second) best.second = LESSER_KEYS(best.second, keys ^ best.least ^ least);
+        best.least = least;
+    }
+    return best;
 }
 
 /* The least of the lanes that are above the floor. */
@@ -50,17 +57,8 @@ INLINE float NAMED(least_above)(Lanes lanes, float floor) {
     return NAMED(least)(NAMED(choose)(lanes > floor, lanes, (Lanes){0} + INFINITY));
 }
 
-/* The first place that holds the value. It has no branch, since none could be predicted. */
-INLINE int64_t NAMED(find)(const float *values, int64_t width, float value) {
-    Lanes places, past = (Lanes){0} + (float)width, first = past - 1;
-    for (int lane = 0; lane < LANES; lane++) places[lane] = (float)lane;
-    for (int64_t i = 0; i < width; i += LANES, places += LANES)
-        first = LESSER(first, places + (Lanes)((AT(values, i) != value) & (Keys)past));
-    return (int64_t)NAMED(least)(first);
-}
-
-/* Let the center in `slot` compete for a place among the row's nearest. */
-INLINE void NAMED(offer)(Rank *job, Query *query, int64_t slot, float estimate) {
+/* Let the center in `slot` compete for a place among the row's nearest. See `place` for `few`. */
+INLINE void NAMED(offer)(Rank *job, Query *query, int64_t slot, float estimate, const int few) {
     const Packed *packed = &job->packed;
     int64_t label = packed->members[slot];
     if (label == packed->count) return;
@@ -72,20 +70,14 @@ INLINE void NAMED(offer)(Rank *job, Query *query, int64_t slot, float estimate) 
         query->doubtful = 1;
         job->measured++;
     }
-    place(job, query, label, distance);
+    place(job, query, label, distance, few);
 }
 
-/* Offer the best estimates, which set a bar that few others can reach. Returns where they end. */
-INLINE float NAMED(offer_best)(Rank *job, Query *query, Span span, float *estimates, Lanes least) {
-    if (query->places == 1) {
-        float best = NAMED(least)(least);
-        if (best <= query->bar && span.width) {
-            int64_t at = NAMED(find)(estimates, span.width, best);
-            NAMED(offer)(job, query, span.first + at, best);
-            estimates[at] = INFINITY; /* others that equal it have yet to be offered */
-        }
-        return -INFINITY;
-    }
+/* For more than two places: offer the best estimates, which set a bar that few others can reach.
+ * Returns where they end. */
+INLINE float NAMED(offer_best)(Rank *job, Query *query, Span span, const float *estimates) {
+    Lanes least = (Lanes){0} + INFINITY;
+    for (int64_t i = 0; i < span.width; i += LANES) least = LESSER(AT(estimates, i), least);
     float cut = query->places > LANES ? FLT_MAX : -INFINITY;
     for (int64_t i = 0; i < query->places && cut < query->bar; i++)
         cut = NAMED(least_above)(least, cut);
@@ -94,7 +86,7 @@ INLINE float NAMED(offer_best)(Rank *job, Query *query, Span span, float *estima
         for (int64_t i = 0; i < span.width; i += LANES)
             for (uint32_t bits = BITS(AT(estimates, i) <= cut); bits; bits &= bits - 1) {
                 int64_t at = i + __builtin_ctz(bits);
-                NAMED(offer)(job, query, span.first + at, estimates[at]);
+                NAMED(offer)(job, query, span.first + at, estimates[at], 0);
             }
     return cut;
 }
@@ -109,36 +101,56 @@ INLINE void NAMED(offer_doubtful)(Rank *job, Query *query, Span span, const floa
                              AT(packed->errors, slot));
         uint32_t bits = BITS((values > cut) & (values - doubts <= query->bar));
         for (; bits; bits &= bits - 1)
-            NAMED(offer)(job, query, slot + __builtin_ctz(bits), estimates[i + __builtin_ctz(bits)]);
+            NAMED(offer)(job, query, slot + __builtin_ctz(bits), values[__builtin_ctz(bits)], 0);
     }
 }
 
-/* Search one list for up to TILE_ROWS of the block's rows. */
-TARGET static void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members, int64_t size,
-                                    Ahead ahead) {
-    const Packed *packed = &job->packed;
-    Tile tile = {{0}, packed->panels + span.first * packed->words, packed->words, span.width,
-                 span.width, job->dots, ahead};
-    for (int r = 0; r < TILE_ROWS; r++)
-        tile.rows[r] = job->words + members[r < size ? r : 0] * row_words(packed);
-    (is_narrow(packed) ? job->byte_dots : NAMED(float_dots))(&tile);
-    Lanes least[TILE_ROWS];
+/* Offer each row its estimates. `few` is the number of places if that is 1 or 2, and else 0. */
+INLINE void NAMED(settle_tile)(Rank *job, Span span, const int64_t *members, int64_t size,
+                               const int narrow, const int few) {
+    int32_t found[TILE_ROWS][2];
     for (int r = 0; r < size; r++) {
-        Query *query = job->queries + members[r];
-        float *dots = job->dots + r * span.width;
-        least[r] = is_narrow(packed) ? NAMED(estimate)(packed, query, span, dots, 1)
-                                     : NAMED(estimate)(packed, query, span, dots, 0);
+        NAMED(Best) best = NAMED(estimate)(&job->packed, job->queries + members[r], span,
+                                           job->dots + r * span.width, narrow, few == 2);
+        if (few) found[r][0] = LEAST_KEY(best.least);
+        if (few < 2) continue;
+        Lanes rest = NAMED(choose)(best.least == found[r][0], (Lanes)best.second, (Lanes)best.least);
+        found[r][1] = LEAST_KEY((Keys)rest);
     }
     for (int r = 0; r < size; r++) {
         Query *query = job->queries + members[r];
-        float *estimates = job->dots + r * span.width;
+        float *estimates = job->dots + r * span.width, cut = -INFINITY;
         if (query->overflows) {
-            for (int64_t i = 0; i < span.width; i++) NAMED(offer)(job, query, span.first + i, 0);
+            for (int64_t i = 0; i < span.width; i++) NAMED(offer)(job, query, span.first + i, 0, 0);
             continue;
         }
-        float cut = NAMED(offer_best)(job, query, span, estimates, least[r]);
+        for (int i = 0; i < few; i++) {
+            int64_t at = found[r][i] & place_bits(span);
+            NAMED(offer)(job, query, span.first + at, estimates[at], few);
+            estimates[at] = INFINITY;
+        }
+        if (!few) cut = NAMED(offer_best)(job, query, span, estimates);
         if (query->doubtful) NAMED(offer_doubtful)(job, query, span, estimates, cut);
     }
+}
+
+/* Search one list for up to TILE_ROWS of the block's rows, which want as many places each. */
+TARGET static void NAMED(rank_tile)(Rank *job, Span span, const int64_t *members, int64_t size,
+                                    const Ahead *ahead) {
+    const Packed *packed = &job->packed;
+    if (!span.width) return;
+    Tile tile;
+    tile.panels = packed->panels + span.first * packed->words, tile.words = packed->words;
+    tile.width = tile.stride = span.width, tile.dots = job->dots, tile.ahead = *ahead;
+    for (int r = 0; r < TILE_ROWS; r++)
+        tile.rows[r] = job->words + members[r < size ? r : 0] * row_words(packed);
+    int64_t places = job->queries[members[0]].places, narrow = is_narrow(packed);
+    (narrow ? job->byte_dots : NAMED(float_dots))(&tile);
+    if (places > 2) NAMED(settle_tile)(job, span, members, size, narrow, 0);
+    else if (narrow && places == 1) NAMED(settle_tile)(job, span, members, size, 1, 1);
+    else if (narrow) NAMED(settle_tile)(job, span, members, size, 1, 2);
+    else if (places == 1) NAMED(settle_tile)(job, span, members, size, 0, 1);
+    else NAMED(settle_tile)(job, span, members, size, 0, 2);
 }
 
 /* Make words of a tile of rows, from `at` in the block, and search the heads or the one list. */
@@ -159,7 +171,15 @@ INLINE void NAMED(begin_tile)(Rank *job, const Frame *frame, int64_t row, int64_
     Ahead ahead = {.bytes = row_bytes(job->points)};
     for (int64_t r = 0; r < TILE_ROWS; r++)
         ahead.rows[r] = row_at(job->points, lesser(row + size + r, job->size - 1));
-    NAMED(rank_tile)(job, list_at(job, job->lists), members, size, ahead);
+    NAMED(rank_tile)(job, list_at(job, job->lists), members, size, &ahead);
+    for (int64_t r = 0; job->radii && r < size; r++)
+        note_floors(job, at + r, job->dots + r * list_at(job, job->lists).width, frame->scale);
+}
+
+TARGET static void NAMED(visit)(Rank *job, int64_t list, const int64_t *rows, int64_t count) {
+    const Ahead nothing = {0};
+    for (int64_t at = 0; at < count; at += TILE_ROWS)
+        NAMED(rank_tile)(job, list_at(job, list), rows + at, lesser(TILE_ROWS, count - at), &nothing);
 }
 
 TARGET static void NAMED(rank)(Rank *job, const Frame *frame) {
@@ -171,11 +191,10 @@ TARGET static void NAMED(rank)(Rank *job, const Frame *frame) {
         Groups visits = plan_visits(job, size);
         for (int64_t at = 0; at < size; at++)
             aim_query(job, job->queries + at, job->labels, job->distances, first + at, job->places);
-        for (int64_t list = 0; list < visits.count; list++)
-            for (int64_t at = visits.starts[list]; at < visits.starts[list + 1]; at += TILE_ROWS) {
-                int64_t rows = lesser(TILE_ROWS, visits.starts[list + 1] - at);
-                NAMED(rank_tile)(job, list_at(job, list), visits.rows + at, rows, (Ahead){0});
-            }
+        for (int64_t list = 0, *start = visits.starts; list < job->lists; list++, start++)
+            NAMED(visit)(job, list, visits.rows + *start, start[1] - *start);
+        for (int64_t list = 0; job->radii && list < job->lists; list++)
+            NAMED(visit)(job, list, job->visits, plan_late_visits(job, list, size));
     }
 }
 
@@ -197,10 +216,10 @@ INLINE void NAMED(reassign_tile)(Rank *job, const Frame *frame, const Reassign *
         for (int64_t i = 0; !is_packed && i < count; i++) {
             const double *center = member_at(&job->packed, moves->members[i]);
             double distance = NAMED(distance)(job->points, rows[r], center);
-            place(job, job->queries + r, moves->members[i], distance);
+            place(job, job->queries + r, moves->members[i], distance, 0);
         }
     }
-    if (is_packed) NAMED(rank_tile)(job, (Span){0, job->packed.slots}, members, size, ahead);
+    if (is_packed) NAMED(rank_tile)(job, (Span){0, job->packed.slots}, members, size, &ahead);
     for (int64_t r = 0; r < size; r++)
         for (int64_t i = 0; i < job->places; i++) {
             int64_t at = r * job->places + (i < count ? i : 0);

@@ -8,6 +8,7 @@
 /* Rounding errors mostly cancel. A search that need not be exact allows for so many standard
  * deviations of their sum, in place of the worst case. */
 #define DEVIATIONS 4
+#define FLOOR_MARGIN 1e-5f /* covers the rounding of a floor, and of the radius in it */
 enum { PROBING_ROWS = 2040 }; /* sorted by list at once: more fill the tiles, and leave the cache */
 
 typedef float Word __attribute__((may_alias));
@@ -64,18 +65,21 @@ typedef struct {
     int64_t size, places; /* rows, and centers wanted for each */
     int64_t lists, probes_each; /* after these comes a list of their heads, or the only list */
     const int64_t *starts;
+    const double *radii; /* of the lists about their heads, or NULL */
     float tolerance;
     double unit; /* the squared distance that is 1 when scaled */
     int64_t *labels, measured;
     double *distances;
     void (*byte_dots)(Tile *);
     float rounding, error_factor; /* see begin_query */
+    double to_bar;                /* from a distance */
     /* Room for a block of rows, which is searched together. */
     int64_t block, *visits, *probes;
     double *probe_distances;
     Query *queries;
     int32_t *words;
     float *dots;
+    float *floors; /* with radii: by list and row, a scaled distance that no member is within */
 } Rank;
 
 static inline int64_t lesser(int64_t one, int64_t other) { return one < other ? one : other; }
@@ -94,6 +98,11 @@ static inline const double *member_at(const Packed *packed, int64_t member) {
 
 static inline Span list_at(const Rank *job, int64_t list) {
     return (Span){job->starts[list], job->starts[list + 1] - job->starts[list]};
+}
+
+/* A mask for the bits that any place in a list takes. */
+static inline int32_t place_bits(Span span) {
+    return (int32_t)(UINT32_MAX >> __builtin_clz((uint32_t)span.width - 1));
 }
 
 static inline void *lines(int64_t bytes) {
@@ -130,9 +139,10 @@ static Frame make_frame(const double *origin, double scale, int64_t dim) {
 static int begin_job(Rank *job, int64_t widest) {
     float dim = (float)job->points.dim;
     float share = job->tolerance > 0 ? DEVIATIONS / sqrtf(2 * dim) : 1;
+    job->to_bar = (1 + FLT_EPSILON) / job->unit;
     job->rounding = (dim + 32) * FLT_EPSILON;
     job->error_factor = 2 * (1 + job->rounding) * (share < 1 ? share : 1);
-    job->block = job->probes_each ? PROBING_ROWS : TILE_ROWS;
+    job->block = job->probes_each ? lesser(PROBING_ROWS, job->size + 1) : TILE_ROWS;
     int64_t probes = job->block * job->probes_each;
     job->visits = lines((job->lists + 2 + probes) * sizeof(int64_t));
     job->probes = lines(probes * sizeof(int64_t));
@@ -140,13 +150,14 @@ static int begin_job(Rank *job, int64_t widest) {
     job->queries = lines(job->block * sizeof(Query));
     job->words = lines(job->block * row_words(&job->packed) * sizeof(int32_t));
     job->dots = lines(TILE_ROWS * widest * sizeof(float));
+    job->floors = lines(job->radii ? job->lists * job->block * sizeof(float) : 0);
     return job->visits && job->probes && job->probe_distances && job->queries && job->words &&
-           job->dots;
+           job->dots && job->floors;
 }
 
 static void end_job(Rank *job) {
     free(job->visits), free(job->probes), free(job->probe_distances);
-    free(job->queries), free(job->words), free(job->dots);
+    free(job->queries), free(job->words), free(job->dots), free(job->floors);
 }
 
 /* For each list, the rows of the block that have its head among their nearest. */
@@ -162,6 +173,30 @@ static inline Groups plan_visits(const Rank *job, int64_t size) {
     for (int64_t row = 0; row < size; row++)
         for (int64_t i = 0; i < job->probes_each; i++) visits.rows[starts[*probes++ + 1]++] = row;
     return visits;
+}
+
+/* By the triangle inequality, from a row's estimates for the heads. An infinite one was offered. */
+static inline void note_floors(Rank *job, int64_t at, const float *estimates, double scale) {
+    const Packed *packed = &job->packed;
+    const Query *query = job->queries + at;
+    for (int64_t list = 0, slot = job->starts[job->lists]; list < job->lists; list++, slot++) {
+        float doubt = DOUBT(query, packed->norms[slot], packed->lengths[slot], packed->errors[slot]);
+        float least = estimates[list] - doubt, radius = (float)(job->radii[list] * scale);
+        int known = least > 0 && least < INFINITY && !query->overflows;
+        float gap = known ? sqrtf(least) * (1 - FLOOR_MARGIN) - radius : 0;
+        job->floors[list * job->block + at] = gap > 0 ? gap * gap : 0;
+    }
+}
+
+/* The rows of the block that have yet to search this list, and might find a nearer center on it. */
+static inline int64_t plan_late_visits(const Rank *job, int64_t list, int64_t size) {
+    const float *floors = job->floors + list * job->block;
+    int64_t count = 0;
+    for (int64_t at = 0; at < size; at++) {
+        job->visits[count] = at;
+        count += (floors[at] <= job->queries[at].bar) & (job->probes[at * job->probes_each] != list);
+    }
+    return count;
 }
 
 /* With x and c rounded by e and f, x·c is out by at most |e||c| + (|x| + |e|)|f|. */
@@ -183,9 +218,11 @@ static inline void aim_query(const Rank *job, Query *query, int64_t *labels, dou
     for (int64_t i = 1; i < places; i++) query->labels[i] = 0, query->distances[i] = INFINITY;
 }
 
-/* Keep the row's nearest in order, with ties to the lower label. */
-static inline void place(const Rank *job, Query *query, int64_t label, double distance) {
-    int64_t *labels = query->labels, places = query->places, at = places;
+/* Keep the row's nearest in order, with ties to the lower label. `few` is 0, or the number of
+ * places as a constant, which leaves no loop. */
+static inline __attribute__((always_inline)) void place(const Rank *job, Query *query, int64_t label,
+                                                        double distance, const int few) {
+    int64_t *labels = query->labels, places = few ? few : query->places, at = places;
     double *distances = query->distances;
     for (; at > 0; at--) {
         double other = distances[at - 1];
@@ -194,6 +231,6 @@ static inline void place(const Rank *job, Query *query, int64_t label, double di
     }
     if (at == places) return;
     labels[at] = label, distances[at] = distance;
-    double bar = distances[places - 1] / job->unit * (1 + FLT_EPSILON);
+    double bar = distances[places - 1] * job->to_bar;
     query->bar = bar < FLT_MAX ? (float)bar : FLT_MAX;
 }
