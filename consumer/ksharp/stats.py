@@ -36,6 +36,7 @@ class MergerStats:
     state_bytes: int | None = None
     state_cells: int | None = None
     models: int | None = None
+    waiting_models: int | None = None
     pinned_models: int | None = None
     history_bytes: int | None = None
     model_names: Container[str] | None = None

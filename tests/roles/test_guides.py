@@ -10,6 +10,7 @@ from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, TransientError
 from ksharp.roles.guides import KnownGuides, guided_models
 from ksharp.runtime.records import Output
+from ksharp.stored.centers import Update
 from ksharp.stored.summaries import decode_summary
 from tests.support.documents import split_document
 from tests.support.memory_log import MemoryLog
@@ -144,6 +145,19 @@ def test_only_so_many_models_are_held_and_a_busy_one_gets_its_place():
     assert list(guides.guides_for({names[-1]: 64})) == names[-1:]
     guides.learn(records)
     assert len(guides.guides_for(dict.fromkeys(names, 64))) <= guided_models(params)
+
+
+def test_of_many_documents_only_those_that_a_chunk_needs_are_parsed(monkeypatch):
+    monkeypatch.setattr("ksharp.roles.guides._MOST_UNPARSED_BYTES", 1000)
+    parsed, parse = [], Update.document
+    monkeypatch.setattr(Update, "document", lambda one: parsed.append(one.model) or parse(one))
+    guides = KnownGuides(Space(8), choose_params(2, 8))
+    sizes = {f"small {index}": 3 for index in range(20)} | {"large": 1000}
+    guides.guides_for(sizes)
+
+    guides.learn(published(*(document(model=name) for name in sizes)))
+
+    assert list(guides.guides_for(sizes)) == parsed == ["large"]
 
 
 def test_pinned_centers_guide_as_if_nothing_were_known_of_their_members():

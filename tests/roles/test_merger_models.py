@@ -18,6 +18,7 @@ def test_of_1000_models_only_those_that_change_are_written():
     rig = MergerRig(*setup(2, 1, model_by="key"))
     names = np.repeat(np.arange(1000), 2)
     rig.merge(points(names + np.tile([0, 0.5], 1000), models=names.astype(str)))
+    rig.idle()
     documents = rig.documents()
     assert len(documents) == 1000
     for document in documents:

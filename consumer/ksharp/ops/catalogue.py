@@ -70,6 +70,9 @@ STATE = {
     "pinned_models": Metric("ksharp_pinned_models", "gauge", "Models that `ksharp pin` holds."),
     "history_bytes": Metric("ksharp_history_bytes", "gauge", "Size of the past results kept."),
     "models": Metric("ksharp_models", "gauge", "Models in the merger's state."),
+    "waiting_models": Metric(
+        "ksharp_waiting_models", "gauge", "Changed models that the last emit had no time to solve."
+    ),
     "gap_offsets": Metric(
         "ksharp_gap_offsets", "gauge", "Input offsets that no merged summary accounts for."
     ),

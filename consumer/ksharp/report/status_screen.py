@@ -88,6 +88,8 @@ class Status:
             },
             "models": self.models,
             "count": merger.get("count", 0),
+            "waiting": merger.get("waiting", 0),
+            "waiting_since_ms": merger.get("waiting_since_ms"),
             "result": merger.get("newest"),
             "totals": merger.get("omissions", {}),
             "lost_ms": merger.get("lost_ms", {}),
@@ -141,6 +143,9 @@ class Status:
             return
         if self.models > 1:
             yield "models", f"{self.models:,}, of {self.merger.count:,} vectors in all"
+        if since_ms := self.merger.waiting_since_ms:
+            longest = self._since(since_ms)
+            yield "waiting", f"{self.merger.waiting:,} changed models, the longest {longest}"
         age = duration_text(self._age_s(newest.made_ms))
         clusters = f"{newest.clusters:,} clusters of {newest.count:,} vectors"
         yield "result", f"{newest.model} v{newest.version}, {age} old, {clusters}"

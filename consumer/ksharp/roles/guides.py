@@ -19,6 +19,7 @@ from ksharp.stored.document import load_centers
 log = logging.getLogger(__name__)
 
 # Most documents are replaced before a chunk needs them, so up to this much is left unparsed.
+# Past that, those that the last chunk needed are parsed, and the others are let go.
 _MOST_UNPARSED_BYTES = 16 * 2**20
 # Centers that are solved from fewer vectors than this for each cluster guide no better than none.
 _LEAST_ROWS_PER_CLUSTER = 32
@@ -91,8 +92,9 @@ class KnownGuides:
                     self._unparsed[update.model] = update
         parts = (part for update in self._unparsed.values() for part in update.parts)
         if sum(map(len, parts)) > _MOST_UNPARSED_BYTES:
-            for model in list(self._unparsed):
+            for model in self._needed if len(self._published) > 1 else list(self._published):
                 self._guide(model)
+            self._unparsed.clear()
 
     def guides_for(self, sizes: Mapping[str, int]) -> Guides:
         """For those of these models that have enough rows or cells to be reduced."""

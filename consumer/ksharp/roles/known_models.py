@@ -51,8 +51,10 @@ class KnownModels:
 
     @property
     def covered(self) -> Offsets:
-        """How far into the input the merger has got."""
-        return self._progress.merged.covered if self._progress.merged else {}
+        """How far into the input the merger has given every model a first result."""
+        if (merged := self._progress.merged) is None:
+            return {}
+        return merged.covered if merged.known is None else merged.known
 
     def awaited_from(self, partition: int) -> int | None:
         """The first offset whose model, if unknown, may yet be published. None if none may."""
@@ -61,7 +63,7 @@ class KnownModels:
         merged = self._progress.merged
         if merged is None or not self._has_models_of(merged):
             return 0
-        return None if merged.full else merged.covered.get(partition, 0)
+        return None if merged.full else self.covered.get(partition, 0)
 
     def _has_models_of(self, merged: Merged) -> bool:
         """Whether its documents have come. The two topics are read apart, so they may be late."""

@@ -31,12 +31,13 @@ class Waiting:
         self._in_backlog: dict[int, bool] = {}
         # By partition: until the merger is past this offset, no record waits.
         self._given_up: dict[int, int] = {}
-        self._covered = models.covered
+        self._reached = models.covered, len(models.centers)
         self._warned_s = -_NEXT_WARNING_S
 
     def release(self, now: Now) -> None:
         """End each wait whose model has come or never will, and warn of those that drag on."""
-        moved, self._covered = self._covered != self._models.covered, self._models.covered
+        reached = self._models.covered, len(self._models.centers)
+        moved, self._reached = reached != self._reached, reached
         for partition, wait in list(self.by_partition.items()):
             if not self._models.centers or (moved and self._in_backlog[partition]):
                 self._deadlines_s[partition] = now.steady_s + self._limit_s

@@ -40,7 +40,7 @@ class MergerStatus(Struct):
     """JSON: part of the record under the key `merged` on NAME.progress."""
 
     offset: Count  # Of the next summary
-    count: Count  # Vectors, over all models
+    count: Count  # Vectors, over all results
     omissions: Omissions
     newest: ResultStatus | None
     worst_fit: ResultStatus | None  # Among the recent results of other models
@@ -49,6 +49,8 @@ class MergerStatus(Struct):
     emerging: list[GroupStatus]  # The largest
     answers: list[Answer]  # To the last commands
     lost_ms: dict[str, TimeMs] = field(default_factory=dict)  # When each kind of loss last grew
+    waiting: Count = 0  # Models with vectors that are in no result yet, for lack of time
+    waiting_since_ms: TimeMs | None = None  # Of the one that has waited longest
 
     def losses(self) -> dict[str, int]:
         """The omissions that have occurred and are not a record's own fault."""

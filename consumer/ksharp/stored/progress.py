@@ -54,6 +54,8 @@ class MergedRecord(ProgressRecord):
     full: bool  # No further model will be made
     newest: tuple[str, Count] | UnsetType = UNSET  # The last document's model and version
     status: MergerStatus | UnsetType = UNSET
+    # While models wait for a solve: an input offset by partition, below which each has a result
+    known: dict[int, Count] | UnsetType = UNSET
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Merged:
     models: int
     full: bool  # no further model will be made
     newest: tuple[str, int] | None = None  # the model and version of the last document before it
+    known: Offsets | None = None  # if some results are behind: the input below these has a model
 
 
 @dataclass
@@ -141,7 +144,8 @@ def skip_output(names: Names, topic: str, partition: int, offset: int) -> Output
 
 def merged_output(names: Names, merged: Merged, status: MergerStatus | None = None) -> Output:
     fields = dict(merged.covered), merged.models, merged.full, merged.newest or UNSET
-    return _output(names, "merged", MergedRecord(SCHEMA, *fields, status or UNSET))
+    known = UNSET if merged.known is None else dict(merged.known)
+    return _output(names, "merged", MergedRecord(SCHEMA, *fields, status or UNSET, known))
 
 
 def _output(names: Names, key: str, record: ProgressRecord) -> Output:
@@ -187,7 +191,8 @@ def _apply(progress: Progress, key: bytes, value: bytes | None) -> None:
         case ["merged"]:
             record = from_json(value, MergedRecord)
             newest, progress.status = record.newest or None, record.status or None
-            progress.merged = Merged(record.covered, record.models, record.full, newest)
+            known = None if record.known is UNSET else record.known
+            progress.merged = Merged(record.covered, record.models, record.full, newest, known)
         case _:
             raise ValueError(f"unknown key {key!r}")
 

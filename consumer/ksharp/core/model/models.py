@@ -1,7 +1,7 @@
 """All of a pipeline's models, within one budget of cells and one of sampled rows."""
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from ksharp.core.arrays import Rng
 from ksharp.core.model.model import Model
@@ -13,7 +13,7 @@ from ksharp.core.sample.reservoir import least_rows, model_rows, percentile_rows
 from ksharp.core.sample.rows import Sample
 from ksharp.core.spec import Spec
 
-DEFAULT_MAX_MODELS = 1000
+DEFAULT_MAX_MODELS = 10_000
 
 # Squeezing leaves room to spare, or each new model would have every other one rewritten.
 _FULLNESS_AFTER_SQUEEZE = 0.75
@@ -34,6 +34,7 @@ class Models:
         self._rows = sum(model.reservoir.rows for model in self.by_name.values())
         self.model_rows = model_rows(params)
         self._touched: dict[str, Model] = {}
+        self._shared_rows = 0  # all samples' rows when they were last shared out
         self._by_age: list[tuple[int, str]] = []  # a heap, brought up to date only when asked
 
     @property
@@ -107,8 +108,11 @@ class Models:
         self._rows += model.reservoir.rows
         self._touched[name] = model
         self._thin(model, rng)
-        if self._rows > self.params.cell_budget:
+        self._shared_rows = min(self._shared_rows, self._rows)
+        # Sharing looks at every model, so it waits for a new row for each.
+        if self._rows > max(self.params.cell_budget, self._shared_rows + len(self.by_name) - 1):
             self._share_rows(rng)
+            self._shared_rows = self._rows
 
     def remove(self, name: str) -> Model:
         model = self.by_name.pop(name)
@@ -117,19 +121,25 @@ class Models:
         self._touched.pop(name, None)
         return model
 
-    def idlest(self) -> Model:
-        """The model whose newest data is oldest. There must be a model."""
+    def idlest(self, spared: Container[str] = ()) -> Model | None:
+        """The model whose newest data is oldest, of those that are not `spared`."""
         heap = self._by_age
         if not len(self.by_name) <= len(heap) <= 2 * len(self.by_name):
             heap[:] = sorted((model.now_ms, name) for name, model in self.by_name.items())
-        while True:
+        passed, found = [], None
+        while heap and not found:
             now_ms, name = heap[0]
             if (model := self.by_name.get(name)) is None:
                 heapq.heappop(heap)
             elif model.now_ms != now_ms:
                 heapq.heapreplace(heap, (model.now_ms, name))
+            elif name in spared:
+                passed.append(heapq.heappop(heap))
             else:
-                return model
+                found = model
+        for entry in passed:
+            heapq.heappush(heap, entry)
+        return found
 
     def take_touched(self) -> list[Model]:
         """The models whose cells or sample have changed since the last call."""

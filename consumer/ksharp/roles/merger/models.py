@@ -58,6 +58,8 @@ class ModelStore:
         self._publisher = publisher
         self._writer = writer
         self.by_name = self._models.by_name
+        self.unsaved_numbers = 0
+        self._unsaved_cells: dict[str, int] = {}  # of each model that has had data since its save
 
     @property
     def closed(self) -> bool:
@@ -69,6 +71,14 @@ class ModelStore:
         rng = np.random.default_rng([self._plan.seed, offset])
         excess = self._models.add(Reduced(message.pieces, message.samples), rng, self._make_room)
         self._ledger.record(message, sum(piece.count for piece in excess))
+        for name in {*(one.model for one in message.pieces), *dict(message.samples)}:
+            if model := self.by_name.get(name):
+                cells, before = (
+                    self._writer.unsaved_cells([model]),
+                    self._unsaved_cells.get(name, 0),
+                )
+                self._unsaved_cells[name] = cells
+                self.unsaved_numbers += (cells - before) * self._plan.params.dim
         return excess
 
     def start_from(self, result: Result) -> None:
@@ -97,20 +107,23 @@ class ModelStore:
             one for one in self.by_name.values() if one.needs_solving(params) or one.name in owed
         ]
 
-    def next_results(self, wall_ms: int, columns: tuple[str, ...]) -> list[Result]:
-        """Solve one round of what has changed. If only the omissions have, repeat the newest.
+    def next_results(
+        self, due: list[Model], wall_ms: int, columns: tuple[str, ...]
+    ) -> list[Result]:
+        """Take one round from `due`, and solve it. If only the omissions have, repeat the newest.
 
         So the newest document always has the pipeline's totals, and a stream of rejects costs
         one document an interval, however many models there are.
         """
         plan, ledger, params = self._plan, self._ledger, self._plan.params
-        due = self.unsolved()[: max(1, _NUMBERS_PER_ROUND // (params.max_k * params.dim))]
+        size = max(1, _NUMBERS_PER_ROUND // (params.max_k * params.dim))
+        models, due[:] = due[:size], due[size:]
         newest = self._publisher.newest
-        if not due and newest is not None and ledger.omissions() != ledger.published:
-            due = [self.by_name[newest]]
+        if not models and newest is not None and ledger.omissions() != ledger.published:
+            models = [self.by_name[newest]]
         finish = Finish(wall_ms, columns, ledger.used, rounded=True, rationed=True)
         results = []
-        for model in due:
+        for model in models:
             rng = np.random.default_rng([plan.seed, zlib.crc32(model.name.encode()), model.count])
             results.append(model.next_result(plan.spec, params, rng, finish))
         return results
@@ -120,20 +133,23 @@ class ModelStore:
 
     def save(self) -> list[Write]:
         """The records that bring the state topic up to date."""
+        self._unsaved_cells, self.unsaved_numbers = {}, 0
         published = (self.by_name[name] for name in self._publisher.take_changed())
         changed = dict.fromkeys([*self._models.take_touched(), *published])
         return self._writer.write(self._ledger, changed, self._publisher.publications)
 
-    def unsaved_numbers(self) -> int:
-        return self._writer.unsaved_cells(self.by_name.values()) * self._plan.params.dim
+    @property
+    def unsaved_models(self) -> int:
+        return len(self._unsaved_cells)
 
-    def stats(self, results: Sequence[Result]) -> MergerStats:
+    def stats(self, results: Sequence[Result], waiting: int = 0) -> MergerStats:
         publisher, omissions = self._publisher, self._ledger.omissions()
         return MergerStats(
             results=list(map(publisher.stats, results)),
             state_bytes=self._writer.size_bytes,
             state_cells=self._models.cells,
             models=len(self.by_name),
+            waiting_models=waiting,
             pinned_models=len(publisher.pins),
             history_bytes=publisher.history.size_bytes if publisher.history else None,
             model_names=self.by_name.keys(),
@@ -150,12 +166,8 @@ class ModelStore:
 
     def _make_room(self, piece: Piece) -> bool:
         """Remove the idlest model that is not pinned, if all its data is forgotten by now."""
-        idlest, pins = self._models.idlest(), self._publisher.pins
-        if idlest.name in pins:
-            others = (one for one in self.by_name.values() if one.name not in pins)
-            idlest = min(others, key=lambda one: (one.now_ms, one.name), default=idlest)
-        outlived = self._plan.spec.forgetting.outlived(idlest.now_ms, piece.time_ms)
-        if idlest.name in pins or not outlived:
+        idlest = self._models.idlest(self._publisher.pins)
+        if not (idlest and self._plan.spec.forgetting.outlived(idlest.now_ms, piece.time_ms)):
             return False
         log.info("model %r, long without data, gives its place to %r", idlest.name, piece.model)
         self._remove(idlest.name)

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.decode.field_names import field_names
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.roles.merger.audit import Audit
+from ksharp.roles.merger.backlog import Backlog, work_of
 from ksharp.roles.merger.commands import Commands
 from ksharp.roles.merger.excess import Excess
 from ksharp.roles.merger.models import MergerPlan, ModelStore
@@ -70,13 +72,13 @@ class Merger:
         self._pending = Pending()
         self._events = Counter[str]()  # since the last checkpoint
         self._excess = Excess(plan.max_models, topics.rejects)
-        self._changed = bool(
-            models.unsolved() or (publisher.history and publisher.history.has_writes)
-        )
+        unsolved, history = bool(models.unsolved()), publisher.history
+        self._changed = unsolved or bool(history and history.has_writes)
+        self._awaited = unsolved  # a result that should not wait for the interval
+        self._backlog = Backlog(audit.progress.merged.covered if audit.progress.merged else {})
+        self._due: list[Model] = []  # for the later rounds of this emit
         self._mid_summary = False  # the last record was a part that more should follow
         self._answered = False
-        self._rounds_left = False
-        self._unsaved_numbers = 0
         self._logged_gap_offsets = 0
         self._learn_starts()
 
@@ -103,8 +105,6 @@ class Merger:
                 self._commanded |= self._commands.accept(record, now.wall_ms)
             else:
                 self._fold(record)
-        if batch.records:
-            self._unsaved_numbers = self._models.unsaved_numbers()
         offset = batch.positions.get(PARTITION, ledger.offset)
         self._changed |= offset != ledger.offset
         ledger.offset = offset
@@ -129,7 +129,7 @@ class Merger:
         for reject in self._excess.take(now):
             self._pending.add(reject)
             self._pending.rejects["too_many_models"] += 1
-        pending, self._pending, self._unsaved_numbers = self._pending, Pending(), 0
+        pending, self._pending = self._pending, Pending()
         names, history = self._topics.names, self._publisher.history
         outputs = [
             *_outputs(names.centers, self._publisher.take_documents()),
@@ -140,7 +140,8 @@ class Merger:
             *_outputs(names.state, self._models.save()),
         ]
         events, self._events = self._events, Counter()
-        report = replace(pending.report(), events=events, merger=self._models.stats(results))
+        stats = self._models.stats(results, len(self._backlog))
+        report = replace(pending.report(), events=events, merger=stats)
         return Checkpoint(outputs, {PARTITION: self._ledger.offset}, report)
 
     def _learn_starts(self) -> None:
@@ -162,6 +163,7 @@ class Merger:
         self._excess.add(excess, record)
         pending.records["rejected" if excess else "accepted"] += 1
         pending.vectors += sum(p.count for p in message.pieces) - sum(p.count for p in excess)
+        self._awaited |= bool(message.pieces) and not self._answered
         self._mid_summary = bool(message.pieces) and not message.ranges
 
     def _vet(self, message: SummaryMessage) -> None:
@@ -172,18 +174,17 @@ class Merger:
             )
 
     def _time_to_publish(self, now: Now) -> bool:
-        if self._rounds_left or self._commanded or sweep_is_due(self._ledger, now.wall_ms):
+        if self._due or self._commanded or sweep_is_due(self._ledger, now.wall_ms):
             return True
-        if not self._changed:
-            return False
-        awaited = not self._answered and bool(self._models.unsolved())
-        return self._schedule.due(now.steady_s, awaited=awaited, mid_summary=self._mid_summary)
+        behind = bool(self._backlog)
+        return (self._changed or behind) and self._schedule.due(
+            now.steady_s, awaited=self._awaited, behind=behind, mid_summary=self._mid_summary
+        )
 
     def _crowded(self) -> bool:
         # One model's cells are replaced rather than added to, so saving early would gain nothing.
-        many_cells = (
-            len(self._models.by_name) > 1 and self._unsaved_numbers >= _MOST_UNSAVED_NUMBERS
-        )
+        models = self._models
+        many_cells = len(models.by_name) > 1 and models.unsaved_numbers >= _MOST_UNSAVED_NUMBERS
         return many_cells or self._excess.full
 
     def _publish(self, now: Now) -> tuple[list[Result], list[Output]]:
@@ -191,26 +192,44 @@ class Merger:
         omissions = ledger.omissions()
         self._log_gaps(omissions.gap_offsets)
         fields: Any = (self._progress.settings or {}).get("fields")
-        results = models.next_results(now.wall_ms, tuple(field_names(fields or ())))
+        self._due = self._due or self._begin_emit(now)
+        results = models.next_results(self._due, now.wall_ms, tuple(field_names(fields or ())))
         outputs: list[Output] = []
         for result in results:
             outputs += self._announce(publisher.publish(result, now.wall_ms, omissions))
             ledger.published = omissions
         self._answered |= any(result.count for result in results)
-        self._mid_summary = self._commanded = False
-        self._rounds_left = self._changed = bool(models.unsolved())
-        if not self._rounds_left:
+        self._mid_summary = self._commanded = self._changed = False
+        self._awaited = self._backlog.lacks_first_results
+        if not self._due:
             published = models.last_results(), publisher.publications, publisher.pins
             status = merger_status(ledger, *published, self._progress.status, now.wall_ms)
+            status.waiting, status.waiting_since_ms = len(self._backlog), self._backlog.since_ms
             outputs.append(merged_output(self._topics.names, self._merged(), status))
-            self._schedule.began(now.steady_s)
         return results, outputs
+
+    def _begin_emit(self, now: Now) -> list[Model]:
+        due = self._backlog.take(
+            self._models.unsolved(),
+            self._publisher.owed,
+            self._ledger.covered(),
+            now.wall_ms,
+            allowance=self._schedule.allowance,
+            saves=self._models.unsaved_models,
+        )
+        self._schedule.began(now.steady_s, sum(map(work_of, due)))
+        return due
 
     def _merged(self) -> Merged:
         models, name = self._models, self._publisher.newest
         last = None if name is None else models.by_name[name].result
         newest = (last.model, self._publisher.version_in_use(last)) if last else None
-        return Merged(self._ledger.covered(), len(models.by_name), models.closed, newest)
+        backlog, merged = self._backlog, self._ledger.covered()
+        full = models.closed and not backlog.lacks_first_results
+        known = backlog.known(merged) if backlog else None
+        return Merged(
+            backlog.covered(merged), len(self._publisher.publications), full, newest, known
+        )
 
     def _log_gaps(self, gap_offsets: int) -> None:
         if gap_offsets > self._logged_gap_offsets:
