@@ -8,7 +8,7 @@ from benchmarks.measure import parser
 
 NAMES = [
     *("speed", "peers", "worker", "labeller", "merger", "stored", "memory"),
-    *("quality", "embeddings", "pipeline", "anomalies", "emerging"),
+    *("quality", "embeddings", "embed", "pipeline", "anomalies", "emerging"),
     *("ids", "drift", "papers", "chains"),
 ]
 

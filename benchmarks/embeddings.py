@@ -18,10 +18,10 @@ from benchmarks.measure import parser, print_table, true_cost
 from ksharp.core.arrays import Float32s, Floats, Ints
 from ksharp.core.divergences import squared_euclidean
 from ksharp.core.kernels.nearest import nearest
+from ksharp.embed.encoder import encoder_for
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 CACHE = Path(__file__).parent.parent / ".cache"
-LIBRARIES = ("faiss", "huggingface_hub", "onnxruntime", "tokenizers")
 QUERIES = 2000
 
 
@@ -51,30 +51,9 @@ def embeddings(count: int) -> Float32s:
     path = CACHE / f"docstrings-{count}.npy"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
-        np.save(path, _embed(sentences(count)))
+        vectors = encoder_for(MODEL).encode(sentences(count))
+        np.save(path, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
     return np.load(path)
-
-
-def _embed(texts: list[str]) -> Float32s:
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.padding = None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
-    tokens = [encoding.ids for encoding in tokenizer.compile().encode_batch(texts)]
-    lengths = np.array([len(ids) for ids in tokens])
-    vectors = np.empty((len(texts), 384), np.float32)
-    # Sentences of one length go together, so that none needs padding.
-    for length in np.unique(lengths):
-        rows = np.flatnonzero(lengths == length)
-        ids = np.array([tokens[row] for row in rows])
-        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-        vectors[rows] = session.run(None, inputs)[0].mean(axis=1)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def ivf_recall(vectors: Floats, centers: Floats) -> float:
@@ -123,7 +102,7 @@ def cosine_rows(rows: Floats, ks: Sequence[int]) -> Iterator[list[object]]:
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    if not all(map(find_spec, ("faiss",) if options.data else LIBRARIES)):
+    if not find_spec("faiss"):
         print("Skipped. Run: pip install --requirement benchmarks/requirements.txt")
         return
     if options.data and not options.quick:

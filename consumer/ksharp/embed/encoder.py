@@ -23,7 +23,8 @@ _RUN_TOKENS = MAX_TOKENS
 LONG_RUNS, _SHORT_RUNS, _SHORT_TOKENS = 4, 12, 128
 # No more of a text is tokenized than could fill the tokens.
 _CHARACTERS_A_TOKEN = 32
-_BATCH_S, _MOST_TEXTS = 0.6, 512
+# Each run reads all the weights, so a batch must hold many texts of each length.
+BATCH_S, _MOST_TEXTS = 2.0, 1024
 _PROBES = "one", "two", "9", "?"
 
 
@@ -33,7 +34,7 @@ class Encoder:
     def __init__(self, files: ModelFiles) -> None:
         self._network = network = Network(files)
         self.dim = network.dim
-        self._seconds_a_text = 0.01  # of late
+        self._seconds_a_text = 0.02  # of late
         self._most_characters = _CHARACTERS_A_TOKEN * files.recipe.max_tokens
         self._no_tokens = network.tokens("")
         self._run_tokens = _RUN_TOKENS if self._may_batch() else 1
@@ -43,7 +44,7 @@ class Encoder:
 
     def batch_size(self) -> int:
         """How many texts a service should take at once, to be back at its loop soon."""
-        return max(thread_limit(), min(_MOST_TEXTS, int(_BATCH_S / self._seconds_a_text)))
+        return max(thread_limit(), min(_MOST_TEXTS, int(BATCH_S / self._seconds_a_text)))
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """(n, dim), not made unit. A text with no token gives zeros."""

@@ -12,7 +12,7 @@ from threading import Event, Timer
 
 from prometheus_client import CollectorRegistry
 
-from ksharp.embed.encoder import encoder_for
+from ksharp.embed.encoder import BATCH_S, encoder_for
 from ksharp.errors import TransientError
 from ksharp.kafka.config import member_config, transaction_config
 from ksharp.kafka.coordinators import check_group, check_transactions
@@ -28,7 +28,7 @@ from ksharp.pipeline.layout import check_dropped_tiers, topics_of
 from ksharp.pipeline.memory import batch_bytes
 from ksharp.pipeline.scales import ScaleLearner
 from ksharp.roles.claims import read_progress
-from ksharp.runtime.loop import Loop
+from ksharp.runtime.loop import KEEP_ALIVE_S, Loop
 from ksharp.runtime.records import system_clock
 from ksharp.runtime.threads import HelperThread, running
 from ksharp.settings.pipeline import PipelineSettings
@@ -103,8 +103,10 @@ def _loop(
     )
     base = {**setup.producer_defaults, **store.config}
     config = transaction_config(base, setup.transactional_id, setup.transaction_timeout_ms)
+    # A poll in mid-batch throws away all that was fetched, so the usual batch must need none.
+    keep_alive_s = 1.5 * BATCH_S if embed else KEEP_ALIVE_S
     sink = KafkaSink(config, setup.topic)
-    return Loop(source, sink, setup.job, observer, HelperThread(), system_clock)
+    return Loop(source, sink, setup.job, observer, HelperThread(), system_clock, keep_alive_s)
 
 
 def _prepare(store: KafkaStore, settings: PipelineSettings, observer: RoleObserver) -> JobSetup:

@@ -34,6 +34,7 @@ class Loop:
         observer: Observer,
         helper: Helper,
         clock: Callable[[], Now],
+        keep_alive_s: float = KEEP_ALIVE_S,
     ) -> None:
         self._source = source
         self._sink = sink
@@ -41,6 +42,7 @@ class Loop:
         self._observer = observer
         self._helper = helper
         self._clock = clock
+        self._keep_alive_s = keep_alive_s
 
         self._assignment = source.assignment
         self._membership: object = None
@@ -184,12 +186,12 @@ class Loop:
         started_s = self._clock().steady_s
 
         def keep_alive() -> None:
-            if self._clock().steady_s < started_s + limit_s:
+            now_s = self._clock().steady_s
+            if self._polled_s + self._keep_alive_s <= now_s < started_s + limit_s:
                 self._pause()
                 self._poll(0, 0.0)
 
-        if started_s - self._polled_s > KEEP_ALIVE_S:
-            keep_alive()
+        keep_alive()
         return self._helper.run(task, keep_alive)
 
     def _pause(self) -> None:
