@@ -15,7 +15,7 @@ from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.model.source_scores import SourceScorer
 from ksharp.core.sample.profiles import Example, Profile
-from ksharp.core.space import Metric, Space
+from ksharp.core.space import Embedding, Metric, Space
 from ksharp.core.spec import Spec
 from ksharp.limits import MAX_DIM, MAX_K
 from ksharp.stored.baselines import BaselinePart, join_parts
@@ -128,6 +128,7 @@ class Document(Versioned, kw_only=True):
     dim: Dim
     metric: Metric
     scales: list[AboveZero] | UnsetType = UNSET
+    embed: str | UnsetType = UNSET  # The model that made the vectors, as NAME@DIGEST
     columns: list[str] | UnsetType = UNSET  # The names of the dimensions
     count: Count  # Vectors accepted so far
     weight: NonNegative = 0.0  # Their weight after forgetting
@@ -193,6 +194,7 @@ def to_document(
         dim=space.dim,
         metric=space.metric,
         scales=list(space.scales or ()) or UNSET,
+        embed=str(space.embedding or "") or UNSET,
         columns=list(result.columns) or UNSET,
         count=result.count,
         weight=result.weight,
@@ -286,7 +288,12 @@ def load_centers(document: Document) -> Centers:
             document.model,
             document.version,
             document.count,
-            Space(document.dim, document.metric, tuple(scales) if scales else None),
+            Space(
+                document.dim,
+                document.metric,
+                tuple(scales) if scales else None,
+                Embedding.parse(document.embed or None),
+            ),
             np.array(ids, np.int64),
             centers,
             weights,
