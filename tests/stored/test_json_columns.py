@@ -3,12 +3,15 @@ import json
 import numpy as np
 import pytest
 
+from ksharp.core.kernels import loops, numpy_loops
 from ksharp.core.model.labels import Cause
-from ksharp.stored.json_columns import json_lines
+from ksharp.stored.json_columns import Cells, interleaved, json_lines
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 50])
-def test_columns_give_the_objects_that_rows_would(count):
+@pytest.mark.parametrize("backend", [loops.backend, numpy_loops], ids=["default", "numpy"])
+def test_columns_give_the_objects_that_rows_would(monkeypatch, backend, count):
+    monkeypatch.setattr(loops, "backend", backend)
     rng = np.random.default_rng(count)
     cause = {"name": "a,b", "value": 1.5, "expected": -2.0, "share": 1.0}
     choices = {  # a value, and what it reads as
@@ -26,3 +29,9 @@ def test_columns_give_the_objects_that_rows_would(count):
         for row, (_, value) in zip(rows, picked, strict=True):
             row[name] = value
     assert list(map(json.loads, json_lines(columns, count).splitlines())) == rows
+
+
+@pytest.mark.parametrize("text", [b"", b"1,2", b"1,2,3,4"])
+def test_a_column_of_another_length_is_refused(text):
+    with pytest.raises(ValueError, match=r"3"):
+        interleaved([Cells(b"x"), Cells(text, ord(","))], 3)

@@ -1,6 +1,9 @@
 """The `ksharp` command."""
 
+import gc
 import importlib
+import sys
+from types import ModuleType
 
 import click
 
@@ -28,6 +31,18 @@ COMMANDS = {
 }
 
 
+def _load(name: str) -> ModuleType:
+    """Modules last as long as the process, so no collection needs to look through them."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -35,7 +50,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"ksharp.cli.{COMMANDS[cmd_name]}")
+        module = _load(f"ksharp.cli.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

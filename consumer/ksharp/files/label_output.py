@@ -20,7 +20,7 @@ from ksharp.errors import KsharpError
 from ksharp.files.fields import as_texts
 from ksharp.files.saving import spreadsheet_text
 from ksharp.files.streams import display_name
-from ksharp.stored.json_columns import interleaved, json_cells, json_lines
+from ksharp.stored.json_columns import Cells, interleaved, json_cells, json_lines
 
 # By name: an array, or one value for all rows. `fields` is a dict of the kept columns.
 Columns = dict[str, Any]
@@ -64,8 +64,8 @@ class _Csv:
     def encode(self, columns: Columns, count: int) -> tuple[list[str], bytes]:
         kept = {name: _kept_cells(one) for name, one in flat_fields(columns).items()}
         cells = {name: _csv_cells(one) for name, one in columns.items() if name != "fields"} | kept
-        row = [piece for column in cells.values() for piece in (column, b",")]
-        return list(cells), interleaved([*row[:-1], b"\r\n"], count)
+        row = [piece for column in cells.values() for piece in (column, Cells(b","))]
+        return list(cells), interleaved([*row[:-1], Cells(b"\r\n")], count)
 
     def write(self, encoded: tuple[list[str], bytes]) -> None:
         names, lines = encoded
@@ -130,22 +130,23 @@ def _as_words(column: NDArray[Any]) -> NDArray[np.object_]:
     return as_texts(objects([json.dumps(v) if type(v) in (list, dict) else v for v in values]))
 
 
-def _kept_cells(column: NDArray[Any]) -> list[bytes] | bytes:
-    """Unlike a label's own, its negative numbers are values."""
-    if column.dtype.kind == "i":
-        return [b"%d" % number for number in column.tolist()]
-    return _csv_cells(column)
-
-
-def _csv_cells(column: Any) -> list[bytes] | bytes:
-    if not isinstance(column, np.ndarray):
-        return _csv_cell(column)
+def _kept_cells(column: NDArray[Any]) -> Cells:
+    """Unlike a label's own, its negative integers are values."""
     if column.dtype == object:
-        return list(map_distinct(_csv_cell, column.tolist(), object))
-    cells = json_cells(column)
-    if isinstance(cells, list) and b"null" in cells:
-        return [b"" if cell == b"null" else cell for cell in cells]
-    return cells
+        return _csv_cells(column)
+    return Cells(msgspec.json.encode(column.tolist())[1:-1].replace(b"null", b""), ord(","))
+
+
+def _csv_cells(column: Any) -> Cells:
+    if not isinstance(column, np.ndarray):
+        return Cells(_csv_cell(column))
+    if column.dtype != object:
+        text, separator = json_cells(column)
+        return Cells(text.replace(b"null", b""), separator)
+    values = column.tolist()
+    if values and values.count(values[0]) == len(values):
+        return Cells(_csv_cell(values[0]))
+    return Cells(b"\0".join(map_distinct(_csv_cell, values, object).tolist()), 0)
 
 
 def _csv_cell(value: Any) -> bytes:

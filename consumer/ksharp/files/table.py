@@ -15,6 +15,7 @@ from ksharp.core.deferred import objects
 from ksharp.core.rejects import Reject
 from ksharp.decode.paths import Path
 from ksharp.decode.rejects import Skip
+from ksharp.decode.scanner import Scanner
 from ksharp.decode.vectors import VectorReader
 from ksharp.errors import KsharpError
 
@@ -82,7 +83,14 @@ class TableRows(ABC):
         """A column of whole vectors, in any spelling that a topic may use. Rows count from 0."""
         values = self.column(index)
         reader = VectorReader(dim, Path(None), (), dtype)
-        return reader.read_all(range(len(values)), values.__getitem__)
+        lists = [
+            one.encode(errors="replace") if type(one) is str and one.startswith("[") else None
+            for one in values.tolist()
+        ]
+        scanned = Scanner("json", reader).scan(lists)
+        others = np.flatnonzero(scanned.counts == 0)
+        general = reader.read_all(range(len(others)), values[others].__getitem__)
+        return joined(scanned.rows(), general, others)
 
 
 @dataclass(frozen=True)
@@ -179,6 +187,10 @@ def joined(plain: Rows, general: Rows, others: Ints) -> Rows:
     batch = replace(plain, rejects=rejects, skipped=others[general.skipped].tolist())
     if not len(general.vectors):
         return batch
+    if not len(plain.vectors):
+        return replace(
+            batch, vectors=general.vectors, indices=others[general.indices], rows=general.rows
+        )
     indices = np.concatenate([plain.indices, others[general.indices]])
     order = np.argsort(indices, kind="stable")
     vectors = np.concatenate([plain.vectors, general.vectors])[order]

@@ -123,7 +123,10 @@ def _columns(documents: list[Any]) -> dict[str, Path]:
     for steps, value in chain.from_iterable(map(leaves, documents)):
         values.setdefault(steps, []).append(value)
     paths = {}
+    outer = {steps[:end] for steps in values for end in range(1, len(steps))}
     for steps, found in values.items():
+        if steps in outer and all(one is None for one in found):  # as in a delete
+            continue
         if EVERY in steps and not as_candidate(".".join(steps), found, None):
             steps = steps[: steps.index(EVERY)]
         # A stray value where other rows have an object is those rows' fault, not a column.

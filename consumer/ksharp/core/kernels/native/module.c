@@ -9,6 +9,7 @@
 #include "number.h"
 #include "scan_call.h"
 #include "csv.h"
+#include "interleave.h"
 
 static Build build;
 
@@ -224,6 +225,7 @@ static PyMethodDef methods[] = {
     METHOD(descend),
     {"scan", scan, METH_VARARGS, "See decode.scanner."},
     {"scan_csv", scan_csv, METH_VARARGS, "See files.formats.csv_block."},
+    {"interleave", interleave, METH_VARARGS, "See stored.json_columns.interleaved."},
     {"csv_texts", csv_texts, METH_VARARGS, "The fields at these spans of int32, (n, 2)."},
     {"has_bytes", has_bytes, METH_NOARGS, "Whether this CPU can search centers packed as bytes."},
     {"use_build", use_build, METH_VARARGS,
