@@ -9,12 +9,12 @@ from ksharp.cli.services import worker
 from ksharp.pipeline.memory import MIB, peak_bytes
 from tests.system.chart import container_of, environment_of
 
-SIZES = [(1, 2), (100, 128), (256, 1536), (5000, 768), (65_536, 65_536)]
+SIZES = [(1, 2), ("auto", 384), (100, 128), (256, 1536), (5000, 768), (65_536, 65_536)]
 SETTINGS = [
     {},
     {"reducer": "kmeans#"},
     {"reducer": "kmeans++", "half-life": "1d"},
-    {"cells": 70_000, "levels": 5},
+    {"cells": 70_000, "levels": 5, "max-k": 1000},
     {"chunk-size": 3_000_000, "cell-budget": 2_000_000},
     {"model-by": "key", "reducer": "kmeans#"},
     {"model-by": "key", "max-models": 200, "window": "1h"},

@@ -23,6 +23,7 @@ COMMANDS = {
     "centers": "centers",
     "pin": "pin",
     "unpin": "pin",
+    "name": "name",
     "drop": "drop",
     "rejects": "rejects",
     "elbow": "elbow",

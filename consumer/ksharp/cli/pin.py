@@ -25,7 +25,7 @@ timeout_option = click.option(
     show_default=True,
     help="How long to wait for the merger.",
 )
-_model_option = click.option("--model", help="Which model, if there are several.")
+sole_model_option = click.option("--model", help="Which model, if there are several.")
 
 
 @click.command(cls=Command)
@@ -37,7 +37,7 @@ _model_option = click.option("--model", help="Which model, if there are several.
 )
 @version_option
 @at_option
-@_model_option
+@sole_model_option
 @timeout_option
 @with_settings(connection=ConnectionSettings)
 def pin(
@@ -57,7 +57,7 @@ def pin(
     store, names = open_store(connection), connection.names
     commander = Commander(store, names, timeout_s)
     past = PastResults(store.stable(), names, model)
-    in_use = _only(past.in_use, model, names)
+    in_use = only_document(past.in_use, model, names)
     if path:
         document = read_for_model(path, load_centers(in_use).space, in_use.model)
     elif version:
@@ -75,7 +75,7 @@ def pin(
 
 
 @click.command(cls=Command)
-@_model_option
+@sole_model_option
 @timeout_option
 @with_settings(connection=ConnectionSettings)
 def unpin(model: str | None, timeout_s: float, connection: ConnectionSettings) -> None:
@@ -95,7 +95,7 @@ def unpin(model: str | None, timeout_s: float, connection: ConnectionSettings) -
     )
 
 
-def _only(documents: dict[str, Document], model: str | None, names: Names) -> Document:
+def only_document(documents: dict[str, Document], model: str | None, names: Names) -> Document:
     if len(documents) > 1:
         raise KsharpError(f"There are several models, such as {min(documents)!r}. Give --model.")
     if not documents:

@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_random_state
 
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.result import Result
+from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import ScaleSample
 from ksharp.core.space import Space
@@ -39,7 +40,7 @@ def make_clusterer(parameters: Mapping[str, Any], dim: int) -> Clusterer:
     try:
         spec = model.spec(dim)
         params = algorithm.params(spec.space)
-        given = _first_results(parameters["init"], spec, params.k)
+        given = _first_results(parameters["init"], spec, params)
     except SettingError as error:
         raise InputError(error.spelled(lambda name: _PARAMETER_OF_FIELD.get(name, name))) from None
     return Clusterer(spec, params, _seed(parameters["random_state"]), first_results=given)
@@ -54,7 +55,7 @@ def scales_of(rows: Matrix) -> tuple[float, ...]:
     return sample.scales()
 
 
-def _first_results(init: Any, spec: Spec, k: int) -> list[Result]:
+def _first_results(init: Any, spec: Spec, params: Params) -> list[Result]:
     """From an array, a centers document or a file's path."""
     if init is None:
         return []
@@ -62,14 +63,14 @@ def _first_results(init: Any, spec: Spec, k: int) -> list[Result]:
         raise InputError("init expects centers, found a function. Pass what it returns.")
     try:
         if isinstance(init, str | PathLike):
-            return read_first_results(Path(init), spec, k, max_models=1)
+            return read_first_results(Path(init), spec, params, max_models=1)
         if isinstance(init, dict):
             document = Document.from_dict(init)
         else:
             centers = check_array(init, dtype=np.float64, input_name="init")
             space = same_dim(spec.space)(centers.shape[1])
             document = centers_document(DEFAULT_MODEL, space, np.arange(len(centers)), centers)
-        return first_results({document.model: document}, spec, k, max_models=1)
+        return first_results({document.model: document}, spec, params, max_models=1)
     except SettingError:
         raise
     except (KsharpError, ValueError) as error:

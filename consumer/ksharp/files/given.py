@@ -5,26 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from ksharp.core.model.given import given_result
+from ksharp.core.model.names import Naming
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
+from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError, SettingError
 from ksharp.files.documents import centers_document, read_for_space
 from ksharp.stored.document import Document, load_centers
+from ksharp.stored.given_names import given_names
 
 
-def read_first_results(path: Path, spec: Spec, k: int, max_models: int) -> list[Result]:
-    return first_results(read_for_space(path, spec.space), spec, k, max_models)
+def read_first_results(path: Path, spec: Spec, params: Params, max_models: int) -> list[Result]:
+    return first_results(read_for_space(path, spec.space), spec, params, max_models)
 
 
 def first_results(
-    documents: Mapping[str, Document], spec: Spec, k: int, max_models: int
+    documents: Mapping[str, Document], spec: Spec, params: Params, max_models: int
 ) -> list[Result]:
     """A document may have fewer clusters than its k, and then the solver adds the others."""
+    k = params.k
     for document in documents.values():
-        if k not in (found := len(document.clusters), document.k):
+        if (found := len(document.clusters)) > k and params.auto:
+            raise SettingError(f"$init has {found} centers. Raise $max_k to that.")
+        if k not in (found, document.k) and not params.auto:
             raise SettingError(f"$init has {found} centers, but $k is {k}. Make them agree.")
     if len(documents) > max_models:
         raise SettingError(f"$init has {len(documents)} models. Raise $max_models to that.")
@@ -34,7 +40,14 @@ def first_results(
             "document for each model, as `ksharp centers --json` prints."
         )
     given = [_in_space(load_centers(document), spec.space) for document in documents.values()]
-    return [given_result(centers, k) for centers in with_model_names(given, spec)]
+    results = (
+        given_result(centers, len(centers.ids) if params.auto else k)
+        for centers in with_model_names(given, spec)
+    )
+    return [
+        replace(result, naming=Naming(given_names(document)))
+        for result, document in zip(results, documents.values(), strict=True)
+    ]
 
 
 def with_model_names(given: list[Centers], spec: Spec) -> list[Centers]:

@@ -16,6 +16,7 @@ from ksharp.core.space import dimension_names
 from ksharp.errors import KsharpError
 from ksharp.files.streams import display_name
 from ksharp.stored.document import Cluster, Document
+from ksharp.stored.given_names import given_names
 from ksharp.text import printable
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -75,21 +76,22 @@ def _csv(documents: Sequence[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     names = dimension_names(documents[0].dim, documents[0].columns or ())
-    about = ["keywords", "example"] if any(one.has_examples for one in documents) else []
+    about = ["name", "keywords", "example"] if any(one.has_examples for one in documents) else []
+    about = about or ["name"] * any(map(given_names, documents))
     writer.writerow(["model", "id", *about, "weight", "cost", *map(spreadsheet_text, names)])
     for document in documents:
         model = spreadsheet_text(document.model)
         for cluster in document.clusters:
-            words = map(spreadsheet_text, _about(cluster) if about else ())
+            words = map(spreadsheet_text, _about(cluster)[: len(about)])
             sizes = cluster.weight, cluster.cost
             writer.writerow([model, cluster.id, *words, *sizes, *cluster.center])
     return text.getvalue().encode(errors="replace")
 
 
-def _about(cluster: Cluster) -> tuple[str, str]:
-    """Its keywords and its best example, each on one line."""
+def _about(cluster: Cluster) -> tuple[str, str, str]:
+    """Its name, its keywords and its best example, each on one line."""
     example = printable(cluster.examples[0].line) if cluster.examples else ""
-    return " ".join(cluster.keywords or ()), example
+    return cluster.name, " ".join(cluster.keywords or ()), example
 
 
 def _left_out(document: Document, suffix: str) -> str:

@@ -64,7 +64,7 @@ def fit_files(
             spec = replace(model, scales=scales).spec(source.dim)
         params = algorithm.params(spec.space)
         init, max_models = algorithm.init, model.max_models
-        given = read_first_results(init, spec, params.k, max_models) if init else []
+        given = read_first_results(init, spec, params, max_models) if init else []
         clusterer = Clusterer(spec, params, algorithm.seed, max_models, threads, given)
         for batch in with_progress(source, batches):
             clock = EventClock.of(spec.forgetting, system_clock().wall_ms)

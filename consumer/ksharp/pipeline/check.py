@@ -121,7 +121,8 @@ class Check:
         documents = read_for_space(path, model.spec().space)
         clusters = max(len(document.clusters) for document in documents.values())
         if k:
-            first_results(documents, model.spec(), k, model.max_models)
+            params = self._settings.algorithm.params(model.spec().space)
+            first_results(documents, model.spec(), params, model.max_models)
         return f"{path} has {clusters:,} centers" + ("" if k else ", and -k must agree")
 
     def _progress(self) -> Progress:

@@ -1,15 +1,16 @@
 """Sends a command to a pipeline's merger, and waits until that has committed its answer."""
 
-import json
 import time
 import uuid
 from contextlib import closing
 
+from ksharp.core.model.names import Name
 from ksharp.errors import KsharpError
 from ksharp.kafka.store import KafkaStore
 from ksharp.names import Names
 from ksharp.roles.claims import read_progress
 from ksharp.runtime.records import Output
+from ksharp.stored.codec import to_json
 from ksharp.stored.commands import KEY, Action, Command, encode_command
 from ksharp.stored.document import Document
 from ksharp.stored.merger_status import MergerStatus
@@ -26,11 +27,11 @@ class Commander:
         self._progress = read_progress(self._store, names)
         self.status = _status(self._progress, names)
 
-    def send(self, action: Action, model: str, document: Document | None = None) -> int:
+    def send(self, action: Action, model: str, subject: Document | Name | None = None) -> int:
         """Returns the version in the merger's answer."""
         store, topic = self._store, self._names.summaries
-        text = json.dumps(document.as_dict(), separators=(",", ":")) if document else ""
-        command = Command(uuid.uuid4().hex[:16], action, model, text.encode())
+        text = to_json(subject) if subject else b""
+        command = Command(uuid.uuid4().hex[:16], action, model, text)
         values = encode_command(command, store.record_limit_bytes(topic))
         with closing(store.tail([self._names.progress])) as tail:
             store.write([Output(topic, KEY, value, partition=0) for value in values])

@@ -81,7 +81,7 @@ def set_up_merger(store: Store, settings: PipelineSettings) -> JobSetup:
     algorithm, interval_s = settings.algorithm, settings.service.emit_interval_s
     params = algorithm.params(spec.space)
     init, max_models = algorithm.init, settings.model.max_models
-    first_results = partial(read_first_results, init, spec, params.k, max_models) if init else None
+    first_results = partial(read_first_results, init, spec, params, max_models) if init else None
     plan = MergerPlan(
         spec,
         params,

@@ -13,45 +13,62 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from ksharp.core.model.names import plain_name
 from ksharp.core.space import dimension_names
 from ksharp.files import VectorFiles
 from ksharp.files.columns import listing, positions
 from ksharp.report.wording import emerging_groups, group_facts, trend
-from ksharp.stored.document import Cluster, Document, EmergingGroup
+from ksharp.stored.document import Cluster, Document, EmergingGroup, Theme
 from ksharp.text import printable
 
 # So that a table fits 80 columns.
 _DIMENSIONS_SHOWN = 3
 _KEYWORDS_SHOWN = 5
 
+_VERDICTS = {
+    "clear": "",
+    "unclear": " The data has no clear k.",
+    "at_max_k": " That is --max-k: a higher one may fit better.",
+}
+
 T = TypeVar("T")
 
 
 def centers_table(document: Document, *, news: bool = True) -> RenderableType:
-    """Each cluster's keywords and an example, or else the first few dimensions of its center.
+    """Each cluster's name with an example, or else with the first few dimensions of its center.
 
     With `news`, also the clusters that rise or fall and the groups that emerge, if any do.
     """
     clusters, readable = document.clusters, document.has_examples
-    trends = [trend(cluster, document) if news else "" for cluster in clusters]
-    recent = ["recent"] if any(trends) else []
+    trends = {one.id: trend(one, document) if news else "" for one in clusters}
+    recent = ["recent"] if any(trends.values()) else []
     rest = [] if readable else ["cost", *_dimensions(document)]
     table = plain_table("id", "weight", "share", *recent, *rest)
+    named = any(one.copies or one.name not in ("", plain_name(one.id)) for one in clusters)
     if readable:
         table.expand = True
         table.add_column("about", ratio=1, no_wrap=True, overflow="ellipsis")
-    for cluster, mark in zip(clusters, trends, strict=True):
-        share = cluster.weight / (document.weight or 1)
-        entries: list[str | Text] = [str(cluster.id), number(cluster.weight), f"{share:.1%}"]
-        if recent:
-            entries.append(f"{mark} {cluster.recent_share:.1%}".strip())
-        if readable:
-            entries.append(_about(cluster))
-        else:
-            entries += [f"{cluster.cost:.4g}", *_coordinates(cluster.center)]
-        table.add_row(*entries)
+    for theme, members in _by_theme(document) if readable else [(None, clusters)]:
+        if theme:
+            share = sum(one.weight for one in members) / (document.weight or 1)
+            title = Text(printable(f"Theme {theme.id}: {theme.name}"), "bold underline")
+            table.add_section()
+            table.add_row("", "", f"{share:.1%}", *[""] * len(recent), title)
+        for cluster in members:
+            share = cluster.weight / (document.weight or 1)
+            entries: list[str | Text] = [str(cluster.id), number(cluster.weight), f"{share:.1%}"]
+            if recent:
+                entries.append(f"{trends[cluster.id]} {cluster.recent_share:.1%}".strip())
+            if readable:
+                entries.append(_about(cluster))
+            else:
+                entries += [f"{cluster.cost:.4g}", *_coordinates(cluster.center)]
+            table.add_row(*entries)
+    names = [_names_table(clusters)] if named and not readable else []
     groups = emerging_groups(document) if news else []
-    return Group(_headline(document), table, *map(_emerging, groups))
+    return Group(
+        _headline(document), *_choice_note(document), table, *names, *map(_emerging, groups)
+    )
 
 
 def plain_table(*headers: str) -> Table:
@@ -133,9 +150,47 @@ def _first_few(entries: list[str]) -> list[str]:
     return entries[:_DIMENSIONS_SHOWN] + ["..."] * (len(entries) > _DIMENSIONS_SHOWN)
 
 
+def _by_theme(document: Document) -> list[tuple[Theme | None, list[Cluster]]]:
+    if not document.themes:
+        return [(None, document.clusters)]
+    return [
+        (theme, [one for one in document.clusters if one.theme == theme.id])
+        for theme in document.themes
+    ]
+
+
+def _names_table(clusters: Sequence[Cluster]) -> RenderableType:
+    """Apart, since the numbers leave no room beside them."""
+    table = plain_table("id", "name")
+    table.columns[-1].justify = "left"
+    for cluster in clusters:
+        table.add_row(str(cluster.id), Text(printable(_title(cluster))))
+    return Padding(table, (1, 0, 0, 0), expand=False)
+
+
+def _title(group: Cluster | EmergingGroup) -> str:
+    """Its name, and unless that was given, its next keywords."""
+    words, given = (group.keywords or [])[:_KEYWORDS_SHOWN], getattr(group, "name_given", False)
+    named = group.name.split(", ") if group.name else []
+    title = group.name if given else ", ".join(dict.fromkeys([*named, *words]))
+    copies = getattr(group, "copies", None)
+    return f"[{copies:.0%} copies] {title}" if copies else title
+
+
+def _choice_note(document: Document) -> list[Text]:
+    if not document.k_verdict:
+        return []
+    score = (
+        "" if document.silhouette is None else f", with a silhouette of {document.silhouette:.2f}"
+    )
+    return [Text(f"-k auto chose {document.k}{score}.{_VERDICTS[document.k_verdict]}")]
+
+
 def _about(group: Cluster | EmergingGroup, examples: int = 1) -> Text:
-    keywords = ", ".join((group.keywords or [])[:_KEYWORDS_SHOWN])
-    lines = [(keywords, "bold"), *((one.line, "") for one in (group.examples or [])[:examples])]
+    lines = [
+        (_title(group), "bold"),
+        *((one.line, "") for one in (group.examples or [])[:examples]),
+    ]
     texts = (Text(printable(line), style) for line, style in lines if line)
     return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import MISSING, dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import click
 
@@ -31,7 +31,7 @@ def k_setting(default: Any = MISSING, help: str = "Number of clusters, or auto."
 
 @dataclass(frozen=True, kw_only=True)
 class AlgorithmSettings:
-    k: Any = k_setting()
+    k: int | Literal["auto"] = k_setting()
     max_k: int = setting(
         "Most clusters that -k auto may choose. Memory is sized for this many.",
         click.IntRange(1, MAX_K),

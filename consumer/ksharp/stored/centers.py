@@ -53,6 +53,8 @@ class Update(NamedTuple):
         with reading(f"The centers of model {self.model!r:.80}"):
             parts = [from_json(part, Document) for part in self.parts]
         clusters = [cluster for part in parts for cluster in part.clusters]
+        for theme in parts[0].themes:
+            theme.clusters = theme.clusters or [one.id for one in clusters if one.theme == theme.id]
         return replace(parts[0], part=UNSET, parts=UNSET, clusters=clusters)
 
 
@@ -123,7 +125,8 @@ def published_versions(records: Iterable[Record]) -> dict[str, int]:
 def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, bytes]]:
     """Keys and values. Each part has every field, and some of the clusters.
 
-    Optional fields are dropped to fit the record: examples, emerging groups, names and ranges.
+    Optional fields are dropped to fit the record: examples, emerging groups, columns, ranges
+    and themes.
     A center that is still too long loses digits, and the costs grow to remain bounds.
     """
     head = replace(document, emerging=[], clusters=[])
@@ -132,6 +135,9 @@ def split_document(document: Document, limit_bytes: int) -> list[tuple[bytes, by
         head.columns = UNSET
     if len(to_json(head.ranges or [])) > limit_bytes // 8:
         head.ranges = UNSET
+    for fewer in ([replace(theme, clusters=[]) for theme in head.themes], []):
+        if len(to_json(head.themes)) > min(limit_bytes, unused_bytes) // 8:
+            head.themes = fewer
     key = part_key(head.model, 0)
     room_bytes = limit_bytes - len(key) - len(to_json(head)) - _NUMBERING_BYTES
     clusters = [_encoded(cluster, head, room_bytes) for cluster in document.clusters]

@@ -1,4 +1,4 @@
-"""What `pin`, `unpin` and `drop` ask of the merger, and what it answers.
+"""What `pin`, `unpin`, `name` and `drop` ask of the merger, and what it answers.
 
 A command travels in the summaries topic. So it is carried out once, in the transaction that moves
 the merger's offset past it, and after every summary that was written before it.
@@ -15,7 +15,7 @@ from ksharp.stored.codec import Count, ModelName, Versioned, from_msgpack, to_ms
 SCHEMA = 1
 KEY = b"command"  # a summary has no key
 
-Action = Literal["pin", "pin-file", "unpin", "drop"]
+Action = Literal["pin", "pin-file", "unpin", "name", "drop"]
 
 _NUMBERING_BYTES = 24
 
@@ -25,7 +25,7 @@ class Command:
     id: str
     action: Action
     model: str
-    document: bytes = b""  # the centers to pin, as JSON
+    document: bytes = b""  # JSON: the centers to pin, or a cluster's Name
 
 
 class CommandRecord(Versioned):
@@ -37,7 +37,7 @@ class CommandRecord(Versioned):
     model: ModelName
     start: Count  # Where this record's slice lies in the document
     size_bytes: Count = field(name="bytes")  # Of the whole document
-    document: bytes  # A slice of the centers to pin, as JSON
+    document: bytes  # A slice of JSON: the centers to pin, or {id, text} to name a cluster
 
 
 class Answer(Struct):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict, replace
 
-from ksharp.core.model.names import ClusterName
+from ksharp.core.model.names import ClusterName, plain_name
 from ksharp.core.model.result import Result
 from ksharp.core.sample.profiles import Example, Profile
 from ksharp.runtime.records import Output
@@ -65,7 +65,7 @@ def events_of(
     for cluster_id in document.retired:
         shares = result.successors.get(cluster_id, ())
         successors = [SuccessorShare(one.cluster, round(one.share, 4)) for one in shares]
-        profile = last_profiles.get(cluster_id, Profile())
+        profile = last_profiles.get(cluster_id, Profile(name=plain_name(cluster_id)))
         yield event("retired", profile, cluster=cluster_id, successors=successors)
     born = set(document.born)
     for cluster in document.clusters:

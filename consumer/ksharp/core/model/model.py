@@ -210,10 +210,12 @@ class Model:
                 result = with_themes(replace(result, silhouette=silhouette), last, params)
             self.changed, self.guiding = False, Guiding()
         self.result = result
-        if sample is None:
+        if not finish.sampled:
             return result
-        description = describe(sample, result.centers, spec, self.sightings, result.naming.themes)
-        self.sightings = description.sightings
+        description, themes = Description(), result.naming.themes
+        if sample:
+            description = describe(sample, result.centers, spec, self.sightings, themes)
+            self.sightings = description.sightings
         named = with_names(replace(result, description=description), params.metric)
         self.result = replace(result, naming=named.naming)
         return named

@@ -44,11 +44,11 @@ def checked_name(text: str) -> str:
     name = " ".join(text.split())
     if len(name) > MAX_CLUSTER_NAME_CHARACTERS:
         raise KsharpError(
-            f"A name has at most {MAX_CLUSTER_NAME_CHARACTERS} characters, and this one has "
+            f"a name has at most {MAX_CLUSTER_NAME_CHARACTERS} characters, and this one has "
             f"{len(name):,}. Shorten it"
         )
     if printable(name) != name:
-        raise KsharpError(f"A name is printable text, and {name!r} is not. Remove what is escaped")
+        raise KsharpError(f"a name is printable text, and {name!r} is not. Remove what is escaped")
     return name
 
 

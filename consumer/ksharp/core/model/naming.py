@@ -14,6 +14,7 @@ from ksharp.core.model.result import Result
 from ksharp.core.model.themes import MOST_WITHOUT_THEMES, group_themes
 from ksharp.core.params import Params
 from ksharp.core.space import Metric
+from ksharp.core.summary import Summary
 
 # A successor lies at least this fraction nearer to a retired center than its own origin did. One
 # that has not moved took in nothing: the retired cluster's records just ended.
@@ -49,9 +50,8 @@ def with_themes(result: Result, last: Result | None, params: Params) -> Result:
     if before and not (result.born or result.retired) and result.version % _RESULTS_PER_REVIEW:
         themes = list(before.values())
     else:
-        themes = group_themes(
-            result.ids, result.centers, before, naming.next_theme, params
-        ).tolist()
+        clusters = Summary(result.weights, result.centers, np.zeros(len(result.ids)))
+        themes = group_themes(result.ids, clusters, before, naming.next_theme, params).tolist()
     next_theme = max(naming.next_theme, max(themes) + 1)
     return replace(result, naming=structs.replace(naming, themes=themes, next_theme=next_theme))
 
@@ -79,10 +79,10 @@ def with_names(result: Result, metric: Metric) -> Result:
     return replace(result, naming=structs.replace(naming, made=made, theme_names=of_themes))
 
 
-def with_given_name(result: Result, cluster_id: int, text: str) -> Result:
+def with_given_name(result: Result, name: Name) -> Result:
     """An empty text takes the name back."""
-    others = [name for name in result.naming.given if name.id != cluster_id]
-    given = [*others, Name(cluster_id, text)] if text else others
+    others = [other for other in result.naming.given if other.id != name.id]
+    given = [*others, name] if name.text else others
     return replace(result, naming=structs.replace(result.naming, given=given))
 
 

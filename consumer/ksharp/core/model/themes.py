@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints
+from ksharp.core.arrays import Ints
 from ksharp.core.kernels.loops import close_gaps, join_points
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.params import Params
@@ -21,36 +21,33 @@ _LEAST_GAIN, _COUNT_SLACK = 0.05, 1.3
 
 
 def group_themes(
-    ids: Ints, centers: Float64s, last: Mapping[int, int], next_id: int, params: Params
+    ids: Ints, clusters: Summary, last: Mapping[int, int], next_id: int, params: Params
 ) -> Ints:
     """Each cluster's theme, given the last by cluster id. New themes count from `next_id`."""
     count = round(math.sqrt(len(ids)))
     before = np.array([last.get(one, -1) for one in ids.tolist()])
-    fresh = _grouped(centers, count, params)
+    fresh = _grouped(clusters, count, params)
     if (known := before >= 0).any():
         held, themes = before.copy(), np.unique(before[known])
-        middles = _joined(centers[known], before[known]).means
+        middles = _joined(clusters[known], before[known]).means
         if not known.all():
-            held[~known] = themes[affordable_nearest(centers[~known], middles)[0]]
-        scatters = [_joined(centers, one).errors.sum() for one in (held, fresh)]
+            held[~known] = themes[affordable_nearest(clusters.means[~known], middles)[0]]
+        scatters = [_joined(clusters, one).errors.sum() for one in (held, fresh)]
         about_right = count / _COUNT_SLACK <= len(themes) <= count * _COUNT_SLACK
         if about_right and scatters[1] >= (1 - _LEAST_GAIN) * scatters[0]:
             return held
     return _renumbered(fresh, before, next_id)
 
 
-def _grouped(centers: Float64s, count: int, params: Params) -> Ints:
-    """Every cluster counts alike, or a heavy one would be a theme by itself."""
-    weights = np.ones(len(centers))
-    if len(centers) <= MOST_POINTS:
-        return ward(centers, weights).cut(count)
-    cells, rng = Summary(weights, centers, np.zeros(len(centers))), np.random.default_rng(0)
-    guide = solve_guide(cells, replace(params, k=count), rng, None)
-    return close_gaps(guide.index.assign(centers))[0]
+def _grouped(clusters: Summary, count: int, params: Params) -> Ints:
+    if len(clusters) <= MOST_POINTS:
+        return ward(clusters.means, clusters.weights).cut(count)
+    guide = solve_guide(clusters, replace(params, k=count), np.random.default_rng(0), None)
+    return close_gaps(guide.index.assign(clusters.means))[0]
 
 
-def _joined(centers: Float64s, themes: Ints) -> Summary:
-    return join_points(centers, np.ones(len(centers)), np.unique(themes, return_inverse=True)[1])
+def _joined(clusters: Summary, themes: Ints) -> Summary:
+    return join_points(clusters.means, clusters.weights, np.unique(themes, return_inverse=True)[1])
 
 
 def _renumbered(fresh: Ints, before: Ints, next_id: int) -> Ints:

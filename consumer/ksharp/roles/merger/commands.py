@@ -2,12 +2,15 @@
 
 import logging
 
+from ksharp.core.model.names import Name, checked_name
+from ksharp.core.model.naming import with_given_name
+from ksharp.core.model.result import Result
 from ksharp.errors import KsharpError
 from ksharp.roles.merger.models import ModelStore
 from ksharp.roles.merger.publisher import Publisher
 from ksharp.roles.merger.sweeps import begin_sweeping
 from ksharp.runtime.records import Record
-from ksharp.stored.codec import Unreadable
+from ksharp.stored.codec import Unreadable, from_json, reading
 from ksharp.stored.commands import Answer, Command, CommandJoiner
 from ksharp.stored.state.ledger import Ledger
 
@@ -45,7 +48,7 @@ class Commands:
         return Answer(command.id, version)
 
     def _apply(self, command: Command, wall_ms: int) -> int:
-        """Returns the version that was pinned or unpinned, or a dropped model's last."""
+        """Returns the version that was pinned, unpinned or named, or a dropped model's last."""
         if command.action == "unpin":
             return self._publisher.unpin(command.model)
         model = self._models.by_name.get(command.model)
@@ -55,8 +58,23 @@ class Commands:
             return model.result.version if model.result else 0
         if not (model and model.result):
             raise KsharpError("there is no such model. `ksharp centers` shows their names")
+        if command.action == "name":
+            model.result = self._name(model.result, command.document)
+            return model.result.version
         from_file = command.action == "pin-file"
         version = self._publisher.pin(model.result, command.document, wall_ms, from_file=from_file)
         if from_file:
             model.skip_version()
         return version
+
+    def _name(self, result: Result, sent: bytes) -> Result:
+        with reading("The name"):
+            name = from_json(sent, Name)
+        name.text = checked_name(name.text)
+        in_pin = self._publisher.rename_pinned(result.model, name)
+        if name.id in result.ids:
+            self._publisher.owed.add(result.model)
+            return with_given_name(result, name)
+        if not in_pin:
+            raise KsharpError(f"it has no cluster {name.id}. `ksharp centers` shows the ids")
+        return result

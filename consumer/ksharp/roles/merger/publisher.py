@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from ksharp.core.model.names import Name
 from ksharp.core.model.result import Result
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
@@ -16,6 +17,7 @@ from ksharp.stored.codec import from_json, reading, to_json
 from ksharp.stored.document import Document, load_centers, to_document
 from ksharp.stored.events import Event, events_of, removal_events
 from ksharp.stored.examples import without_examples
+from ksharp.stored.given_names import rename_clusters
 from ksharp.stored.state.entries import Write
 from ksharp.stored.state.model import Publication
 from ksharp.stored.state.state import Pin, State, StateWriter
@@ -112,16 +114,25 @@ class Publisher:
             document = replace(document, model=name, version=last.version + 1, made_ms=wall_ms)
         elif document.model != name or not 1 <= document.version <= last.version:
             raise KsharpError(f"the model never had version {document.version}")
+        else:
+            rename_clusters(document, last.naming.given)
         # Nothing was born or is emerging just now, whatever the document said in its day.
         document = replace(document, born=[], retired=[], emerging=[], pinned_ms=wall_ms)
-        parts = split_document(document, self._limit_bytes)
+        parts = self._set_pin(document, wall_ms)
         if from_file:
             self._keep(name, document.version, wall_ms, parts, only_copy=True)
-        self.pins[name] = Pin(document.version, wall_ms, to_json(document))
-        self._writer.set_pin(name, self.pins[name])
-        self._replace(name, parts)
         self.owed.add(name)  # so that the history ends with the model's own newest result
         return document.version
+
+    def rename_pinned(self, model: str, name: Name) -> bool:
+        """True if the model has a pin with that cluster. Labels take their names from the pin."""
+        if not (pin := self.pins.get(model)):
+            return False
+        with reading(f"The pin of model {model!r}"):
+            document = from_json(pin.document, Document)
+        if found := rename_clusters(document, [name]):
+            self._set_pin(document, pin.since_ms)
+        return found
 
     def unpin(self, name: str) -> int:
         """Returns the version that was pinned."""
@@ -168,6 +179,13 @@ class Publisher:
     def _lasting(self, document: bytes) -> bytes:
         """What a pin may hold. It outlasts any window or half-life, and examples must not."""
         return without_examples(document) if self._spec.forgetting else document
+
+    def _set_pin(self, document: Document, since_ms: int) -> _Parts:
+        name, parts = document.model, split_document(document, self._limit_bytes)
+        self.pins[name] = Pin(document.version, since_ms, to_json(document))
+        self._writer.set_pin(name, self.pins[name])
+        self._replace(name, parts)
+        return parts
 
     def _replace(self, name: str, parts: _Parts) -> None:
         """Write a document, and tombstones for the parts that its predecessor had beyond it."""

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Mapping
 from itertools import islice
 
+from ksharp.core.model.names import plain_name
 from ksharp.core.model.result import Result
 from ksharp.stats import ClusterStats, ResultStats
 from ksharp.stored.codec import to_json
@@ -31,7 +32,8 @@ _RECENT_MS = 300_000
 def publication_of(document: Document, parts: int) -> Publication:
     """What status, metrics and later events need of a document, after a restart too."""
     heaviest = heapq.nlargest(CLUSTERS_WITH_METRICS, document.clusters, lambda one: one.weight)
-    profiles = {one.id: profile_of(one) for one in document.clusters if one.examples}
+    described = (one for one in document.clusters if one.examples or one.name != plain_name(one.id))
+    profiles = {one.id: profile_of(one) for one in described}
     return Publication(
         document.made_ms or 0,
         parts,

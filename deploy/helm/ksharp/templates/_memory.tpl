@@ -2,10 +2,11 @@
 
 {{/* core.params.choose_params. Takes the settings. */}}
 {{- define "ksharp.params" -}}
-{{- $adaptive := max 2048 (mul .k (min 8 (max 2 (div 16777216 (mul .k .dim))))) -}}
+{{- $k := ternary (get . "max-k" | default 256) .k (eq (toString .k) "auto") -}}
+{{- $adaptive := max 2048 (mul $k (min 8 (max 2 (div 16777216 (mul $k .dim))))) -}}
 {{- /* ceil(3 log2 k) is the bit length of k³ - 1. */ -}}
-{{- $draws := sub (max 8 (mul .k .k .k)) 1 | printf "%b" | len -}}
-{{- $byReducer := dict "adaptive" $adaptive "kmeans#" (mul .k $draws) "kmeans++" .k -}}
+{{- $draws := sub (max 8 (mul $k $k $k)) 1 | printf "%b" | len -}}
+{{- $byReducer := dict "adaptive" $adaptive "kmeans#" (mul $k $draws) "kmeans++" $k -}}
 {{- $reducer := .reducer | default "adaptive" -}}
 {{- $cells := .cells | default (get $byReducer $reducer) -}}
 {{- $unit := max $cells $adaptive -}}
@@ -13,9 +14,10 @@
 {{- $leastChunk := max (mul 2 $unit) (min (mul 8 $unit) (div 50331648 .dim)) -}}
 {{- $chunkSize := get . "chunk-size" | default (max $leastChunk (min 131072 (div 25165824 .dim))) -}}
 {{- $cellBudget := get . "cell-budget" | default (div (mul $roomy (max 3 .levels)) 3) -}}
-{{- $opening := max (div $cellBudget 2) (min $chunkSize (mul 80 .k) (mul 4 $cellBudget)) -}}
+{{- $opening := max (div $cellBudget 2) (min $chunkSize (mul 80 $k) (mul 4 $cellBudget)) -}}
+maxK: {{ int64 $k }}
 cells: {{ int64 $cells }}
-leastCells: {{ ternary (min $cells (mul 8 .k)) $cells (eq $reducer "adaptive") | int64 }}
+leastCells: {{ ternary (min $cells (mul 8 $k)) $cells (eq $reducer "adaptive") | int64 }}
 chunkSize: {{ int64 $chunkSize }}
 cellBudget: {{ int64 $cellBudget }}
 openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adaptive")) | int64 }}
@@ -61,9 +63,9 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
 {{- else if eq .role "merger" -}}
   {{- $atRest := max $p.cellBudget (mul $models $panes $p.leastCells) -}}
   {{- /* core.sample.reservoir */ -}}
-  {{- $modelRows := max 16 (min (max 4096 (div 1048576 $s.dim) (mul 4 $s.k)) (div $p.cellBudget 2)) -}}
-  {{- $leastRows := min $modelRows (max 16 (mul 4 $s.k)) -}}
-  {{- $examples := ternary 0 (mul 8 $s.k) (empty $kept) -}}
+  {{- $modelRows := max 16 (min (max 4096 (div 1048576 $s.dim) (mul 4 $p.maxK)) (div $p.cellBudget 2)) -}}
+  {{- $leastRows := min $modelRows (max 16 (mul 4 $p.maxK)) -}}
+  {{- $examples := ternary 0 (mul 8 $p.maxK) (empty $kept) -}}
   {{- $oneSample := div (mul 3 (add $modelRows $examples)) 2 -}}
   {{- $floors := mul $models (div (mul 3 (add $leastRows $examples)) 2) -}}
   {{- $rowBudget := mul $p.cellBudget (max 1 (min 12 (div 384 $s.dim))) -}}
@@ -73,10 +75,10 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
     (mul 2 (add $sampled $oneSample) (add $row $kept))
     (mul $oneSample (ternary 0 12288 (empty $text)))
     (mul $models (add 32768 (mul $panes 8192)))
-    (mul $models $s.k 3 (add $row $kept))
+    (mul $models $p.maxK 3 (add $row $kept))
   -}}
 {{- else -}}
-  {{- $model := add 32768 (mul $s.k (add (mul 16 $row) (mul 8 $kept))) -}}
+  {{- $model := add 32768 (mul $p.maxK (add (mul 16 $row) (mul 8 $kept))) -}}
   {{- $labels := min 262144 (div 16777216 $s.dim) -}}
   {{- $bytes = add (mul $models $model) (mul $labels (add 512 $fields)) -}}
 {{- end -}}
