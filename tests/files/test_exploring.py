@@ -7,6 +7,7 @@ from sklearn import metrics
 
 from ksharp.core.points import Points
 from ksharp.report.agreement import Agreement, LabelledSample
+from tests.support.pages import page_contents
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.integers(4, size=400)
@@ -44,8 +45,10 @@ def test_a_report_has_agreement_only_with_labels(ksharp):
     np.save("unknown", BLOBS)
     ksharp("report", "known.npz", "-k4", "-o", "known.html")
     ksharp("report", "unknown.npy", "-k4")
-    assert '<dd id="rand">1.000</dd>' in Path("known.html").read_text()
-    assert 'id="rand"' not in Path("ksharp-report.html").read_text()
+    assert (
+        dict(page_contents("known.html")["agreement"]["scores"])["Adjusted Rand index"] == "1.000"
+    )
+    assert page_contents("ksharp-report.html")["agreement"] is None
 
 
 ODD = {
@@ -64,9 +67,9 @@ ODD = {
 def test_odd_data_makes_a_page_of_finite_numbers(ksharp, rows):
     np.save("rows", rows)
     ksharp("report", "rows.npy", "-k3")
-    page = Path("ksharp-report.html").read_text()
-    assert f'<dd id="count">{len(rows)}</dd>' in page
-    assert not re.search(r"\b(nan|inf)\b", page)
+    contents = page_contents("ksharp-report.html")
+    assert dict(contents["facts"])["Vectors"] == str(len(rows))
+    assert not re.search(r"\b(nan|inf)\b", str(contents))
 
 
 @pytest.mark.parametrize(("clusters", "labels"), [(1, 1), (1, 3), (5, 3), (40, 40)])

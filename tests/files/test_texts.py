@@ -10,6 +10,7 @@ import pytest
 
 from ksharp.report.wording import FALLING, RISING, trend
 from ksharp.text import printable
+from tests.support.pages import page_contents
 
 ODD = "=1+1 \x1b[2J[bold]<img src=x>"
 FLAGS = ("-k2", "--text-column=text", "--keep=id", "--time-column=at", "--half-life=1d")
@@ -56,12 +57,13 @@ def test_a_csv_holds_no_formula_and_still_labels_with_the_kept_columns(ksharp):
 
 def test_the_page_names_the_clusters(ksharp):
     ksharp("report", "t.csv", *FLAGS, "-o", "r.html")
-    page = Path("r.html").read_text()
-    captions = page.partition('class="captions"')[2].partition("</g>")[0]
-    assert ">login" in captions
-    assert ">storm<" in captions
-    assert "&lt;img src=x&gt; refund" in page
-    assert "<img" not in page
+    contents = page_contents("r.html")
+    assert any(cluster["name"].startswith("login") for cluster in contents["clusters"])
+    assert [one["name"] for one in contents["periods"][0]["changes"] if one["kind"] == "new"] == [
+        "storm"
+    ]
+    assert "<img src=x> refund" in str(contents)
+    assert "<img src=x>" not in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize("share", [0.001, 0.02, 0.5])

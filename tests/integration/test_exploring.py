@@ -5,6 +5,7 @@ import json
 import msgpack
 import numpy as np
 
+from tests.support.pages import page_contents
 from tests.support.processes import run_ksharp
 
 
@@ -26,8 +27,7 @@ def test_a_live_pipeline_is_explored_from_its_state(kafka, start_ksharp, tmp_pat
 
     page = tmp_path / "report.html"
     assert run_ksharp("report", *pipeline, "-o", str(page)).returncode == 0
-    assert '<dd id="count">600</dd>' in page.read_text()
-    assert page.read_text().count('<g class="center ') == 2
+    assert page_contents(page)["summary"].startswith("600 records in 2 clusters")
 
     np.save(tmp_path / "rows.npy", rows)
     labels = run_ksharp("label", str(tmp_path / "rows.npy"), "--centers", str(saved))

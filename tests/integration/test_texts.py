@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.pages import page_contents
 from tests.support.processes import run_ksharp
 
 
@@ -19,7 +20,7 @@ def test_a_live_pipeline_says_what_its_clusters_are_about(kafka, start_ksharp, t
     service.wait_until(lambda: "login" in run_ksharp("centers", *pipeline).stdout, "keywords")
 
     assert run_ksharp("report", *pipeline, "-o", str(page := tmp_path / "r.html")).returncode == 0
-    assert ">refund</text>" in page.read_text()
+    assert sorted(one["name"] for one in page_contents(page)["clusters"]) == ["login", "refund"]
     events = [json.loads(one.value()) for one in kafka.read(f"ksharp-{topic}.events")]
     assert sorted(event["keywords"] for event in events) == [["login"], ["refund"]]
     for example in events[0]["examples"]:

@@ -10,6 +10,7 @@ import pytest
 
 from ksharp.client import CentersClient
 from tests.support.manual import examples
+from tests.support.pages import page_contents
 from tests.support.pipeline import Pipeline
 from tests.support.processes import run_ksharp
 from tests.support.waiting import wait_until
@@ -89,7 +90,7 @@ def test_operate(kafka, start_ksharp, tmp_path, monkeypatch):
         wait_until(lambda: client.document("acme")["version"] > 2, "the newest result")
 
     assert pipeline.command("report", "-o", "report.html").returncode == 0
-    assert (tmp_path / "report.html").read_text().count('class="share c') == 3
+    assert len(page_contents(tmp_path / "report.html")["periods"][0]["counts"]) == 3
 
     guide.step()
     count = len(kafka.read(pipeline.topic))

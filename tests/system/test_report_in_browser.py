@@ -1,90 +1,172 @@
-"""The report as Chromium lays it out."""
+"""The report, as people use it in Chromium."""
 
 import csv
-import html
 import json
-import os
 import re
-import subprocess
+import urllib.error
+import urllib.request
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.processes import run_ksharp
 
 MODEL = "</title><script>document.title = 'ran'</script>"
-COLUMNS = ["<img src=x>", "</svg><h1>&amp;"]
-LABELS = ['"><iframe src=x>', "{{ 7 * 7 }}", "long " * 30 + "label"]
-TEXTS = ["</li><script>alert(1)</script>", "فاتورة &lt;b&gt;", "unbroken" * 100]
-
-# The report's own policy allows no script, so a frame around it does the measuring.
-PROBE = """<!doctype html><pre></pre>
-<iframe src="report.html" style="width: WIDTHpx; height: 2000px; border: 0"></iframe>
-<script>
-onload = () => {
-  const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
-  const box = element => element.getBoundingClientRect(), map = box(all("#map svg")[0]);
-  const inMap = ({left, right, top, bottom, width}) =>
-    width > 0 && left >= map.left && right <= map.right && top >= map.top && bottom <= map.bottom;
-  document.querySelector("pre").textContent = JSON.stringify({
-    headings: all("h1, h2").map(element => element.textContent),
-    axes: all("#map svg > text").map(element => element.textContent),
-    labels: all(".crossed thead bdi").map(element => element.textContent),
-    examples: all("#topics li > bdi").map(element => element.textContent),
-    captions: all(".captions text").map(box).filter(inMap).length,
-    foreign: all("script, img, iframe, link, [src], [href]").length,
-    centersInMap: all(".center").map(box).filter(inMap).length,
-    colors: new Set(all(".cells").map(element => getComputedStyle(element).fill)).size,
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    rand: page.getElementById("rand").textContent,
-  });
-};
-</script>"""
+COLUMNS = ["<img src=x>", "</svg><a href='//x'>%{x}&amp;"]
+LABELS = ['"><iframe src=x>', "${data} $data", "long " * 30 + "label"]
+TEXTS = ["</li><script>alert(1)</script>", "فاتورة &lt;b&gt;", "unbroken" * 40]
+HOUR_MS, MONDAY_MS = 3_600_000, 1_767_571_200_000  # 2026-01-05
+PHONE_PX = 380
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    rng = np.random.default_rng(0)
-    kinds = rng.integers(3, size=600)
-    rows = np.array([[0, 0], [30, 0], [0, 30]])[kinds] + rng.normal(size=(600, 2))
-    table = folder / "<b>.csv"
-    with table.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow([*COLUMNS, "kind", "tenant", "text"])
-        writer.writerows(
-            [*row, LABELS[kind], MODEL, TEXTS[kind]] for row, kind in zip(rows, kinds, strict=True)
-        )
-    flags = ("-k3", "--label-column=kind", "--model-column=tenant", "--text-column=text")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. The test fails if it logs an error, or asks another place for anything."""
+    faults = []
+
+    def open_page(url, width_px=1280):
+        page = browser.new_page(viewport={"width": width_px, "height": 900})
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("request", lambda one: one.url.startswith(url) or faults.append(one.url))
+        page.goto(url)
+        expect(page.locator("#plane .annotation").first).to_be_attached()
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+def saved(folder, header, rows, *flags):
+    with (table := folder / "<b>.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
     done = run_ksharp("report", str(table), *flags, "-o", str(folder / "report.html"))
     assert done.returncode == 0, done.stderr
-    return folder
+    return (folder / "report.html").as_uri()
 
 
-def look(chromium, folder, width_px):
-    probe = folder / f"probe-{width_px}.html"
-    probe.write_text(PROBE.replace("WIDTH", str(width_px)))
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    command = [
-        chromium,
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        *(["--no-sandbox"] if as_root else []),
-        f"--user-data-dir={folder / f'profile-{width_px}'}",
-        *("--allow-file-access-from-files", "--dump-dom", probe.as_uri()),
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+@pytest.mark.parametrize("width_px", [1280, PHONE_PX])
+def test_users_text_stays_text(visit, tmp_path, width_px):
+    rng = np.random.default_rng(0)
+    centers = np.array([[0, 0], [30, 0], [0, 30]])
+    rows = [
+        [*centers[kind] + rng.normal(size=2), LABELS[kind], MODEL, TEXTS[kind]]
+        for kind in rng.integers(3, size=600)
     ]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    return json.loads(html.unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1]))
+    flags = ("-k3", "--label-column=kind", "--model-column=tenant", "--text-column=text")
+    page = visit(saved(tmp_path, [*COLUMNS, "kind", "tenant", "text"], rows, *flags), width_px)
+    for summary in page.locator("summary").all():
+        summary.click()
+
+    expect(page.locator("h1")).to_have_text(f"<b>.csv, model {MODEL}")
+    for text in TEXTS:
+        expect(page.locator(".inside li > bdi", has_text=text)).to_have_count(1)
+    assert page.locator("#plane :is(.xtitle, .ytitle)").all_text_contents() == COLUMNS
+    assert sorted(
+        page.locator("#crossed tr").first.locator("bdi").all_text_contents()[1:]
+    ) == sorted(LABELS)
+    assert page.locator("img, iframe, link, a, [src], [href]").count() == 0
+    assert not overflows(page)
 
 
-@pytest.mark.parametrize("width_px", [1280, 400])
-def test_the_page_draws_the_clusters_and_shows_names_as_text(program, folder, width_px):
-    seen = look(program("chromium"), folder, width_px)
-    assert seen["headings"][0] == f"<b>.csv model {MODEL}"
-    assert len(seen["headings"]) == 7
-    assert (sorted(seen["examples"]), seen["captions"]) == (sorted(TEXTS), 3)
-    assert seen["axes"][-2:] == COLUMNS
-    assert sorted(seen["labels"]) == sorted(LABELS)
-    assert seen["foreign"] == 0
-    assert (seen["centersInMap"], seen["colors"], seen["rand"]) == (3, 3, "1.000")
-    assert seen["overflow"] == 0
+def test_a_week_of_tickets_opens_with_what_changed(visit, tmp_path):
+    rng = np.random.default_rng(0)
+    hours = {
+        **{word: rng.uniform(0, 168, 1500) for word in ("login", "invoice", "delivery")},
+        "outage": np.append(rng.uniform(0, 168, 100), rng.uniform(84, 90, 200)),
+        "wallet": rng.uniform(144, 168, 200),
+        "refund": 168 * rng.random(1200) ** 0.6,
+    }
+    rows = [
+        [
+            *20 * np.eye(6)[at] + rng.normal(size=6),
+            MONDAY_MS + int(hour * HOUR_MS),
+            f"{word} {n}",
+            f"T-{n}",
+        ]
+        for at, (word, own) in enumerate(hours.items())
+        for n, hour in enumerate(own)
+    ]
+    flags = (
+        "-k6",
+        "--time-column=time",
+        "--time-column-unit=ms",
+        "--text-column=text",
+        "--keep=ticket",
+    )
+    page = visit(saved(tmp_path, [*"abcdef", "time", "text", "ticket"], rows, *flags))
+
+    expect(page.locator(".change.new")).to_contain_text(["wallet"])
+    expect(page.locator(".change.new")).to_contain_text("200 records since 2026-01-11 00:00")
+    expect(page.locator(".change.rising")).to_contain_text(["refund"])
+    spike = page.locator(".change.spiking")
+    expect(spike).to_contain_text("from 2026-01-08 12:00 UTC to 2026-01-08 18:00 UTC")
+    spike.get_by_role("button", name="outage").click()
+    expect(page.locator("details[open] .chart svg").first).to_be_visible()
+    expect(page.locator("details[open]")).to_contain_text("ticket: T-")
+    assert page.locator("#plane .annotation").count() == 6
+
+    page.select_option("#period", "Last 24 hours")
+    expect(spike).to_have_count(0)
+    page.select_option("#sort", "name")
+    expect(page.locator("summary .name")).to_have_text(sorted(hours))
+    page.fill("#search", "INVO")
+    expect(page.locator("summary .name")).to_have_text(["invoice"])
+
+
+def test_a_thousand_clusters_fit_a_phone(visit, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(5000, 8)).round(3).tolist()
+    page = visit(saved(tmp_path, list("abcdefgh"), rows, "-k1000"), PHONE_PX)
+    expect(page.locator("summary")).to_have_count(200)
+    page.click("#more")
+    expect(page.locator("summary")).to_have_count(400)
+    assert not overflows(page)
+
+
+def status_of(url, **request):
+    try:
+        return urllib.request.urlopen(urllib.request.Request(url, **request)).status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def test_a_served_report_follows_any_of_a_thousand_models(visit, kafka, start_ksharp):
+    topic = kafka.create_topic()
+    pipeline = ("--bootstrap-servers", kafka.bootstrap, "--topic", topic)
+
+    def send(tenant, count):
+        return [json.dumps({"tenant": tenant, "v": [n % 2, n % 3]}).encode() for n in range(count)]
+
+    kafka.produce(topic, [one for n in range(1000) for one in send(f"t&{n}", 20 if n else 60)])
+    flags = ("-k2", "--dim=2", "--field=v", "--format=json", "--model-by=field:tenant")
+    service = start_ksharp("run", *pipeline, *flags, "--flush-interval=200ms", "--emit-interval=1s")
+    service.wait_until(lambda: "of 20,040 vectors" in run_ksharp("status", *pipeline).stdout)
+    server = start_ksharp("report", *pipeline, "--serve", "--listen=127.0.0.1:0")
+    server.wait_until(lambda: "http://" in server.log)
+    page = visit(url := re.search(r"http://\S+", server.log)[0])
+
+    expect(page.locator("#summary")).to_contain_text("60 records")
+    assert page.locator("#models option").count() == 1000
+    page.fill("#model", "t&777")
+    page.press("#model", "Enter")
+    expect(page.locator("h1")).to_contain_text("model t&777")
+    kafka.produce(topic, send("t&777", 5))
+    expect(page.locator("#summary")).to_contain_text("25 records", timeout=90_000)
+
+    assert status_of(url, headers={"Host": "rebound.example"}) == 403
+    assert status_of(url, method="POST") == 405
+    assert server.stop() == 0

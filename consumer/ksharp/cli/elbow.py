@@ -12,7 +12,7 @@ from ksharp.cli.options import Command, files_argument, model_option, threads_op
 from ksharp.core.solve.elbow import Elbow
 from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.offline.fit import fit_files
-from ksharp.offline.study import study_files, study_pipeline
+from ksharp.offline.study import read_pipeline, study_files, study_pipeline
 from ksharp.report.terminal import plain_table
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
@@ -64,7 +64,7 @@ def elbow(
         fitted = fit_files(paths, files, model, algorithm, threads)
         study = study_files(fitted, paths, algorithm, wanted_model)
     else:
-        study, *_ = study_pipeline(connection, algorithm, wanted_model)
+        study = study_pipeline(read_pipeline(connection), connection, algorithm, wanted_model)
     curve = study.elbow(min_k, most_k if study.held else algorithm.max_k)
     if as_json:
         rows = zip(curve.ks, curve.costs, curve.silhouettes, strict=True)

@@ -1,31 +1,26 @@
-"""`ksharp report`: one model as a self-contained HTML page."""
+"""`ksharp report`: one model as an HTML page, saved or served."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+import signal
+import sys
+from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Literal
 
 import click
 
 from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
-from ksharp.core.admit import Admitted
-from ksharp.core.kernels.nearest import nearest
-from ksharp.core.model.result import Result
-from ksharp.core.space import dimension_names
-from ksharp.errors import KsharpError, needs_extra
-from ksharp.files.columns import listing
+from ksharp.errors import needs_extra
 from ksharp.files.saving import check_destination, write_file
-from ksharp.offline.fit import Watcher, fit_files
-from ksharp.offline.study import study_files, study_pipeline
-from ksharp.report.agreement import Agreement, LabelledSample
-from ksharp.report.study import Study
-from ksharp.report.terminal import columns_used
+from ksharp.offline.reporting import LiveReport, subject_of_files, subject_of_pipeline
+from ksharp.offline.study import read_pipeline
+from ksharp.report.contents import contents_of
+from ksharp.report.live import is_loopback, live_application
+from ksharp.report.page import chart_library, render_page
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
-from ksharp.stored.document import Document, to_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +40,15 @@ class _Algorithm(AlgorithmSettings):
     show_default=True,
     help="The page to write.",
 )
+@click.option(
+    "--serve", is_flag=True, help="Serve a pipeline's report, live, instead of saving it."
+)
+@click.option(
+    "--listen",
+    default="127.0.0.1:8484",
+    show_default=True,
+    help="HOST:PORT for --serve. Port 0 picks one. The page has no login.",
+)
 @model_option
 @threads_option
 @with_settings(
@@ -53,6 +57,8 @@ class _Algorithm(AlgorithmSettings):
 def report(
     paths: tuple[Path, ...],
     output: Path,
+    serve: bool,
+    listen: str,
     wanted_model: str | None,
     threads: int | None,
     algorithm: AlgorithmSettings,
@@ -65,75 +71,32 @@ def report(
     It makes one pass over the FILEs, or reads the state of the pipeline on --topic.
     """
     with needs_extra("report", "`ksharp report`"):
-        from ksharp.report.page import render_page
+        chart_library()
+    if serve:
+        if paths:
+            raise click.UsageError("--serve follows a pipeline. Give its --topic, and no FILE.")
+        _serve(LiveReport(connection, algorithm, wanted_model), wanted_model, listen)
+        return
     check_destination(output, paths)
-    if paths:
-        if not algorithm.k:
-            raise click.UsageError("A report on files needs -k: a number, or auto.")
-        sample = LabelledSample(algorithm.seed)
-        fitted = fit_files(paths, files, model, algorithm, threads, _keep_labels(sample))
-        study = study_files(fitted, paths, algorithm, wanted_model)
-        result = fitted.results()[study.model]
-        document = fitted.document(result)
-        columns, agreement = fitted.columns, _agreement(sample, result)
-        facts = {
-            "Read from": columns_used(columns),
-            "Rejected rows": f"{fitted.rejected:,}",
-            "Seed": str(algorithm.seed),
-        }
-    else:
-        study, result, live = study_pipeline(connection, algorithm, wanted_model)
-        if algorithm.k not in (None, "auto", result.k):
-            raise KsharpError(f"-k is {algorithm.k}, but the pipeline's is {result.k}. Drop -k.")
-        document = to_document(
-            replace(result, description=live.describe(result, study.spec)), study.spec, 0
+    if not paths:
+        subject = subject_of_pipeline(
+            read_pipeline(connection), connection, algorithm, wanted_model
         )
-        columns, agreement = result.columns, None
-        facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
-        facts |= {"Fields": listing(columns)} if columns else {}
-    names = dimension_names(study.spec.space.dim, columns)
-    facts |= _model_facts(study, result)
-    past = () if paths else _past_results(connection, study.model)
-    page = render_page(study, result, document, names, facts, agreement, past)
-    write_file(output, page.encode(errors="replace"))
+    elif algorithm.k:
+        subject = subject_of_files(paths, files, model, algorithm, threads, wanted_model)
+    else:
+        raise click.UsageError("A report on files needs -k: a number, or auto.")
+    write_file(output, render_page(contents_of(subject)))
     click.echo(output)
 
 
-def _past_results(connection: ConnectionSettings, model: str) -> Iterable[Document]:
-    from ksharp.kafka.store import open_store
-    from ksharp.pipeline.history import PastResults
+def _serve(live: LiveReport, wanted_model: str | None, listen: str) -> None:
+    from ksharp.ops.server import listening
 
-    store, names = open_store(connection).stable(), connection.names
-    if not (store.has_topic(names.history) and store.has_topic(names.centers)):
-        return ()
-    return PastResults(store, names, model).learned(model)
-
-
-def _keep_labels(sample: LabelledSample) -> Watcher:
-    def keep(admitted: Admitted) -> None:
-        if "label" in admitted.values:
-            sample.add(admitted.points, admitted.values["label"])
-
-    return keep
-
-
-def _agreement(sample: LabelledSample, result: Result) -> Agreement | None:
-    if (rows := sample.rows(result.model)) is None:
-        return None
-    points, labels = rows
-    return Agreement.between(result.ids[nearest(points.vectors, result.centers)[0]], labels)
-
-
-def _model_facts(study: Study, result: Result) -> dict[str, str]:
-    space, forgetting = study.spec.space, study.spec.forgetting
-    facts = {
-        "Metric": space.metric + (", after scales" if space.scales else ""),
-        "Total weight": f"{result.weight:,.10g}",
-        "Summary": f"{len(study.summary):,} cells",
-    }
-    if forgetting:
-        memory = timedelta(milliseconds=forgetting.half_life_ms or forgetting.window_ms or 0)
-        newest = datetime.fromtimestamp(result.time_ms / 1000, UTC)
-        facts["Half-life" if forgetting.half_life_ms else "Window"] = str(memory)
-        facts["Newest event"] = f"{newest:%Y-%m-%d %H:%M:%S} UTC"
-    return facts
+    live.contents(wanted_model)  # so that a wrong setting shows here, and not in a browser
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    with listening(listen, live_application(live.contents, local=is_loopback(listen))) as bound:
+        host, port = bound
+        click.echo(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+        Event().wait()

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
 
-from ksharp.core.model.model import Model
-from ksharp.core.model.result import Result
 from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
 from ksharp.files.streams import display_name
@@ -17,6 +16,9 @@ from ksharp.report.study import Study
 from ksharp.report.terminal import tell
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
+
+if TYPE_CHECKING:
+    from ksharp.pipeline.inspect import LiveModels
 
 
 def study_files(
@@ -31,17 +33,23 @@ def study_files(
     return Study(source, model, clusterer.spec, clusterer.params, algorithm.seed, *data)
 
 
-def study_pipeline(
-    connection: ConnectionSettings, algorithm: AlgorithmSettings, wanted: str | None
-) -> tuple[Study, Result, Model]:
-    """Also gives the model and its last result. It only reads, and does not disturb the merger."""
+def read_pipeline(connection: ConnectionSettings) -> "LiveModels":
+    """It only reads, and does not disturb the merger."""
     from ksharp.kafka.store import open_store
     from ksharp.pipeline.inspect import read_models
 
     if connection.topic is None:
         raise click.UsageError("Give a FILE ('-' for standard input), or a pipeline's --topic.")
-    names = connection.names
-    spec, models, results = read_models(open_store(connection).stable(), names)
+    return read_models(open_store(connection).stable(), connection.names)
+
+
+def study_pipeline(
+    live: "LiveModels",
+    connection: ConnectionSettings,
+    algorithm: AlgorithmSettings,
+    wanted: str | None,
+) -> Study:
+    names, (spec, models, results) = connection.names, live
     model = _pick({name: result.count for name, result in results.items()}, wanted)
     result = results[model]
     trim = algorithm.trim or result.trimmed_weight / (result.weight + result.trimmed_weight)
@@ -54,7 +62,7 @@ def study_pipeline(
     if result.choice:
         params = replace(params, auto=True, max_k=result.choice.max_k)
         study = replace(study, params=params, held=result.solution)
-    return study, result, models[model]
+    return study
 
 
 def _pick(counts: dict[str, int], wanted: str | None) -> str:

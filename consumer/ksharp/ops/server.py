@@ -1,10 +1,10 @@
-"""/metrics, /healthz and /readyz over HTTP."""
+"""An HTTP server, and its /metrics, /healthz and /readyz."""
 
 import re
 import socket
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -18,13 +18,17 @@ from ksharp.ops.metrics import RoleObserver
 _SHUTDOWN_POLL_S = 0.1
 
 
-@contextmanager
 def serve(
     listen: str, registry: CollectorRegistry, observers: Sequence[RoleObserver]
-) -> Iterator[tuple[str, int]]:
+) -> AbstractContextManager[tuple[str, int]]:
+    return listening(listen, _application(registry, observers))
+
+
+@contextmanager
+def listening(listen: str, application: WSGIApplication) -> Iterator[tuple[str, int]]:
     """Answer on threads of its own while the block runs. Yields the bound host and port."""
     with _bind(listen) as server:
-        server.set_app(_application(registry, observers))
+        server.set_app(application)
         threading.Thread(
             target=server.serve_forever, args=[_SHUTDOWN_POLL_S], name="http", daemon=True
         ).start()

@@ -1,105 +1,105 @@
-"""The summary and the centers in two dimensions."""
+"""The map: a disc for each cluster, near those that resemble it, with its cells as dots.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A projection of many dimensions would lay most clusters on top of one another. Data of one or two
+dimensions is drawn as it is.
+"""
+
+from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import svds
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
 
-from ksharp.core.arrays import Float64s
-from ksharp.core.kernels.nearest import nearest
+from ksharp.core.arrays import Float64s, members_of
+from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.model.result import Result
-from ksharp.core.reduce.reducers import reduce_summary
+from ksharp.core.space import Space
 from ksharp.core.summary import Summary
-from ksharp.report.axes import Axis
-from ksharp.report.captions import Caption, Place, place_captions
-from ksharp.report.study import Study
-from ksharp.report.wording import emerging_groups, group_name
-from ksharp.stored.document import Document, Group
 
-_MOST_CELLS = 4000
-_MOST_MARKS = 200
-# So that a few far outliers do not squeeze all else into one dot.
-_WEIGHT_OFF_EACH_EDGE = 0.002
-_MARGIN = 0.06
+_MOST_CLUSTERS = 150  # the heaviest
+_DOTS, _LEAST_DOTS, _MOST_DOTS = 2500, 14, 400  # in all, and in one cluster
+_NEIGHBOURS = 3  # through which distances are measured
+_DETOUR = 4  # a direct step to any other cluster counts this many times its length
+_FILLED = 0.35  # the share of the map that the discs cover
+_GAP = 1.25  # between two discs' middles, in their radii
+_STEPS = 300
 
 
-@dataclass(frozen=True)
-class Plane:
-    x: Axis
-    y: Axis
-    cells: dict[int, list[tuple[float, float, float]]]  # x, y and radius, by cluster id
-    centers: list[tuple[int, float, float]]  # id, x and y, the heaviest last
-    emerging: list[Place]
-    captions: list[Caption]
-    clipped: bool
-    projected: bool
-
-
-def draw_plane(study: Study, result: Result, document: Document, names: Sequence[str]) -> Plane:
-    summary, space = study.summary, study.spec.space
-    if len(summary) > _MOST_CELLS:
-        rng = np.random.default_rng(study.seed)
-        summary = reduce_summary(summary, _MOST_CELLS, study.params, rng)
-    groups = emerging_groups(document)
-    news = np.reshape([group.center for group in groups], (-1, space.dim)) / (space.scales or 1)
-    centers = result.centers
-    if space.metric == "cosine":
-        # A unit center lies far outside its members in the plane, so their mean is drawn instead.
-        lengths = 1 - result.costs / result.weights
-        centers, news = centers * lengths[:, None], news * np.median(lengths)
-    points = np.concatenate([summary.means, centers, news])
-    if space.dim <= 2:
-        flat = np.pad(space.original_units(points), ((0, 0), (0, 2 - space.dim)))
-        titles = [*names, ""][:2]
+def draw_plane(summary: Summary, result: Result, space: Space, seed: int) -> dict[str, Any]:
+    """For each cluster that is shown: its id, its middle, its radius and its dots."""
+    shown = np.sort(np.argsort(-result.weights, kind="stable")[:_MOST_CLUSTERS])
+    labels = affordable_nearest(summary.means, result.centers)[0]
+    members, rng = members_of(labels, len(result.ids)), np.random.default_rng(seed)
+    shares = result.weights[shown] / result.weights[shown].sum()
+    sizes = np.clip(_DOTS * shares, _LEAST_DOTS, _MOST_DOTS).astype(int)
+    picked = [rng.permutation(members[at])[:size] for at, size in zip(shown, sizes, strict=True)]
+    centers, cells = result.centers[shown], [summary.means[rows] for rows in picked]
+    if true_to_scale := space.dim <= 2:
+        places, *dots = (_padded(space.original_units(rows)) for rows in (centers, *cells))
+        radii = np.zeros(len(shown))
     else:
-        flat, titles = _principal_plane(summary, points)
-    cells, centers, news = np.split(flat, np.cumsum([len(summary), len(result.ids)]))
-    x = Axis(*_extent(cells[:, 0], summary.weights), 64, 708, titles[0])
-    y = Axis(*_extent(cells[:, 1], summary.weights), 456, 12, titles[1])
-    inside = ((flat >= [x.low, y.low]) & (flat <= [x.high, y.high])).all()
-
-    owners = result.ids[nearest(summary.means, result.centers)[0]].tolist()
-    radii = np.clip(2.6 * np.sqrt(summary.weights / summary.weights.mean()), 1.3, 14).round(1)
-    dots: dict[int, list[tuple[float, float, float]]] = {}
-    for owner, *dot in zip(owners, x.place(cells[:, 0]), y.place(cells[:, 1]), radii, strict=True):
-        dots.setdefault(owner, []).append((dot[0], dot[1], float(dot[2])))
-    marked = np.argsort(result.weights)[-_MOST_MARKS:]
-    places = x.place(centers[marked, 0]), y.place(centers[marked, 1])
-    marks = list(zip(result.ids[marked].tolist(), *places, strict=True))
-    rings = list(zip(x.place(news[:, 0]), y.place(news[:, 1]), strict=True))
-    named: list[Group] = [*groups, *(document.clusters[at] for at in marked[::-1])]
-    spots = [*rings, *(mark[1:] for mark in reversed(marks))]
-    captions = place_captions(list(zip(map(group_name, named), spots, strict=True)), x, y)
-    return Plane(x, y, dots, marks, rings, captions, clipped=not inside, projected=space.dim > 2)
+        radii = np.sqrt(_FILLED / np.pi * np.maximum(shares, 0.1 / len(shown)))
+        places = _apart(_unrolled(centers), radii, rng)
+        dots = [
+            (place + radius * _disc(own - center, rng)).round(4)
+            for place, radius, own, center in zip(places, radii, cells, centers, strict=True)
+        ]
+    columns = result.ids[shown].tolist(), places.tolist(), radii.tolist(), dots
+    return {
+        "true_to_scale": true_to_scale,
+        "clusters": [
+            {"id": cluster, "place": place, "radius": radius, "dots": own.T.tolist()}
+            for cluster, place, radius, own in zip(*columns, strict=True)
+        ],
+    }
 
 
-def _principal_plane(summary: Summary, points: Float64s) -> tuple[Float64s, list[str]]:
-    """The points along the two directions in which the summary varies most."""
-    shares = summary.weights / summary.weight
-    mean = shares @ summary.means
-    spread = (summary.means - mean) * np.sqrt(shares)[:, None]
-    variance = (spread**2).sum() + summary.errors.sum() / summary.weight
-    if len(summary) <= 3 or not spread.any():
-        directions = np.linalg.svd(np.pad(spread[:3], ((0, 2), (0, 0))), full_matrices=False)[2][:2]
-    else:
-        start = np.random.default_rng(0).normal(size=min(spread.shape))
-        directions = svds(spread / np.abs(spread).max(), k=2, v0=start)[2]
-    explained = ((spread @ directions.T) ** 2).sum(axis=0) / (variance or 1)
-    order = np.argsort(-explained)
-    titles = [
-        f"Principal axis {rank} · {explained[axis]:.0%} of the variance"
-        for rank, axis in enumerate(order, start=1)
-    ]
-    return (points - mean) @ directions[order].T, titles
+def _unrolled(centers: Float64s) -> Float64s:
+    """Isomap: places whose distances are those of the paths through each center's neighbours."""
+    distances = cdist(centers, centers)
+    distances /= distances.max() or 1
+    near = distances.argsort(axis=1).argsort(axis=1) <= _NEIGHBOURS
+    squared = shortest_path(np.where(near, 1, _DETOUR) * distances + 1e-6, directed=False) ** 2
+    squared -= squared.mean(axis=0)
+    places = _principal(squared.mean(axis=1, keepdims=True) - squared, symmetric=True)
+    scaled: Float64s = places / (8 * np.sqrt(np.square(places).mean()) or 1)
+    return scaled
 
 
-def _extent(values: Float64s, weights: Float64s) -> tuple[float, float]:
-    """All the values, unless the bulk of them would then fill little of the chart."""
-    edges = [_WEIGHT_OFF_EACH_EDGE, 1 - _WEIGHT_OFF_EACH_EDGE]
-    low, high = np.quantile(values, edges, weights=weights, method="inverted_cdf")
-    if low == high or np.ptp(values) < 2 * (high - low):
-        low, high = values.min(), values.max()
-    margin = max(_MARGIN * (high - low), 1e-12 * max(abs(low), abs(high)))
-    margin = margin if margin > 1e-300 else 1
-    return float(low - margin), float(high + margin)
+def _apart(places: Float64s, radii: Float64s, rng: np.random.Generator) -> Float64s:
+    """Push discs that overlap away from one another, until none does."""
+    places = places + rng.normal(0, 1e-3, places.shape)
+    wanted = _GAP * (radii[:, None] + radii) * (1 - np.eye(len(radii)))
+    for _ in range(_STEPS):
+        offsets = places[:, None] - places
+        lengths = np.linalg.norm(offsets, axis=2) + np.eye(len(radii))
+        overlaps = (wanted - lengths).clip(min=0)
+        if overlaps.max() < 0.01 * radii.min():
+            break
+        places += 0.4 * (offsets * (overlaps / lengths)[..., None]).sum(axis=1)
+    return places
+
+
+def _disc(offsets: Float64s, rng: np.random.Generator) -> Float64s:
+    """Dots that fill the unit disc: typical cells in the middle, and like ones on the same side."""
+    if not len(offsets):
+        return np.empty((0, 2))
+    flat = _principal(offsets / (np.abs(offsets).max() or 1)) + rng.normal(
+        0, 1e-9, (len(offsets), 2)
+    )
+    ranks = np.vecdot(offsets, offsets).argsort().argsort()
+    lengths = np.sqrt(ranks / len(ranks)) / np.linalg.norm(flat, axis=1)
+    dots: Float64s = flat * lengths[:, None]
+    return dots
+
+
+def _principal(rows: Float64s, *, symmetric: bool = False) -> Float64s:
+    """The rows along their two main axes. A `symmetric` matrix holds their dot products."""
+    values, vectors = np.linalg.eigh(rows if symmetric else rows @ rows.T)
+    flat = (vectors * np.sqrt(values.clip(min=0)))[:, :-3:-1]
+    # An axis has no direction of its own, and a live map should not flip between results.
+    return _padded(flat * np.where(flat[0] < 0, -1, 1))
+
+
+def _padded(rows: Float64s) -> Float64s:
+    return np.pad(rows, ((0, 0), (0, 2 - rows.shape[1])))

@@ -23,10 +23,13 @@ def trend(cluster: Cluster, document: Document) -> str:
     """RISING, FALLING, or empty where the recent share differs by no more than chance."""
     if cluster.recent_share is UNSET or not has_times(document):
         return ""
-    recent, overall = cluster.recent_share, min(cluster.weight / document.weight, 1)
+    overall = min(cluster.weight / document.weight, 1)
+    return trend_of(cluster.recent_share, overall, document.recent_records or 0)
+
+
+def trend_of(recent: float, overall: float, records: float) -> str:
     # On this scale a share's standard error is the same for small clusters as for large.
     change = 2 * (math.asin(math.sqrt(recent)) - math.asin(math.sqrt(overall)))
-    records = document.recent_records or 0
     # The scale overstates the fall of a cluster that expects only a few records.
     errors = abs(change) * math.sqrt(records) - 1 / math.sqrt(1 + records * min(recent, overall))
     if errors < _STANDARD_ERRORS or max(recent, overall) < _LEAST_RATIO * min(recent, overall):
@@ -48,4 +51,12 @@ def group_facts(group: EmergingGroup) -> str:
     facts = f"{group.count:,} records"
     if group.first_seen_ms is None:
         return facts
-    return f"{facts} since {datetime.fromtimestamp(group.first_seen_ms / 1000, UTC):%F %R} UTC"
+    return f"{facts} since {time_text(group.first_seen_ms)}"
+
+
+def time_text(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%F %R} UTC"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"

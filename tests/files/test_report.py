@@ -1,0 +1,72 @@
+"""What the page says, apart from how a browser draws it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from tests.support.pages import page_contents
+
+HOUR_MS, MONDAY_MS = 3_600_000, 1_767_571_200_000
+
+
+def report(ksharp, *arguments):
+    ksharp("report", *arguments, "-o", "r.html")
+    return page_contents("r.html")
+
+
+def test_a_dots_neighbours_on_the_map_are_of_its_own_cluster(ksharp):
+    rng = np.random.default_rng(0)
+    themes = rng.normal(size=(24, 64))
+    np.save("rows", themes[rng.integers(24, size=2000)] + 2 * rng.normal(size=(2000, 64)))
+    discs = report(ksharp, "rows.npy", "-k24", "--metric=cosine")["plane"]["clusters"]
+    dots = np.hstack([disc["dots"] for disc in discs]).T
+    ids = np.repeat([disc["id"] for disc in discs], [len(disc["dots"][0]) for disc in discs])
+    neighbours = KDTree(dots).query(dots, 11)[1][:, 1:]
+    assert len(discs) == 24
+    assert (ids[neighbours] == ids[:, None]).mean() >= 0.8
+
+
+def test_a_cluster_of_readings_shows_the_field_that_sets_it_apart(ksharp):
+    rows = np.random.default_rng(0).normal([50, 200, 10], [5, 20, 1], (1000, 3))
+    rows[:50, 2] += 80
+    np.savetxt("t.csv", rows, delimiter=",", header="cpu,bytes,latency", comments="")
+    usual, slow = report(ksharp, "t.csv", "-k2", "--scales=5,20,1")["clusters"]
+    [[name, value, median, _]] = slow["telling"]
+    assert (name, value, median) == ("latency", pytest.approx(90, abs=1), pytest.approx(10, abs=1))
+    assert usual["telling"] == []
+
+
+def changes_in(ksharp, *hours_by_cluster):
+    rows = [
+        f"{100 * at},{MONDAY_MS + int(hour * HOUR_MS)}"
+        for at, hours in enumerate(hours_by_cluster)
+        for hour in hours
+    ]
+    Path("t.csv").write_text("\n".join(["x,time", *rows]))
+    periods = report(
+        ksharp, "t.csv", f"-k{len(hours_by_cluster)}", "--time-column=time", "--time-column-unit=ms"
+    )["periods"]
+    return {one["label"]: [change["kind"] for change in one["changes"]] for one in periods}
+
+
+def test_a_daily_cycle_is_no_change(ksharp):
+    rng = np.random.default_rng(0)
+    days = [
+        24 * rng.integers(7, size=2000) + rng.normal(peak, 4, 2000) % 24 for peak in (3, 12, 20)
+    ]
+    found = changes_in(ksharp, rng.uniform(0, 168, 2000), *days)
+    assert (found["All time"], found["Last 24 hours"]) == ([], [])
+
+
+def test_a_flood_does_not_make_the_others_fall(ksharp):
+    rng = np.random.default_rng(0)
+    steady = rng.uniform(0, 168, (3, 1000))
+    assert changes_in(ksharp, *steady, rng.uniform(150, 168, 3000))["All time"] == ["new"]
+
+
+def test_a_cluster_that_dies_out_is_falling(ksharp):
+    rng = np.random.default_rng(0)
+    steady = rng.uniform(0, 168, (8, 500))
+    assert changes_in(ksharp, *steady, rng.uniform(0, 110, 300))["All time"] == ["falling"]
