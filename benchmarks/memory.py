@@ -63,12 +63,12 @@ MORE_CASES = {
         8, 8, ((150_000, 1),), keys=150_000, settings={"model_by": "key"}
     ),
     "k=100, dim 128, two tiers": Case(100, 128, ((13_000, 100),), settings={"tiers": 2}),
-    "k=8, dim 32, 5,000 models": Case(
+    "k=8, dim 32, 10,000 models": Case(
         8,
         32,
         ((300_000, 1),),
-        keys=5000,
-        settings={"model_by": "key", "max_models": 5000},
+        keys=10_000,
+        settings={"model_by": "key"},
         label=True,
     ),
     "k=16,384, dim 128": Case(16_384, 128, ((10_000, 100),), label=True),
