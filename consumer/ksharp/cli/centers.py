@@ -54,7 +54,7 @@ def centers(
     if follow and output:
         raise click.UsageError("--output saves one result. Drop it, or --follow.")
     store, names = open_store(connection), connection.names
-    reader = CentersReader(store, names)
+    reader = CentersReader(store, names, baselines=bool(output))
     if version:
         latest = PastResults(store.stable(), names, model).version(version)
     elif at_ms:

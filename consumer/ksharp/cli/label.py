@@ -44,7 +44,7 @@ def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **g
     if paths and centers_path:
         from ksharp.offline.label import label_files
 
-        space_of = partial(_space_of_bare_centers, settings.model)
+        space_of = partial(space_of_bare_centers, settings.model)
         if output:
             check_destination(output, [*paths, centers_path])
         service = settings.service
@@ -58,17 +58,20 @@ def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **g
 
 
 def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
-    """The file's dim, metric and scales hold, where it has them."""
+    """The file's dim, metric, scales and --baseline-by hold, where it has them."""
     documents = read_documents(
-        path, partial(_space_of_bare_centers, model), embedding_of(model.embed)
+        path, partial(space_of_bare_centers, model), embedding_of(model.embed)
     )
-    space = load_centers(next(iter(documents.values()))).space
+    document = next(iter(documents.values()))
+    space = load_centers(document).space
+    if document.baselines and not model.baseline_by:
+        model = replace(model, baseline_by=document.baselines.by)
     if model.dim not in (None, space.dim):
         raise KsharpError(f"--dim is {model.dim}, but --centers has {space.dim} numbers a center.")
     return replace(model, dim=space.dim, metric=space.metric, scales=space.scales)
 
 
-def _space_of_bare_centers(model: ModelSettings, dim: int) -> Space:
+def space_of_bare_centers(model: ModelSettings, dim: int) -> Space:
     if model.scales == AUTO:
         raise KsharpError("it holds no scales, and --scales auto cannot tell which it was fit with")
     return replace(model, embed=None).spec(dim).space

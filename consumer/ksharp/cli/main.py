@@ -25,6 +25,7 @@ COMMANDS = {
     "unpin": "pin",
     "name": "name",
     "drop": "drop",
+    "outliers": "outliers",
     "rejects": "rejects",
     "elbow": "elbow",
     "report": "report",

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+from msgspec import UNSET
 
 from ksharp.cli.centers import at_option, version_option
 from ksharp.cli.options import Command, with_settings
@@ -60,6 +61,8 @@ def pin(
     in_use = only_document(past.in_use, model, names)
     if path:
         document = read_for_model(path, load_centers(in_use).space, in_use.model)
+        if document.baselines:  # The pipeline's own go on learning, and are used.
+            document.baselines.parts = UNSET
     elif version:
         [document] = past.version(version)
     elif at_ms:

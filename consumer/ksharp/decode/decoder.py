@@ -72,7 +72,8 @@ class BatchDecoder:
     def decode(self, records: Sequence[Record], now_ms: int) -> Admitted:
         # Arbitrary bytes hold signalling NaNs, and a cast warns of those.
         with np.errstate(invalid="ignore", over="ignore"):
-            return admit(self.read(records), self.space, self.clock._replace(now_ms=now_ms))
+            clock = self.clock._replace(now_ms=now_ms)
+            return admit(self.read(records), self.space, clock, partial=self.reader.partial)
 
     def read(self, records: Sequence[Record]) -> Rows:
         """The records' vectors and columns, before any check of their values."""

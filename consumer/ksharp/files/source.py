@@ -58,7 +58,7 @@ class VectorFiles:
     def line_up_with(self, reference: str, dim: int, columns: Sequence[str]) -> None:
         """Require rows of this width, and put columns that have these names in this order."""
         self._reference, self.dim = reference, dim
-        if _named(columns, dim):
+        if are_named(columns, dim):
             self.columns = tuple(columns)
         self._column_order()
 
@@ -168,7 +168,9 @@ class VectorFiles:
                 f"{self.file}: expected rows of {self.dim} numbers, as in "
                 f"{self._reference}, found {dim}. Pick the same ones with --columns."
             )
-        if columns == self.columns or not (_named(columns, dim) and _named(self.columns, dim)):
+        if columns == self.columns or not (
+            are_named(columns, dim) and are_named(self.columns, dim)
+        ):
             return None
         indices = {name: index for index, name in enumerate(columns)}
         if len(indices) < dim or indices.keys() != set(self.columns):
@@ -209,7 +211,7 @@ def _files_in(path: Path) -> list[Path]:
     return [file for file in files if not (has_parts and file.suffix in _DESCRIPTIONS)]
 
 
-def _named(columns: Sequence[str], dim: int) -> bool:
+def are_named(columns: Sequence[str], dim: int) -> bool:
     return len(columns) == dim > 1 and not all(name.isdecimal() for name in columns)
 
 

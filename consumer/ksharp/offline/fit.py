@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from msgspec import UNSET
+
 from ksharp.core.admit import Admitted, EventClock, Rows, admit
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.model.model import Finish
@@ -22,6 +24,7 @@ from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
+from ksharp.stored.baselines import whole_parts
 from ksharp.stored.document import Document, to_document
 from ksharp.stored.tally import Tally
 from ksharp.threads import limit_threads
@@ -36,6 +39,7 @@ class Fitted:
     counts: Counter[str]  # accepted rows by model
     rejected: int
     skipped: int
+    files: FileSettings
 
     def results(self) -> dict[str, Result]:
         return self.clusterer.results(Finish(columns=self.columns))
@@ -43,7 +47,12 @@ class Fitted:
     def document(self, result: Result) -> Document:
         """It has no `made_ms`, so that the same rows and seed give the same bytes."""
         omissions = Tally(rejected=self.rejected, skipped=self.skipped)
-        return to_document(result, self.clusterer.spec, omissions=omissions)
+        document = to_document(result, self.clusterer.spec, omissions=omissions)
+        if (saved := document.baselines) and result.fleet:
+            saved.parts = whole_parts(result.fleet.baselines)
+            saved.time_column = self.files.time_column or UNSET
+            saved.time_column_unit = self.files.time_column_unit or UNSET
+        return document
 
 
 def fit_files(
@@ -81,7 +90,7 @@ def fit_files(
             if source.rows_read
             else "The input holds no rows."
         )
-    return Fitted(clusterer, source.columns, counts, source.rejected.total(), source.skipped)
+    return Fitted(clusterer, source.columns, counts, source.rejected.total(), source.skipped, files)
 
 
 def _reconcile(files: FileSettings, model: ModelSettings) -> tuple[FileSettings, ModelSettings]:

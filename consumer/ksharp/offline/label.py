@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ksharp.core.forgetting import Forgetting
 from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.model.labels import Labels
 from ksharp.core.model.percentiles import LEAST_RECORDS
+from ksharp.core.model.ranges import has_fields
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.embed.model_files import embedding_of
@@ -21,13 +23,14 @@ from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
 from ksharp.files.ahead import ahead
 from ksharp.files.documents import SpaceOf, read_documents
-from ksharp.files.label_output import Columns, label_writer
+from ksharp.files.label_output import Columns, LabelWriter, label_writer
 from ksharp.files.reader import FileRows
+from ksharp.files.source import are_named
 from ksharp.files.streams import display_name
 from ksharp.report.terminal import tell, tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
 from ksharp.settings.files import FileSettings
-from ksharp.stored.document import load_centers
+from ksharp.stored.document import Document, load_centers
 from ksharp.threads import limit_threads
 
 # These have no bearing on a row's label, so a bad one does not cost it.
@@ -41,10 +44,13 @@ def label_files(
     settings: FileSettings,
     space_of: SpaceOf,
     outliers: float | None = None,
-    output: Path | None = None,
+    output: Path | LabelWriter | None = None,
     threads: int | None = None,
-) -> None:
-    """Write a label for each row, in order; or only for those from a percentile up."""
+) -> tuple[int, int]:
+    """Write a label for each row, in order; or only for those from a percentile up.
+
+    Returns the rows' earliest and latest times, which are 0 without any.
+    """
     documents = read_documents(centers_path, space_of, embedding_of(settings.embed))
     models = {name: load_centers(document) for name, document in documents.items()}
     columns = next(iter(models.values())).columns
@@ -56,11 +62,20 @@ def label_files(
     if outliers:
         _check_percentiles(models, centers_path)
     space = next(iter(models.values())).space
-    threads, unknown = limit_threads(threads, by_chunk=True), 0
-    with label_writer(output) as writer, open_vectors(paths, settings, threads) as source:
+    if len(models) == 1:
+        [document], [centers] = documents.values(), models.values()
+        settings = _with_baselines(settings, document, centers, centers_path)
+    partial = has_fields(space) and are_named(columns, space.dim)
+    threads, unknown, ends_ms = limit_threads(threads, by_chunk=True), 0, list[int]()
+    with (
+        label_writer(output) if isinstance(output, Path | None) else nullcontext(output) as writer,
+        open_vectors(paths, settings, threads, partial=partial) as source,
+    ):
         source.line_up_with(display_name(centers_path), space.dim, columns)
         # A table has one heading for all files.
-        unit = source.unit if output and output.suffix.lower() != ".jsonl" else None
+        unit = (
+            source.unit if isinstance(output, Path) and output.suffix.lower() != ".jsonl" else None
+        )
 
         def checked(batch: FileRows) -> tuple[FileRows, Admitted]:
             values = {
@@ -69,7 +84,10 @@ def label_files(
                 if use not in _IGNORED
             }
             clock = EventClock.of(Forgetting(), system_clock().wall_ms)
-            admitted = admit(replace(batch, values=values), space, clock)
+            admitted = admit(replace(batch, values=values), space, clock, partial=partial)
+            if (times_ms := admitted.points.times_ms) is not None and times_ms.any():
+                both_ms = *ends_ms, int(times_ms[times_ms > 0].min()), int(times_ms.max())
+                ends_ms[:] = min(both_ms), max(both_ms)
             source.note_rejects(admitted.rejects)
             return batch, admitted
 
@@ -95,6 +113,29 @@ def label_files(
     tell_what_was_read(source)
     if unknown:
         tell(f"Rows of no model in {display_name(centers_path)}: {unknown:,}.")
+    return min(ends_ms, default=0), max(ends_ms, default=0)
+
+
+def _with_baselines(
+    settings: FileSettings, document: Document, centers: Centers, path: Path
+) -> FileSettings:
+    """With the columns that a model's baselines were learned from, unless others are named."""
+    saved, name = document.baselines, display_name(path)
+    if not (saved and centers.source_scorer):
+        if saved or settings.baseline_by:
+            tell(
+                f"{name} holds no baselines, so rows are judged against the fleet alone. With "
+                "--baseline-by, `ksharp fit` and `ksharp centers` save them under -o FILE.json."
+            )
+        return settings
+    if not settings.time_column:
+        unit = settings.time_column_unit or saved.time_column_unit or None
+        settings = replace(settings, time_column=saved.time_column or None, time_column_unit=unit)
+    if centers.source_scorer.dated and not settings.time_column:
+        raise KsharpError(f"The baselines in {name} go by the hour of the day. Give --time-column.")
+    if not (settings.columns or settings.exclude) and are_named(centers.columns, document.dim):
+        settings = replace(settings, columns=centers.columns)
+    return replace(settings, baseline_by=settings.baseline_by or saved.by)
 
 
 def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from ksharp.core.admit import EventClock
 from ksharp.core.kept import KEPT, TEXT
+from ksharp.core.model.ranges import has_fields
 from ksharp.core.spec import Spec
 from ksharp.decode.columns import Column, model_column, named_column, record_time_ms
 from ksharp.decode.decoder import BatchDecoder
@@ -21,7 +22,8 @@ from ksharp.errors import KsharpError, needs_extra
 from ksharp.settings.input import InputSettings
 
 
-def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
+def make_decoder(input: InputSettings, spec: Spec, *, partial: bool = False) -> BatchDecoder:
+    """Under `partial`, a reading that lacks some of --fields is taken, with NaN for those."""
     dim = spec.space.dim
     columns = _columns(input, spec)
     where = [*map(Condition.parse, input.where)]
@@ -44,7 +46,13 @@ def make_decoder(input: InputSettings, spec: Spec) -> BatchDecoder:
         )
     dtype = DTYPES[input.dtype] if input.dtype else None
     path = Path(input.field)
-    reader = VectorReader(dim, path, _fields(input, dim), dtype)
+    reader = VectorReader(
+        dim,
+        path,
+        _fields(input, dim),
+        dtype,
+        partial and bool(input.fields) and has_fields(spec.space),
+    )
     shapeless = input.dtype and not (path.spreads or input.fields)
     guard = RowGuard(dim, input.rows_per_record) if shapeless or input.rows_per_record else None
     clock = _clock(input, spec)
@@ -110,6 +118,8 @@ def _columns(input: InputSettings, spec: Spec) -> dict[str, Column]:
         columns["time"] = Path(input.time_field) if input.time_field else record_time_ms
     if spec.model_by:
         columns["model"] = model_column(spec.model_by)
+    if spec.baseline_by:
+        columns["source"] = model_column(spec.baseline_by)
     if input.text_field:
         columns[TEXT] = _beside_vector("--text-field", input.text_field, input)
     for name in input.keep or ():

@@ -30,17 +30,22 @@ _LIVE_READS = 3
 
 
 class CentersReader:
-    def __init__(self, store: KafkaStore, names: Names) -> None:
+    def __init__(self, store: KafkaStore, names: Names, *, baselines: bool = False) -> None:
+        """With `baselines`, the latest documents hold them, as a saved one does."""
+        self._baselines = baselines
         self._store = store.stable()
         self._topic = names.centers
         self._topic_id: str | None = None
-        self._follower = DocumentFollower()
+        self._follower = DocumentFollower(baselines=baselines)
 
     def latest(self) -> list[Document]:
         """Each model's newest document, by name. Call it once, before `follow`."""
         if not self._find_topic():
             return []
         documents = self._follower.catch_up(self._store.read(self._topic))
+        for document in documents:
+            if document.baselines and self._baselines:
+                document.baselines.parts = self._follower.baselines(document.model)
         return sorted(documents, key=lambda document: document.model)
 
     def follow(self, stop: Event) -> Iterator[Update]:
@@ -69,7 +74,7 @@ class CentersReader:
         if not exists(self._store, self._topic):
             return False
         if (topic_id := self._store.topic_id(self._topic)) != self._topic_id:
-            self._topic_id, self._follower = topic_id, DocumentFollower()
+            self._topic_id, self._follower = topic_id, DocumentFollower(baselines=self._baselines)
         return True
 
 

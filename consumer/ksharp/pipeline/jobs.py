@@ -108,7 +108,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     # A vector's weight has no bearing on its label, and neither has a text beside it.
     text_field = settings.input.text_field if spec.space.embedding else None
     input = replace(settings.input, weight_field=None, text_field=text_field)
-    decoder = make_decoder(input, spec)
+    decoder = make_decoder(input, spec, partial=True)
     reading = Reading(store, names, names.labeller_group, names.vectors, service.start)
     shared, given = labelling_settings(fixed_settings(settings)), []
     if service.centers:

@@ -17,6 +17,6 @@ def path_search(input: InputSettings, spec: Spec, decoder: BatchDecoder) -> Path
         ("--time-field", input.time_field),
     ]
     named = [Named(flag, name, named_column(name)) for flag, name in names if name]
-    sources = {"--model-by": spec.model_by}
+    sources = {"--model-by": spec.model_by, "--baseline-by": spec.baseline_by}
     named += [Named(flag, name, model_column(name)) for flag, name in sources.items() if name]
     return PathSearch(named, decoder.form, decoder.where)

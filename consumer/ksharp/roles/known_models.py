@@ -1,15 +1,17 @@
 """The centers that a labeller has seen, and whether others are still to come."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ksharp.core.model.scoring import Centers
+from ksharp.core.model.source_scores import SourceScorer
 from ksharp.core.space import Space, check_embedding
 from ksharp.errors import KsharpError
 from ksharp.names import Names
 from ksharp.roles.claims import check_settings
 from ksharp.runtime.records import Offsets, Record
 from ksharp.stored.centers import DocumentFollower
-from ksharp.stored.document import Document, load_centers
+from ksharp.stored.document import Document, load_baselines, load_centers
 from ksharp.stored.progress import Merged, Progress, Settings
 
 
@@ -34,7 +36,8 @@ class KnownModels:
         self._progress = progress
         self._fixed = bool(given)
         self.centers = {centers.model: centers for centers in given}
-        self._follower = DocumentFollower()
+        self._scorer: tuple[int, SourceScorer | None] = 0, None  # with the revision that it is of
+        self._follower = DocumentFollower(baselines=True)
         for document in self._follower.catch_up(centers_so_far):
             self._adopt(document)
 
@@ -84,4 +87,9 @@ class KnownModels:
                 f"--metric {centers.space.metric}. Give the labeller the workers' --dim, "
                 "--metric and --scales."
             )
+        if document.baselines:
+            if self._scorer[0] != (revision := self._follower.baselines_revision):
+                parts = self._follower.baselines(centers.model)
+                self._scorer = revision, load_baselines(parts, self.space.dim)
+            centers = replace(centers, source_scorer=self._scorer[1])
         self.centers[centers.model] = centers

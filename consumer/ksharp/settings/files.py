@@ -11,7 +11,7 @@ from ksharp.decode.where import split_condition
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, setting
 from ksharp.settings.input import ConditionText
-from ksharp.settings.model import embed_setting
+from ksharp.settings.model import baseline_by_setting, embed_setting
 
 FileFormat = Literal["csv", "jsonl", "parquet", "arrow", "npy", "npz", "fvecs"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -74,6 +74,7 @@ class FileSettings:
         "Unit of the numbers in the time column.", click.Choice(get_args(TimeUnit)), None
     )
     model_column: str | None = setting("Keep a model for each value of this column.", str, None)
+    baseline_by: str | None = baseline_by_setting()
     label_column: str | None = setting(
         "Column of known labels, for `report`.",
         str,
@@ -112,6 +113,14 @@ class FileSettings:
         """The columns beside the vector, and their flags, by their names in `Rows.values`."""
         uses = ("weight", "time", "model", "label", "key", TEXT)
         named = {use: (getattr(self, f"{use}_column"), f"--{use}-column") for use in uses}
+        if self.baseline_by:
+            kind, _, column = self.baseline_by.partition(":")
+            if kind != "field" or not column:
+                raise KsharpError(
+                    f"--baseline-by is {self.baseline_by}, but a file's rows have no key or "
+                    "header. Give --baseline-by field:COLUMN."
+                )
+            named["source"] = column, "--baseline-by"
         kept = {KEPT + name: (name, "--keep") for name in self.keep or ()}
         return {use: one for use, one in (named | kept).items() if one[0] is not None}
 

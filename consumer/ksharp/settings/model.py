@@ -29,6 +29,15 @@ class _Scales(CommaList):
         return AUTO if auto else super().convert(value, param, ctx)
 
 
+def baseline_by_setting() -> Any:
+    """For topics and files alike."""
+    return setting(
+        "Judge each reading against its own source too, named by: key, header:NAME or field:PATH.",
+        str,
+        None,
+    )
+
+
 def embed_setting() -> Any:
     return setting(
         "Make each vector from the record's text, by this model: a Hugging Face name or a folder. "
@@ -67,6 +76,7 @@ class ModelSettings:
     model_by: str | None = setting(
         "Keep a model for each value of: key, header:NAME or field:PATH.", str, None
     )
+    baseline_by: str | None = baseline_by_setting()
     max_models: int = setting(
         "Most models to keep. Vectors of any further model are rejected.",
         click.IntRange(min=1),
@@ -82,7 +92,10 @@ class ModelSettings:
 
         Scales that are `auto` must first be learned and put in its place, or there are none.
         """
-        return Spec(self._space(found_dim), self._forgetting(), self._model_by())
+        if self.model_by and self.baseline_by:
+            raise SettingError("$baseline_by is for one shared model. Drop it, or $model_by.")
+        keys = _key("--model-by", self.model_by), _key("--baseline-by", self.baseline_by)
+        return Spec(self._space(found_dim), self._forgetting(), *keys)
 
     def _space(self, found_dim: int | None) -> Space:
         if self.embed:
@@ -135,10 +148,9 @@ class ModelSettings:
             )
         return Forgetting(window_ms=window_ms, pane_ms=pane_ms)
 
-    def _model_by(self) -> str | None:
-        kind, _, name = (self.model_by or "").partition(":")
-        if self.model_by in (None, "key") or (kind in ("header", "field") and name):
-            return self.model_by
-        raise KsharpError(
-            f"--model-by expects key, header:NAME or field:PATH, found {self.model_by!r}."
-        )
+
+def _key(flag: str, value: str | None) -> str | None:
+    kind, _, name = (value or "").partition(":")
+    if value in (None, "key") or (kind in ("header", "field") and name):
+        return value
+    raise KsharpError(f"{flag} expects key, header:NAME or field:PATH, found {value!r}.")

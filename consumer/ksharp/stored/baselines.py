@@ -137,6 +137,12 @@ def table_parts(sources: Sequence[str], table: HourTable, room_bytes: int) -> li
     ]
 
 
+def whole_parts(baselines: Baselines) -> list[BaselinePart]:
+    """For a file, in which a part may have any size."""
+    tables = (table for _, table in sorted(baselines.tables.items()))
+    return [part for one in tables for part in table_parts(baselines.sources, one, MAX_INTEGER)]
+
+
 def join_parts(parts: Iterable[BaselinePart], dim: int) -> Baselines:
     listed = list(parts)
     baselines = Baselines(tuple(dict.fromkeys(name for part in listed for name in part.sources)))

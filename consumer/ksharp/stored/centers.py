@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ksharp.core.model.rounding import margin
 from ksharp.errors import KsharpError
 from ksharp.runtime.records import Record
+from ksharp.stored.baselines import BaselinePart
 from ksharp.stored.codec import (
     Count,
     TimeMs,
@@ -31,6 +32,7 @@ _LEAST_NUMBER_BYTES = len("-1.23e-100,")
 _OTHER_FIELDS_BYTES = 8192  # of a document and one cluster, beside its center and the scales
 # A part of no model. Its tombstone makes a broker close an idle segment, and readers skip it.
 SWEEP_KEY = b"/1"
+_BASELINES = b"/baselines/"
 
 
 class Header(Versioned):
@@ -61,8 +63,12 @@ class Update(NamedTuple):
 class DocumentFollower:
     """Joins parts in any order, and ignores records that it has been given before."""
 
-    def __init__(self, wanted: Callable[[str], bool] = lambda _: True) -> None:
-        """Records of models that are not `wanted` are skipped by their key."""
+    def __init__(
+        self, wanted: Callable[[str], bool] = lambda _: True, *, baselines: bool = False
+    ) -> None:
+        """Records of models that are not `wanted` are skipped by their key, like baselines."""
+        self.baselines_revision = 0  # rises when they change
+        self._baselines: dict[bytes, BaselinePart] | None = {} if baselines else None
         self._wanted = wanted
         self._parts: dict[str, dict[int, tuple[int, bytes]]] = {}  # version and value
         self._seen: dict[int, int] = {}
@@ -87,6 +93,9 @@ class DocumentFollower:
         model, is_first = _parse_key(key)
         if not self._wanted(model):
             return None
+        if key and _BASELINES in key:
+            self._add_baselines(key, value)
+            return None
         if value is None:
             return Update(model, ()) if is_first else None
         with reading(f"The centers record with key {key!r:.80}"):
@@ -97,6 +106,23 @@ class DocumentFollower:
             return None
         del self._parts[model]
         return Update(model, [held[at][1] for at in range(header.parts)])
+
+    def baselines(self, model: str) -> list[BaselinePart]:
+        """They are written just before the document that they go with."""
+        parts = sorted((self._baselines or {}).items())
+        return [part for key, part in parts if _parse_key(key)[0] == model]
+
+    def _add_baselines(self, key: bytes, value: bytes | None) -> None:
+        if self._baselines is not None:
+            self.baselines_revision += 1
+            self._baselines.pop(key, None)
+            if value is not None:
+                with reading(f"The centers record with key {key!r:.80}"):
+                    self._baselines[key] = from_json(value, BaselinePart)
+
+
+def baselines_key(model: str, hour: int, number: int) -> bytes:
+    return b"%b%b%d/%d" % (part_key(model, 0), _BASELINES, hour, number)
 
 
 def part_key(model: str, part: int) -> bytes:

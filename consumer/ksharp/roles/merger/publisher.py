@@ -1,14 +1,16 @@
 """What the merger has published of each model, and the records for centers, history and events."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ksharp.core.fleet.baselines import Baselines
 from ksharp.core.model.names import Name
 from ksharp.core.model.result import Result
 from ksharp.core.spec import Spec
 from ksharp.errors import KsharpError
+from ksharp.roles.merger.baselines import PublishedBaselines
 from ksharp.roles.merger.history import History
 from ksharp.roles.merger.reporting import publication_of, result_stats
 from ksharp.stats import ResultStats
@@ -50,6 +52,7 @@ class Publisher:
         self._changed: dict[str, None] = {}  # models whose publication is not saved yet
         self._removed: list[Result] = []  # the last of each removed model
         self._documents: list[Write] = []
+        self._baselines: dict[str, PublishedBaselines] = {}
 
     @property
     def newest(self) -> str | None:
@@ -65,6 +68,8 @@ class Publisher:
         parts = split_document(document, self._limit_bytes)
         last = self.publications.pop(name, None) or Publication(made_ms, parts=0)
         self.publications[name] = publication_of(document, last.parts)
+        if result.fleet:
+            self._publish_baselines(name, result.fleet.baselines, last.baseline_keys or ())
         self._changed[name] = None
         self.owed.discard(name)
         if name not in self.pins:
@@ -92,6 +97,8 @@ class Publisher:
     def withdraw(self, name: str, last: Result | None) -> None:
         if name in self.publications:
             self._replace(name, [])
+            self._documents += [(key, None) for key in self.publications[name].baseline_keys or ()]
+            self._baselines.pop(name, None)
             if self.publications.pop(name).made_ms and last:
                 self._removed.append(last)
         self.owed.discard(name)
@@ -186,6 +193,12 @@ class Publisher:
         self._writer.set_pin(name, self.pins[name])
         self._replace(name, parts)
         return parts
+
+    def _publish_baselines(self, name: str, baselines: Baselines, keys: Sequence[bytes]) -> None:
+        """Those of a pinned model too: a pin holds its clusters, and its sources go on learning."""
+        published = self._baselines.setdefault(name, PublishedBaselines(name, self._limit_bytes))
+        self._documents += published.update(baselines, keys)
+        self.publications[name].baseline_keys = published.keys
 
     def _replace(self, name: str, parts: _Parts) -> None:
         """Write a document, and tombstones for the parts that its predecessor had beyond it."""
