@@ -76,7 +76,7 @@ class Reader:
                 f"{table.file}: the rows hold {self.dim} numbers, and the limit is {MAX_DIM}."
             )
         # A name for each dimension, or the one column or array that holds all.
-        self.columns = tuple(table.names[index] for index in choice.vector)
+        self.columns = tuple(table.names[at] for at in choice.vector or [choice.beside[TEXT]])
         if table.array and self.dim == len(table.names) - len(table.aside):
             self.columns = (table.array,)
         self._numbers = RowNumbers(table, choice.vector, settings, sample.places[0], partial)

@@ -98,6 +98,7 @@ def _left_out(document: Document, suffix: str) -> str:
     ids = _column(document, "id").tolist()
     lacks = {
         "scales": suffix in (".npy", ".csv") and bool(document.scales),
+        "--embed": suffix in (".npy", ".csv") and bool(document.embed),
         "ids": suffix == ".npy" and ids != list(range(len(ids))),
     }
     return " and ".join(name for name, lacking in lacks.items() if lacking)
@@ -126,6 +127,7 @@ def _npz(documents: Sequence[Document]) -> bytes:
         weights=_column(document, "weight"),
         costs=_column(document, "cost"),
         metric=document.metric,
+        embed=document.embed or "",
         model=document.model,
         version=document.version,
     )
