@@ -3,7 +3,7 @@ ARG PYTHON_VERSION=3.11
 # The full image has a C compiler. Only the finished environment leaves this stage.
 FROM python:${PYTHON_VERSION}-bookworm AS builder
 # Add "report" to run `ksharp report` in the image too.
-ARG EXTRAS=registry,msk
+ARG EXTRAS=embed,registry,msk
 WORKDIR /src
 COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir dist . \
@@ -12,10 +12,15 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir dist . \
         "$(echo dist/ksharp-*.whl)[${EXTRAS}]"
 # The extension is optional, so a failed compile would otherwise give a slower image in silence.
 RUN /opt/ksharp/bin/python -c "import ksharp.core._native"
+# A Hugging Face name. The image then holds that model, for --embed /opt/ksharp/model.
+ARG EMBED=
+RUN [ -z "$EMBED" ] || { /opt/ksharp/bin/python -m ksharp.embed "$EMBED" /opt/ksharp/model \
+    && chmod -R a+rX /opt/ksharp/model; }
 
 FROM python:${PYTHON_VERSION}-slim-bookworm
 COPY --from=builder /opt/ksharp /opt/ksharp
 ENV PATH=/opt/ksharp/bin:$PATH \
+    HF_HOME=/tmp/huggingface \
     KSHARP_LISTEN=0.0.0.0:9464
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001

@@ -48,6 +48,9 @@ def values_schema(alerts: list[str]) -> Schema:
         secrets=_object(
             files=_secrets(files), env=_secrets([*sorted(free.keys() - files), *_PASSWORDS])
         ),
+        embed=_object(
+            sizeMiB={"type": ["integer", "null"], "minimum": 1}, volume={"type": "object"}
+        ),
         **_workloads(),
         **_integrations(alerts),
     )

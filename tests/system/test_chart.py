@@ -105,3 +105,33 @@ def test_the_network_policy_opens_only_what_the_settings_name(chart):
     assert {port["port"] for port in egress["ports"]} == {53, 443, 9092, 9093, 9094, 9095}
     closed = chart.render({"networkPolicy": {"enabled": True, "from": []}})
     assert "ingress" not in closed["NetworkPolicy"]["ksharp"]["spec"]
+
+
+def embedding(chart, model, **embed):
+    """The worker, and the ports that it may reach."""
+    values = {"settings": {"embed": model}, "embed": embed, "networkPolicy": {"enabled": True}}
+    objects = chart.render(values)
+    [egress] = objects["NetworkPolicy"]["ksharp"]["spec"]["egress"]
+    return objects["Deployment"]["ksharp-worker"], {one["port"] for one in egress["ports"]}
+
+
+def test_a_model_by_name_gets_a_cache_and_the_network(chart):
+    deployment, ports = embedding(chart, "owner/model", sizeMiB=90)
+    [mount] = container_of(deployment)["volumeMounts"]
+    assert mount["mountPath"] == environment_of(deployment)["HF_HOME"]
+    assert pod_of(deployment)["volumes"] == [{"name": mount["name"], "emptyDir": {}}]
+    assert 443 in ports
+
+
+def test_a_model_on_a_volume_gets_neither(chart):
+    volume = {"persistentVolumeClaim": {"claimName": "mine"}}
+    deployment, ports = embedding(chart, "/models/a", sizeMiB=90, volume=volume)
+    [mount] = container_of(deployment)["volumeMounts"]
+    assert (mount["mountPath"], mount["readOnly"]) == ("/models", True)
+    assert pod_of(deployment)["volumes"] == [{"name": mount["name"], **volume}]
+    assert 443 not in ports
+
+
+def test_a_model_of_unknown_size_is_refused(chart):
+    with pytest.raises(HelmError, match=r"needs embed\.sizeMiB"):
+        embedding(chart, "owner/model")

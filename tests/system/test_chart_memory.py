@@ -7,6 +7,7 @@ import pytest
 
 from ksharp.cli.services import worker
 from ksharp.pipeline.memory import MIB, peak_bytes
+from tests.support.tiny_model import DIM, write_model
 from tests.system.chart import container_of, environment_of
 
 SIZES = [(1, 2), ("auto", 384), (100, 128), (256, 1536), (5000, 768), (65_536, 65_536)]
@@ -43,7 +44,15 @@ def settings_of(monkeypatch):
 
 @pytest.mark.parametrize(("size", "settings"), list(itertools.product(SIZES, SETTINGS)), ids=str)
 def test_each_role_gets_its_peak(chart, settings_of, size, settings):
-    values = {"k": size[0], "dim": size[1], "settings": settings}
+    assert_peaks(chart, settings_of, {"k": size[0], "dim": size[1], "settings": settings})
+
+
+def test_roles_that_embed_get_room_for_the_model(chart, settings_of, tmp_path):
+    settings = {"format": "text", "embed": write_model(tmp_path)}
+    assert_peaks(chart, settings_of, {"dim": DIM, "settings": settings, "embed": {"sizeMiB": 1}})
+
+
+def assert_peaks(chart, settings_of, values):
     objects = chart.render(values | {"tiers": [{"replicas": 1}], "labeller": {"replicas": 1}})
     for name, role in ROLES.items():
         deployment = objects["Deployment"][f"ksharp-{name}"]

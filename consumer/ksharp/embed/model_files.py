@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -50,7 +51,7 @@ class ModelFiles:
     tokenizer: Path
     recipe: Recipe
     dim: int | None  # None if only a run can tell
-    size_bytes: int  # of the weights and the tokenizer
+    size_mib: int  # of the weights and the tokenizer
 
 
 def model_files(model: str) -> ModelFiles:
@@ -126,8 +127,8 @@ def _read(name: str, folder: Path) -> ModelFiles:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     embedding = Embedding(name, digest.hexdigest()[:_DIGEST_CHARACTERS])
-    size_bytes = sum(path.stat().st_size for path in [*weights, tokenizer])
-    return ModelFiles(embedding, graph, tokenizer, recipe, dim or None, size_bytes)
+    size_mib = math.ceil(sum(path.stat().st_size for path in [*weights, tokenizer]) / 2**20)
+    return ModelFiles(embedding, graph, tokenizer, recipe, dim or None, size_mib)
 
 
 def _graph_in(folder: Path) -> Path:

@@ -47,7 +47,7 @@ def _encoder_bytes(model: ModelSettings) -> int:
         return 0
     runs = LONG_RUNS * MAX_TOKENS * model.spec().space.dim * _ACTIVATION_BYTES
     # While a model loads, its weights are held twice.
-    return _RUNTIME_BYTES + CACHE_BYTES + 2 * model_files(model.embed).size_bytes + runs
+    return _RUNTIME_BYTES + CACHE_BYTES + 2 * model_files(model.embed).size_mib * MIB + runs
 
 
 class _Sizes:

@@ -11,6 +11,12 @@
 #   kafka-option: [client.rack=a]
 settings: {}
 
+# For settings.embed, a Hugging Face name or an absolute path. `dim` must then be the model's.
+embed:
+  sizeMiB: null # of its ONNX and tokenizer files together, which the memory follows from
+  # Mounted read-only at /models, such as {persistentVolumeClaim: {claimName: models}}.
+  volume: {}
+
 # Settings that come from existing Secrets, each as {name: SECRET, key: KEY}.
 secrets:
   # Mounted, and the setting gets the file's path: tls-ca, tls-cert, sasl-password-file, ...

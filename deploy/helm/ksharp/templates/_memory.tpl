@@ -39,7 +39,7 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
 {{- $panes -}}
 {{- end -}}
 
-{{/* memory.peak_bytes, rounded up to MiB. Takes a role and the settings. */}}
+{{/* memory.peak_bytes, rounded up to MiB. Takes a role, the settings and `embed`. */}}
 {{- define "ksharp.memory" -}}
 {{- $s := .settings -}}
 {{- $p := include "ksharp.params" $s | fromYaml -}}
@@ -48,7 +48,7 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
 {{- $panes := include "ksharp.panes" $s -}}
 {{- $row := mul (add $s.dim 16) 8 -}}
 {{- $cell := mul $row (ternary 1 2 (eq ($s.reducer | default "adaptive") "adaptive")) -}}
-{{- $text := ternary 0 1100 (empty (get $s "text-field")) -}}
+{{- $text := ternary 0 1100 (empty (or (get $s "text-field") $s.embed)) -}}
 {{- $fields := ternary 0 1100 (empty $s.keep) -}}
 {{- $kept := add $text $fields -}}
 {{- $piece := ternary 2048 0 $byModel -}}
@@ -81,6 +81,10 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
   {{- $model := add 32768 (mul $p.maxK (add (mul 16 $row) (mul 8 $kept))) -}}
   {{- $labels := min 262144 (div 16777216 $s.dim) -}}
   {{- $bytes = add (mul $models $model) (mul $labels (add 512 $fields)) -}}
+{{- end -}}
+{{- if and $s.embed (has .role (list "worker" "labeller")) -}}
+  {{- $sizeMiB := required "settings.embed needs embed.sizeMiB: the size of the model's files." .embed.sizeMiB -}}
+  {{- $bytes = add $bytes (mul (add 64 32 (mul 2 $sizeMiB)) 1048576) (mul 4 512 $s.dim 200) -}}
 {{- end -}}
 {{- add 320 (div (add $bytes 1048575) 1048576) }}Mi
 {{- end -}}

@@ -30,6 +30,11 @@
 {{- dict "settings" $settings "files" $files "env" .Values.secrets.env | toYaml -}}
 {{- end -}}
 
+{{/* Not empty if pods fetch the embedding model from Hugging Face. */}}
+{{- define "ksharp.downloads" -}}
+{{- with .Values.settings.embed }}{{ if not (hasPrefix "/" .) }}true{{ end }}{{ end -}}
+{{- end -}}
+
 {{- define "ksharp.variable" -}}
 KSHARP_{{ . | upper | replace "-" "_" }}
 {{- end -}}

@@ -1,5 +1,6 @@
 {{- $config := include "ksharp.config" . | fromYaml }}
 {{- $pod := .Values.pod }}
+{{- $downloads := include "ksharp.downloads" . }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
 ---
 apiVersion: apps/v1
@@ -74,6 +75,10 @@ spec:
             - name: KSHARP_TIER
               value: {{ quote . }}
             {{- end }}
+            {{- if $downloads }}
+            - name: HF_HOME
+              value: /var/cache/huggingface
+            {{- end }}
             {{- with $pod.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: metrics, containerPort: 9464}
@@ -81,7 +86,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 60
+            failureThreshold: {{ if $config.settings.embed }}450{{ else }}60{{ end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
@@ -90,7 +95,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- $memory := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "settings" $config.settings)) }}
+          {{- $memory := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "settings" $config.settings "embed" $.Values.embed)) }}
           resources:
             requests: {cpu: {{ quote $service.size.cpu }}, memory: {{ $memory }}}
             limits: {cpu: {{ quote $service.size.cpu }}, memory: {{ $memory }}}
@@ -98,10 +103,25 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- with $config.files }}
+      {{- if or $config.files $.Values.embed.volume $downloads }}
           volumeMounts:
+            {{- if $config.files }}
             - {name: secrets, mountPath: /etc/ksharp/secrets, readOnly: true}
+            {{- end }}
+            {{- if $.Values.embed.volume }}
+            - {name: models, mountPath: /models, readOnly: true}
+            {{- end }}
+            {{- if $downloads }}
+            - {name: downloads, mountPath: /var/cache/huggingface}
+            {{- end }}
       volumes:
+        {{- with $.Values.embed.volume }}
+        - {{ merge (dict "name" "models") . | toJson }}
+        {{- end }}
+        {{- if $downloads }}
+        - {name: downloads, emptyDir: {}}
+        {{- end }}
+        {{- with $config.files }}
         - name: secrets
           projected:
             defaultMode: 288 # 0440
@@ -111,5 +131,6 @@ spec:
                   name: {{ quote $source.name }}
                   items: [{key: {{ quote $source.key }}, path: {{ $setting }}}]
               {{- end }}
+        {{- end }}
       {{- end }}
 {{- end }}

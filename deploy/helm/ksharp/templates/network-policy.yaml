@@ -4,6 +4,7 @@
 {{- range splitList "," .Values.bootstrapServers }}
 {{- $ports = append $ports (regexFind `:\d+$` (trim .) | trimPrefix ":" | default 9092 | int) }}
 {{- end }}
+{{- if include "ksharp.downloads" . }}{{ $ports = append $ports 443 }}{{ end }}
 {{- range $name, $value := .Values.settings }}
 {{- if and (hasSuffix "-url" $name) $value }}
 {{- $url := urlParse $value }}
