@@ -191,4 +191,5 @@ def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, valu
         shares = {str(cluster.id): cluster.share for cluster in heaviest}
         assert values("ksharp_cluster_share", "cluster_id") == shares
     assert values("ksharp_cluster_recent_share", "cluster_id") == {}
-    assert values("ksharp_events_total", "event") == {"born": 2, "retired": 0, "emerged": 0}
+    events = {"born": 2, "retired": 0, "emerged": 0, "spiked": 0}
+    assert values("ksharp_events_total", "event") == events

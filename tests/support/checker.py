@@ -128,7 +128,11 @@ def _events(history):
     found = Counter()
     for one in (json.loads(record.value()) for record in history.events):
         kind, model = one["event"], one["model"]
-        subject = one.get("cluster", one.get("first_seen_ms"))
+        subject = one["first_seen_ms"] if kind == "emerged" else one["cluster"]
+        if kind == "spiked":  # which no document shows
+            spike = kind, model, one["first_seen_ms"], subject
+            wanted[spike], found[spike] = 1, found[spike] + 1
+            continue
         version = None if kind == "retired" and (model, subject) in removed else one["version"]
         found[kind, model, version, subject] += 1
     yield from _once("event", wanted + (groups & found), found)

@@ -78,6 +78,8 @@ class EmergingGroup(Struct):
     keywords: list[str]
     examples: list[Example]
     name: ClusterName = ""  # Its keywords in a phrase, if it has any
+    id: Count | None = None  # It stays the same from version to version. It is no cluster's id
+    cluster: Count | None = None  # The cluster that it has become, if any
 
 
 Group = Cluster | EmergingGroup
@@ -219,6 +221,8 @@ def to_document(
                 group.profile.keywords,
                 group.profile.examples,
                 phrase(group.profile.keywords),
+                group.sighting.id,
+                result.cluster_of_group(group.sighting.id),
             )
             for group in description.emerging
         ],

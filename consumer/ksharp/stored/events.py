@@ -1,4 +1,4 @@
-"""The events topic: one JSON record when a cluster is born or retired, or a group emerges."""
+"""The events topic: a JSON record when a cluster is born, retires or spikes, or a group emerges."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from ksharp.stored.document import Document, profile_of
 
 SCHEMA = 1
 
-EventKind = Literal["born", "retired", "emerged"]
+EventKind = Literal["born", "retired", "emerged", "spiked"]
 
 
 class SuccessorShare(Struct):
@@ -31,10 +31,14 @@ class Event(Versioned):
     model: ModelName
     version: Count  # Of the centers document that has the rest, or a removed model's last
     made_ms: TimeMs
-    cluster: Count | UnsetType = UNSET  # The id that was born or retired
+    # The id that was born, retired or spiked; or that a group has become already
+    cluster: Count | UnsetType = UNSET
+    group: Count | UnsetType = UNSET  # The id of the group that emerged, or that was born as this
     share: NonNegative | UnsetType = UNSET  # Of the weight, for a cluster that was born
-    count: Count | UnsetType = UNSET  # Records of the group that emerged, estimated
-    first_seen_ms: TimeMs | UnsetType | None = UNSET  # The time of its oldest sampled record
+    count: Count | UnsetType = UNSET  # Records of a group, estimated, or of a spike so far
+    expected: NonNegative | UnsetType = UNSET  # Records of a spike at the cluster's usual share
+    # The time of a group's oldest sampled record, or the start of a spike's first step
+    first_seen_ms: TimeMs | UnsetType | None = UNSET
     # Where the members of a retired cluster are now, the greatest share first
     successors: list[SuccessorShare] | UnsetType = UNSET
     keywords: list[str] = field(default_factory=list)
@@ -67,15 +71,20 @@ def events_of(
         successors = [SuccessorShare(one.cluster, round(one.share, 4)) for one in shares]
         profile = last_profiles.get(cluster_id, Profile(name=plain_name(cluster_id)))
         yield event("retired", profile, cluster=cluster_id, successors=successors)
-    born = set(document.born)
-    for cluster in document.clusters:
-        if cluster.id in born:
-            share = cluster.weight / document.weight
-            yield event("born", profile_of(cluster), cluster=cluster.id, share=share)
+    clusters = {cluster.id: cluster for cluster in document.clusters}
+    groups = {result.cluster_of_group(group): group for group in result.description.became}
+    for cluster in (clusters[one] for one in document.born):
+        facts = {"share": cluster.weight / document.weight, "group": groups.get(cluster.id, UNSET)}
+        yield event("born", profile_of(cluster), cluster=cluster.id, **facts)
     for group, found in zip(document.emerging, result.description.emerging, strict=True):
         if found.is_new:
-            facts = {"count": group.count, "first_seen_ms": group.first_seen_ms}
-            yield event("emerged", profile_of(group), **facts)
+            ids = {"group": group.id, "cluster": UNSET if group.cluster is None else group.cluster}
+            size = {"count": group.count, "first_seen_ms": group.first_seen_ms}
+            yield event("emerged", profile_of(group), **ids, **size)
+    for spike in reversed(result.spikes):
+        size = {"count": spike.records, "first_seen_ms": spike.start_ms}
+        profile, expected = profile_of(clusters[spike.cluster]), round(spike.expected, 1)
+        yield event("spiked", profile, cluster=spike.cluster, expected=expected, **size)
 
 
 def removal_events(last: Result, made_ms: int) -> list[Event]:

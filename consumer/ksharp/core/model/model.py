@@ -18,7 +18,9 @@ from ksharp.core.model.matching import NEW
 from ksharp.core.model.naming import carried_on, with_names, with_themes
 from ksharp.core.model.result import Result
 from ksharp.core.model.rounding import rounded
+from ksharp.core.model.scoring import Centers
 from ksharp.core.model.silhouette import Probes
+from ksharp.core.model.spikes import Announced, find_spikes, unannounced
 from ksharp.core.model.strays import without_strays
 from ksharp.core.model.successors import find_successors
 from ksharp.core.model.timeline import ENTRIES_PER_CELL, Timeline, bound_counts, timeline_of
@@ -27,9 +29,10 @@ from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.pieces import Piece
-from ksharp.core.sample.description import Description, Sighting, describe
+from ksharp.core.sample.description import Description, describe
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample, thin
+from ksharp.core.sample.sightings import Sighting
 from ksharp.core.solve.guiding import Guiding
 from ksharp.core.solve.solver import as_guide
 from ksharp.core.spec import Spec
@@ -45,6 +48,7 @@ class Finish:
     used: UsedNumbers | None = None  # versions and ids that a first result must not have
     rounded: bool = False  # for a large result that is stored at every emit
     rationed: bool = False  # searches for k may take only a part of the time
+    announced: bool = False  # events are made from it, so new spikes are looked for
     sampled: bool = True  # False saves the time of percentiles, drift and the description
 
 
@@ -63,6 +67,7 @@ class Model:
     guiding: Guiding = field(default_factory=Guiding)  # a restored model starts from its result
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
+    spikes: tuple[Announced, ...] = ()
     given: Float64s | None = None  # the centers that it started from, while it has little data
     fleet: Fleet | None = None  # under --baseline-by
 
@@ -145,14 +150,14 @@ class Model:
             else Description()
         )
 
-    def timeline(self, result: Result) -> Timeline | None:
+    def timeline(self, result: Result | Centers) -> Timeline | None:
         """For the result's clusters, within the window. None if no record had an event time."""
         if not (timeline := timeline_of(self.blocks(), result.ids, result.centers)):
             return None
+        absent = self.count - int(timeline.counts.sum())
         if window := self.forgetting.window_at(self.now_ms):
-            timeline = timeline.since(window[0])
-            return replace(timeline, edges_ms=timeline.edges_ms.clip(window[0]))
-        return replace(timeline, undated=self.count - int(timeline.counts.sum()))
+            return replace(timeline, edges_ms=timeline.edges_ms.clip(window[0]), whole=not absent)
+        return replace(timeline, undated=absent)
 
     def pieces(self) -> list[Piece]:
         """The model as pieces that another can fold. The first carries the count."""
@@ -208,6 +213,9 @@ class Model:
             if finish.sampled:
                 silhouette = probes.silhouette(result.solution, params.metric) if probes else None
                 result = with_themes(replace(result, silhouette=silhouette), last, params)
+            if finish.announced and (timeline := self.timeline(result)):
+                new, self.spikes = unannounced(find_spikes(timeline), self.spikes, result.next_id)
+                result = replace(result, spikes=new)
             self.changed, self.guiding = False, Guiding()
         self.result = result
         if not finish.sampled:

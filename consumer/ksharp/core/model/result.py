@@ -1,5 +1,6 @@
 """One model's answer at one moment."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
@@ -8,6 +9,7 @@ from ksharp.core.model.choice import Choice
 from ksharp.core.model.names import Naming, by_id, plain_name
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.ranges import Ranges
+from ksharp.core.model.spikes import Spike
 from ksharp.core.model.successors import Successors
 from ksharp.core.sample.description import Description
 from ksharp.core.solve.solver import Solution
@@ -30,6 +32,7 @@ class Result:
     born: tuple[int, ...] = ()
     retired: tuple[int, ...] = ()
     successors: Successors = field(default_factory=dict)  # of the retired; it is not stored
+    spikes: Sequence[Spike] = ()  # that no earlier result has had; it is not stored
     center_shift: float | None = None
     fit_ratio: float | None = None
     calibration: Calibration | None = None  # of outlier scores
@@ -72,6 +75,13 @@ class Result:
     def theme_by_id(self) -> dict[int, int]:
         return dict(zip(self.ids.tolist(), self.naming.themes, strict=False))
 
+    def cluster_of_group(self, group_id: int) -> int | None:
+        """The id of the cluster that an emerging group has become."""
+        place = self.description.became.get(group_id)
+        return None if place is None else int(self.ids[place])
+
     def repeated(self) -> "Result":
         """The same clusters as the next version. Drift still describes the newest vectors."""
-        return replace(self, version=self.version + 1, born=(), retired=(), successors={})
+        return replace(
+            self, version=self.version + 1, born=(), retired=(), successors={}, spikes=()
+        )

@@ -35,7 +35,7 @@ _STARTS = 512
 _FOLLOWED = 64
 _STEPS = (12, 17, 24, 34, 48, 64)
 # In this many dimensions, the main directions are damped: they are what is already known.
-_LEAST_DIM_TO_DAMP = 64
+LEAST_EMBEDDING_DIM = 64
 _DAMPED_DIRECTIONS = 48
 _DAMPING_FLOOR = 2.0  # in mean variances
 
@@ -76,7 +76,7 @@ def _starts(count: int) -> Ints:
 def _coordinates(vectors: Floats, rng: Rng) -> Float32s:
     """Points whose distances tell groups apart well."""
     points = (vectors - np.median(vectors[:256], axis=0)).astype(np.float32)
-    if points.shape[1] < _LEAST_DIM_TO_DAMP:
+    if points.shape[1] < LEAST_EMBEDDING_DIM:
         return points
     lengths = _normalize(points)
     basis = rng.standard_normal((points.shape[1], _DAMPED_DIRECTIONS), np.float32)

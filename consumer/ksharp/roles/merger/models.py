@@ -121,7 +121,7 @@ class ModelStore:
         newest = self._publisher.newest
         if not models and newest is not None and ledger.omissions() != ledger.published:
             models = [self.by_name[newest]]
-        finish = Finish(wall_ms, columns, ledger.used, rounded=True, rationed=True)
+        finish = Finish(wall_ms, columns, ledger.used, rounded=True, rationed=True, announced=True)
         results = []
         for model in models:
             rng = np.random.default_rng([plan.seed, zlib.crc32(model.name.encode()), model.count])

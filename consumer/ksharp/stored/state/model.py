@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import astuple
 
 from ksharp.core.fleet.baselines import HourTable
 from ksharp.core.model.model import Model
+from ksharp.core.model.spikes import Announced
 from ksharp.core.reduce.levels import Levels
-from ksharp.core.sample.description import Sighting
 from ksharp.core.sample.profiles import Profile
 from ksharp.core.sample.reservoir import Reservoir
 from ksharp.core.sample.rows import Sample
+from ksharp.core.sample.sightings import Sighting
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.stored.baselines import StoredFleet, pack_fleet, unpack_fleet
@@ -64,6 +66,16 @@ class StoredSighting(Struct):
     center: bytes  # float64[dim], after scales
     first_seen_ms: TimeMs
     last_seen_ms: TimeMs
+    id: Count | None = None  # Where it is absent, its place in the list
+
+
+class StoredSpike(Struct):
+    """A spike that has been announced."""
+
+    cluster: Count
+    start_ms: TimeMs
+    end_ms: TimeMs
+    next_id: Count  # The model's, at that time
 
 
 class StoredModel(Struct, kw_only=True):
@@ -82,6 +94,7 @@ class StoredModel(Struct, kw_only=True):
     panes: list[StoredPane]
     sample: list[Count] = field(default_factory=list)  # Its sample/N entries, oldest first
     sightings: list[StoredSighting] = field(default_factory=list)
+    spikes: list[StoredSpike] = field(default_factory=list)
     publication: Publication | None
 
 
@@ -102,9 +115,10 @@ def pack_model(
         ],
         sample=[slots[block] for block in model.reservoir.blocks],
         sightings=[
-            StoredSighting(binary(one.center), one.first_seen_ms, one.last_seen_ms)
+            StoredSighting(binary(one.center), one.first_seen_ms, one.last_seen_ms, one.id)
             for one in model.sightings
         ],
+        spikes=[StoredSpike(*one) for one in model.spikes],
         publication=publication,
     )
 
@@ -139,12 +153,16 @@ def unpack_model(
         result=result and replace(result, fleet=fleet),
         changed=stored.changed,
         reservoir=Reservoir(list(map(sample_at, stored.sample))),
-        sightings=tuple(_unpack_sighting(one, spec.space.dim) for one in stored.sightings),
+        sightings=tuple(
+            _unpack_sighting(one, at, spec.space.dim) for at, one in enumerate(stored.sightings)
+        ),
+        spikes=tuple(Announced(*astuple(one)) for one in stored.spikes),
         given=given,
         fleet=fleet,
     )
 
 
-def _unpack_sighting(stored: StoredSighting, dim: int) -> Sighting:
+def _unpack_sighting(stored: StoredSighting, place: int, dim: int) -> Sighting:
     center = array(stored.center, "center", (dim,), MOST_COORDINATE)
-    return Sighting(center, stored.first_seen_ms, stored.last_seen_ms)
+    number = place if stored.id is None else stored.id
+    return Sighting(center, stored.first_seen_ms, stored.last_seen_ms, number)
