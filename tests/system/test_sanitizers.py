@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TESTS = [f"tests/core/test_{name}.py" for name in ("kernels", "index", "native")]
-TESTS += [f"tests/decode/test_{name}.py" for name in ("scanner", "agreement")]
+TESTS += [f"tests/decode/test_{name}.py" for name in ("scanner", "transcoder", "agreement")]
 TESTS += ["tests/files/test_fast_paths.py", "tests/stored/test_json_columns.py"]
 FLAGS = "-O1", "-g", "-fopenmp-simd", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
 

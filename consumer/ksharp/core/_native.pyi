@@ -10,6 +10,9 @@ from ksharp.core.kernels.numpy_loops import rank as rank
 from ksharp.core.kernels.numpy_loops import reassign as reassign
 from ksharp.core.kernels.numpy_loops import unit as unit
 
+def to_msgpack(
+    payloads: tuple[bytes, ...], protobuf: bool, most_bytes: int, keys: bytes, fields: Ints
+) -> list[bytes | None]: ...
 def scan(
     values: tuple[bytes | None, ...],
     json: bool,

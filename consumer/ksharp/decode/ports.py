@@ -20,7 +20,7 @@ class Decoder(Protocol):
         """Sentences that name the setting most likely to be wrong, if all records fare so."""
 
 
-Syntax = Literal["json", "msgpack"]
+Syntax = Literal["json", "msgpack", "transcoded"]  # The last is msgpack whose times are datetimes.
 
 
 class Format(Protocol):

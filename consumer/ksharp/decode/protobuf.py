@@ -4,20 +4,56 @@ import base64
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from ksharp.core.rejects import Reject
 from ksharp.decode.ports import Schema
 from ksharp.decode.protoc import compile_text
 from ksharp.decode.registry_format import Frame, Reader
+from ksharp.decode.transcoder import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT32,
+    UINT64,
+    Field,
+    Flag,
+    Kind,
+    Transcoder,
+)
 
 # Room for the list of positions that names a message, however deeply it is declared.
 _INDEX_BYTES = 128
 _FILE_NAME = re.compile(r"[\w/.-]{1,200}\.proto")
+_TIMESTAMP, _WRAPPERS = "google.protobuf.Timestamp", "google/protobuf/wrappers.proto"
+_INT32 = Field(Kind.VARINT, low=-(2**31), high=2**31 - 1)
+_SCALARS = {
+    FieldDescriptor.TYPE_DOUBLE: Field(Kind.LITTLE, tag=FLOAT64, size=8),
+    FieldDescriptor.TYPE_FLOAT: Field(Kind.LITTLE, tag=FLOAT32, size=4),
+    FieldDescriptor.TYPE_FIXED64: Field(Kind.LITTLE, tag=UINT64, size=8),
+    FieldDescriptor.TYPE_FIXED32: Field(Kind.LITTLE, tag=UINT32, size=4),
+    FieldDescriptor.TYPE_SFIXED64: Field(Kind.LITTLE, tag=INT64, size=8),
+    FieldDescriptor.TYPE_SFIXED32: Field(Kind.LITTLE, tag=INT32, size=4),
+    FieldDescriptor.TYPE_INT64: Field(Kind.VARINT),
+    FieldDescriptor.TYPE_INT32: _INT32,
+    FieldDescriptor.TYPE_ENUM: _INT32,
+    FieldDescriptor.TYPE_UINT64: Field(Kind.VARINT, tag=UINT64),
+    FieldDescriptor.TYPE_UINT32: Field(Kind.VARINT, low=0, high=2**32 - 1),
+    FieldDescriptor.TYPE_SINT64: Field(Kind.ZIGZAG),
+    FieldDescriptor.TYPE_SINT32: replace(_INT32, kind=Kind.ZIGZAG),
+    FieldDescriptor.TYPE_BOOL: Field(Kind.BOOLEAN),
+    FieldDescriptor.TYPE_STRING: Field(Kind.TEXT),
+    FieldDescriptor.TYPE_BYTES: Field(Kind.BYTES),
+}
 
 
 def protobuf_reader(schema: Schema) -> Reader:
@@ -45,7 +81,17 @@ def protobuf_reader(schema: Schema) -> Reader:
                 "malformed", f"expected Protobuf of schema {frame.schema_id}, found {error!r:.200}"
             ) from None
 
-    return read
+    @cache
+    def transcoder_of(index: tuple[int, ...]) -> Transcoder:
+        return Transcoder(_message_field(classes[index].DESCRIPTOR, {}), protobuf=True)
+
+    def transcoder(rest: bytes) -> Transcoder | None:
+        with suppress(KeyError, StopIteration, RecursionError):
+            index, end = _message_index(rest)
+            return transcoder_of(index) if end == len(rest) else None
+        return None
+
+    return Reader(read, transcoder)
 
 
 def _descriptor(text: str, files: dict[str, Any]) -> Any:
@@ -97,14 +143,46 @@ def _zigzag_varints(data: bytes) -> Iterator[tuple[int, int]]:
             number = shift = 0
 
 
+def _by_number(descriptor: Any) -> list[Any]:
+    return sorted(descriptor.fields, key=attrgetter("number"))
+
+
+def _message_field(descriptor: Any, known: dict[str, Field]) -> Field:
+    """For the transcoder, to the same effect as `_plain`. `known` gathers the messages."""
+    if (name := descriptor.full_name) not in known:
+        wraps = descriptor.file.name == _WRAPPERS or descriptor.GetOptions().map_entry
+        kind = Kind.TIMESTAMP if name == _TIMESTAMP else Kind.WRAPPER if wraps else Kind.RECORD
+        children: list[Field] = []
+        known[name] = Field(kind, children)
+        children += [_member_field(one, known) for one in _by_number(descriptor)]
+        if kind != Kind.RECORD:
+            children[:] = [replace(one, name=None, flags=0) for one in children]
+    return known[name]
+
+
+def _member_field(field: Any, known: dict[str, Field]) -> Field:
+    found = _SCALARS.get(field.type, Field(Kind.UNSUPPORTED))
+    if field.type == FieldDescriptor.TYPE_MESSAGE:
+        found = _message_field(field.message_type, known)
+    elif field.enum_type and field.enum_type.is_closed:  # which drops the values that it lacks
+        found = Field(Kind.UNSUPPORTED)
+    repeats = not field.has_presence and (field.message_type or field.default_value == [])
+    flags = Flag.OPTIONAL if field.has_presence else Flag.REPEATED if repeats else 0
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        flags |= Flag.MAP
+    oneof = field.containing_oneof
+    shared = 1 << oneof.index % 63 if oneof and len(oneof.fields) > 1 else 0
+    return replace(found, name=field.name, flags=flags, number=field.number, oneof=shared)
+
+
 def _plain(message: Any) -> Any:
     """Not MessageToDict, which writes 64-bit integers as text and rounds floats."""
     descriptor = message.DESCRIPTOR
-    if descriptor.full_name == "google.protobuf.Timestamp":
+    if descriptor.full_name == _TIMESTAMP:
         return message.ToDatetime(UTC)
-    if descriptor.file.name == "google/protobuf/wrappers.proto":
+    if descriptor.file.name == _WRAPPERS:
         return message.value
-    return {field.name: _field(message, field) for field in descriptor.fields}
+    return {field.name: _field(message, field) for field in _by_number(descriptor)}
 
 
 def _field(message: Any, field: Any) -> Any:

@@ -29,6 +29,7 @@ _TAKES_BASE64, _TAKES_BYTES, _TAKES_GAPS = 1, 2, 4
 _MUST_WIDEN = -2
 _NO_POSITION = -(2**63)
 _SPARE = bytes(8)  # after the names, which are compared a word at a time
+_AS_DATETIMES = 3  # msgpack's option
 _LIMITS = MAX_RECORD_BYTES, MAX_RECORD_ROWS, MAX_RECORD_VALUES
 
 
@@ -105,7 +106,7 @@ class Scanner:
         slot = self._slots.index(self._steps[path])
         read = partial(
             _values_at,
-            _load_json if self._syntax == "json" else _load_msgpack,
+            partial(_load, self._syntax),
             data[slot],
             ends[slot],
         )
@@ -203,11 +204,11 @@ def _values_at(
     return load(b"".join([data[start:end] for start, end in spans]), len(places))
 
 
-def _load_json(data: bytes, count: int) -> list[Any]:
-    values: list[Any] = load_json(b"[%b]" % data[:-1])  # each is followed by a comma
-    return values
-
-
-def _load_msgpack(data: bytes, count: int) -> list[Any]:
-    values: list[Any] = msgpack.unpackb(b"\xdd" + count.to_bytes(4) + data)
+def _load(syntax: Syntax | None, data: bytes, count: int) -> list[Any]:
+    values: list[Any]
+    if syntax == "json":
+        values = load_json(b"[%b]" % data[:-1])  # Each is followed by a comma.
+    else:
+        times = _AS_DATETIMES if syntax == "transcoded" else 0
+        values = msgpack.unpackb(b"\xdd" + count.to_bytes(4) + data, timestamp=times)
     return values

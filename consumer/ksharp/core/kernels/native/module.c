@@ -223,6 +223,7 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
     METHOD(descend),
+    {"to_msgpack", to_msgpack, METH_VARARGS, "See decode.transcoder."},
     {"scan", scan, METH_VARARGS, "See decode.scanner."},
     {"scan_csv", scan_csv, METH_VARARGS, "See files.formats.csv_block."},
     {"interleave", interleave, METH_VARARGS, "See stored.json_columns.interleaved."},

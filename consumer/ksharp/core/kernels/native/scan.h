@@ -41,11 +41,11 @@ static inline At next_item(Scan *scan, At at, Container *open) {
 }
 
 static inline At read_key(Scan *scan, At at, Slice *name) {
-    return scan->json ? json_key(at, name, scan->name_room) : msgpack_key(at, scan->bounds.end, name);
+    return scan->json ? json_key(at, name, scan->name_room) : msgpack_key(at, &scan->bounds, name);
 }
 
 static inline At read_scalar(Scan *scan, At at, Scalar *found) {
-    return scan->json ? json_scalar(at, found) : msgpack_scalar(at, scan->bounds.end, found);
+    return scan->json ? json_scalar(at, found) : msgpack_scalar(at, &scan->bounds, found);
 }
 
 /* Checks any value. `items`, unless it is NULL, counts those directly in it. */
@@ -239,6 +239,7 @@ static At walk_inside(Scan *scan, At start, const Node *node, int depth) {
 
 static At walk(Scan *scan, At start, const Node *node, int depth) {
     Scalar flag;
+    int64_t opaque = scan->bounds.opaque;
     if (node->roles & IS_DELETED_FLAG && read_scalar(scan, start, &flag) &&
         (flag.kind == TRUE || (flag.kind == TEXT && *flag.content.start != 'f')))
         return NULL;
@@ -246,8 +247,9 @@ static At walk(Scan *scan, At start, const Node *node, int depth) {
             : node->roles & IS_VECTOR ? read_vectors(scan, start, depth)
             : node->dimension >= 0    ? read_dimension(scan, start, node->dimension, depth)
                                       : skip(scan, start, depth, NULL);
-    if (at && node->column >= 0) scan->found[node->column] = (Slice){start, at - start};
-    return at;
+    if (!at || node->column < 0) return at;
+    scan->found[node->column] = (Slice){start, at - start};
+    return scan->bounds.opaque == opaque ? at : NULL;
 }
 
 /* Returns the record's rows, which may be none, or else UNSURE or MUST_WIDEN. */

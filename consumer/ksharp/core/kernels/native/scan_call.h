@@ -1,6 +1,7 @@
-/* The Python functions over scan.h. They check what they are given, and run without the GIL. */
+/* The Python functions over scan.h and transcode.h, which check what they are given. */
 
 #include "scan.h"
+#include "transcode.h"
 
 /* The bytes of each value in a tuple, which keeps them alive. The caller frees the result. */
 static Slice *slices_of(PyObject *values, int64_t most_bytes) {
@@ -14,12 +15,16 @@ static Slice *slices_of(PyObject *values, int64_t most_bytes) {
     return slices;
 }
 
+static int is_range(int64_t start, int64_t size, int64_t end) {
+    return start >= 0 && size >= 0 && size <= end - start;
+}
+
 static int is_tree(const Scan *scan, int64_t count, int64_t name_bytes, int64_t columns) {
     for (int64_t i = 0; i < count; i++) {
         Node node = scan->nodes[i];
-        if (node.name_start < 0 || node.name_size < 0 || node.name_size > name_bytes - node.name_start ||
-            node.first_child <= i || node.children < 0 || node.children > count - node.first_child ||
-            node.dimension >= scan->dim || node.column >= columns)
+        if (!is_range(node.name_start, node.name_size, name_bytes) || node.first_child <= i ||
+            !is_range(node.first_child, node.children, count) || node.dimension >= scan->dim ||
+            node.column >= columns)
             return 0;
     }
     return count > 0;
@@ -67,5 +72,46 @@ static PyObject *scan(PyObject *self, PyObject *args) {
         free(batch.records), free(batch.buffers), free(job.seen), free(job.found), free(job.spare_row);
     } else PyErr_SetString(PyExc_ValueError, "an array has the wrong type, shape or indices");
     for (int i = 0; i < ARRAYS; i++) PyBuffer_Release(views + i);
+    return result;
+}
+
+static int is_schema(const Field *fields, int64_t count, int64_t key_bytes) {
+    for (int64_t i = 0; i < count; i++) {
+        Field field = fields[i];
+        if (!is_range(field.key_start, field.key_size, key_bytes) ||
+            !is_range(field.first_child, field.children, count) || field.size < (field.kind == AS_TIME))
+            return 0;
+    }
+    return count > 0;
+}
+
+/* Once the output has come to `most_bytes`, the remaining payloads give None. */
+static PyObject *to_msgpack(PyObject *self, PyObject *args) {
+    static const Parameter table = {"fields", IN, INT64, SLOTS, TERMS};
+    Transcoder job = {0};
+    PyObject *payloads, *fields, *result = NULL;
+    Py_ssize_t key_bytes, most_bytes, size_bytes;
+    if (!PyArg_ParseTuple(args, "O!pny#O", &PyTuple_Type, &payloads, &job.protobuf, &most_bytes, &job.keys, &key_bytes, &fields))
+        return NULL;
+    Py_buffer view = {0};
+    Argument argument;
+    Buffer copy = {0};
+    int64_t size[SIZES] = {[SLOTS] = -1, [TERMS] = sizeof(Field) / 8};
+    if (acquire(fields, &table, size, &view, &argument) && is_schema(argument.data, size[SLOTS], key_bytes))
+        job.fields = argument.data, job.most_bytes = most_bytes, result = PyList_New(PyTuple_Size(payloads));
+    else PyErr_SetString(PyExc_ValueError, "an array has the wrong type, shape or indices");
+    for (Py_ssize_t i = 0; result && i < PyTuple_Size(payloads); i++) {
+        char *payload;
+        PyObject *packed = NULL;
+        if (!PyBytes_AsStringAndSize(PyTuple_GetItem(payloads, i), &payload, &size_bytes)) {
+            At at = padded(&copy, (Slice){(At)payload, size_bytes});
+            int whole = at && transcode_payload(&job, at, at + size_bytes);
+            packed = whole ? PyBytes_FromStringAndSize((char *)job.out.data, job.out.size) : Py_NewRef(Py_None);
+            job.most_bytes -= job.out.size;
+        }
+        if (packed) PyList_SetItem(result, i, packed);
+        else Py_CLEAR(result);
+    }
+    PyBuffer_Release(&view), free(copy.data), free(job.out.data);
     return result;
 }

@@ -1,6 +1,7 @@
-/* msgpack, with text for keys, and no extension but the timestamp. */
+/* msgpack, with text for keys, and few extensions. */
 
-enum { NIL = 0xC0, SINGLE_TAG = 0xCA, DOUBLE_TAG = 0xCB };
+/* An extension of one byte stands for a value that transcode.h could only check. */
+enum { NIL = 0xC0, SINGLE_TAG = 0xCA, DOUBLE_TAG = 0xCB, OPAQUE_TAG = 0xD4 };
 
 static inline float msgpack_single(At at) {
     uint32_t bits = big_endian(at + 1, 4);
@@ -21,8 +22,9 @@ static inline At msgpack_content(At at, At end, int width, Kind kind, Scalar *fo
     return found->kind = kind, found->content = content, content.start + content.size;
 }
 
-static inline At msgpack_scalar(At at, At end, Scalar *found) {
+static inline At msgpack_scalar(At at, Bounds *bounds, Scalar *found) {
     uint8_t tag = *at;
+    At end = bounds->end;
     if (tag >> 5 == 5) return msgpack_content(at, end, 0, TEXT, found);
     found->kind = SINGLE;
     if (tag == SINGLE_TAG) return found->number = msgpack_single(at), at + 5;
@@ -39,13 +41,14 @@ static inline At msgpack_scalar(At at, At end, Scalar *found) {
     if (tag >= 0xC4 && tag <= 0xC6) return msgpack_content(at, end, 1 << (tag - 0xC4), BYTES, found);
     found->kind = tag == 0xC3 ? TRUE : tag == 0xC2 ? FALSE : tag == NIL ? NOTHING : OTHER;
     if (found->kind != OTHER) return at + 1;
+    if (tag == OPAQUE_TAG && !at[1]) return bounds->opaque++, at + 3;
     if (tag == 0xD6 && at[1] == 0xFF) return at + 6;
     return tag == 0xD7 && at[1] == 0xFF && big_endian(at + 2, 4) / 4 < 1000000000 ? at + 10 : NULL;
 }
 
-static inline At msgpack_key(At at, At end, Slice *name) {
+static inline At msgpack_key(At at, Bounds *bounds, Slice *name) {
     Scalar key;
-    if (!(at = msgpack_scalar(at, end, &key)) || key.kind != TEXT) return NULL;
+    if (!(at = msgpack_scalar(at, bounds, &key)) || key.kind != TEXT) return NULL;
     return *name = key.content, at;
 }
 

@@ -10,8 +10,8 @@ typedef struct { At start; int64_t size; } Slice;
 typedef struct { int is_map; int64_t left; } Container; /* in JSON, `left` is 1 before an item */
 typedef enum { OTHER, NOTHING, TEXT, BYTES, TRUE, FALSE, SINGLE, DOUBLE } Kind;
 typedef struct { Kind kind; Slice content; double number; } Scalar;
-/* A record's end, and how much more it may hold. */
-typedef struct { At end; int64_t containers, values, items; } Bounds;
+/* A record's end, how much more it may hold, and how many opaque values it has shown. */
+typedef struct { At end; int64_t containers, values, items, opaque; } Bounds;
 
 typedef struct { uint8_t *data; int64_t size, capacity; int failed; } Buffer;
 
