@@ -61,6 +61,7 @@ class Bench:
         self.centers = folder / "centers.json"
         # As after an install, the modules are compiled already.
         self._env = os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+        self._env["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin at start-up.
 
     def file(self, case: Case) -> Path:
         path = self._folder / f"{case.texts}-{case.rows}-{case.flaw}{case.suffix}"

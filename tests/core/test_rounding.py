@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ksharp.core.kernels.nearest import nearest
-from ksharp.core.model.rounding import rounded
+from ksharp.core.model.rounding import rounded, significant
 from ksharp.core.solve.solver import evaluate
 from ksharp.core.space import Space
 from ksharp.core.summary import Summary
@@ -69,3 +69,11 @@ def test_a_column_in_small_units_keeps_its_meaning():
 def test_small_results_and_clusters_of_equal_vectors_stay_exact(rows):
     exact = solved(rows, Space(DIM))[1]
     assert (rounded(exact, Space(DIM)).centers == exact.centers).all()
+
+
+def test_significant_digits_are_those_that_formatting_gives():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.normal(size=3000) * 10.0 ** rng.integers(-30, 30, 3000), [0, np.nan])
+    expected = np.array([float(f"{value:.7g}") for value in values])
+    assert np.array_equal(significant(values, 7), expected, equal_nan=True)
+    assert np.array_equal(significant(expected / 0.3 * 0.3, 15), expected, equal_nan=True)

@@ -17,7 +17,8 @@ from ksharp.core.arrays import Float32s
 from ksharp.core.space import Metric
 from ksharp.errors import KsharpError
 from ksharp.files import open_vectors
-from ksharp.report.terminal import centers_table, show, tell_what_was_read
+from ksharp.report.reading import tell_what_was_read
+from ksharp.report.terminal import centers_table, show
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings

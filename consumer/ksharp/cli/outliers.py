@@ -17,7 +17,7 @@ from ksharp.offline.incidents import IncidentWriter
 from ksharp.offline.label import label_files
 from ksharp.pipeline.incidents import OutliersReader
 from ksharp.report.incidents import incident_json, incident_lines, incidents_summary
-from ksharp.report.terminal import tell
+from ksharp.report.reading import tell
 from ksharp.settings.define import Moment
 from ksharp.settings.files import FileSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings

@@ -15,7 +15,7 @@ from ksharp.kafka.creation import TopicSetup
 from ksharp.kafka.store import open_store
 from ksharp.kafka.topics import ensure_topics, exists
 from ksharp.kafka.writer import KafkaWriter
-from ksharp.report.terminal import tell_what_was_read, with_progress
+from ksharp.report.reading import tell_what_was_read, with_progress
 from ksharp.runtime.records import Output
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings

@@ -86,7 +86,8 @@ class Text:
 
     def _in_utf8(self) -> Iterator[bytes]:
         """A byte that cannot be decoded stays invalid, so that `_check` finds its line."""
-        pieces = iter(lambda: self._stream.read_some(BLOCK_BYTES), b"")
+        size = BLOCK_BYTES * (4 if self._settings.model_column else 1)  # Each model has its share.
+        pieces = iter(lambda: self._stream.read_some(size), b"")
         if not codecs.lookup(self._settings.encoding).name.startswith("utf-8"):
             texts = codecs.iterdecode(pieces, self._settings.encoding, "surrogateescape")
             pieces = (text.encode(errors="surrogatepass") for text in texts)

@@ -19,7 +19,7 @@ from ksharp.files import open_vectors
 from ksharp.files.given import read_first_results
 from ksharp.files.reader import FileRows
 from ksharp.files.streams import STDIN
-from ksharp.report.terminal import tell_what_was_read, with_progress
+from ksharp.report.reading import tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings

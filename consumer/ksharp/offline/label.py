@@ -1,11 +1,11 @@
 """`ksharp label FILE`: each row's nearest center in a saved document."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,22 @@ from ksharp.core.admit import Admitted, EventClock, admit
 from ksharp.core.arrays import Ints
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.kept import KEPT, TEXT
-from ksharp.core.model.labels import Labels
+from ksharp.core.model.labels import Labels, repeated
 from ksharp.core.model.percentiles import LEAST_RECORDS
 from ksharp.core.model.ranges import has_fields
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.core.space import Space
 from ksharp.embed.model_files import embedding_of
 from ksharp.errors import KsharpError
-from ksharp.files import open_vectors
+from ksharp.files import VectorFiles, open_vectors
 from ksharp.files.ahead import ahead
 from ksharp.files.documents import SpaceOf, read_documents
 from ksharp.files.label_output import Columns, LabelWriter, label_writer
 from ksharp.files.reader import FileRows
 from ksharp.files.source import are_named
 from ksharp.files.streams import display_name
-from ksharp.report.terminal import tell, tell_what_was_read, with_progress
+from ksharp.report.reading import tell, tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
 from ksharp.settings.files import FileSettings
 from ksharp.stored.document import Document, load_centers
@@ -36,6 +37,27 @@ from ksharp.threads import limit_threads
 # These have no bearing on a row's label, so a bad one does not cost it.
 _IGNORED = "weight", TEXT
 _COPIED = "copied "  # `admit` only carries a column of such a name along
+
+
+class Labelled(NamedTuple):
+    """Rows of one file, in its order."""
+
+    file: str
+    unit: str
+    places: Ints  # each one's line or row
+    labels: Labels
+    copied: dict[str, Any]  # the key and kept columns, by their names in `Rows.values`
+
+    def take(self, rows: Ints) -> "Labelled":
+        copied = {use: column[rows] for use, column in self.copied.items()}
+        return self._replace(places=self.places[rows], labels=self.labels[rows], copied=copied)
+
+    def columns(self) -> Columns:
+        copied = dict(self.copied)
+        key = {"key": copied.pop("key")} if "key" in copied else {}
+        kept = {use.removeprefix(KEPT): column for use, column in copied.items()}
+        own = {"file": self.file, self.unit: self.places, **key, **self.labels.columns()}
+        return own | {"fields": kept} if kept else own
 
 
 def label_files(
@@ -51,69 +73,57 @@ def label_files(
 
     Returns the rows' earliest and latest times, which are 0 without any.
     """
-    documents = read_documents(centers_path, space_of, embedding_of(settings.embed))
-    models = {name: load_centers(document) for name, document in documents.items()}
-    columns = next(iter(models.values())).columns
-    if len(models) > 1 and settings.model_column is None:
-        raise KsharpError(
-            f"{display_name(centers_path)} holds {len(models)} models. "
-            "Name the column that picks one with --model-column."
-        )
+    models, settings = _read_models(centers_path, settings, space_of)
     if outliers:
         _check_percentiles(models, centers_path)
-    space = next(iter(models.values())).space
-    if len(models) == 1:
-        [document], [centers] = documents.values(), models.values()
-        settings = _with_baselines(settings, document, centers, centers_path)
-    partial = has_fields(space) and are_named(columns, space.dim)
+    first = next(iter(models.values()))
+    partial = has_fields(first.space) and are_named(first.columns, first.space.dim)
     threads, unknown, ends_ms = limit_threads(threads, by_chunk=True), 0, list[int]()
     with (
         label_writer(output) if isinstance(output, Path | None) else nullcontext(output) as writer,
         open_vectors(paths, settings, threads, partial=partial) as source,
     ):
-        source.line_up_with(display_name(centers_path), space.dim, columns)
-        # A table has one heading for all files.
-        unit = (
-            source.unit if isinstance(output, Path) and output.suffix.lower() != ".jsonl" else None
-        )
+        source.line_up_with(display_name(centers_path), first.space.dim, first.columns)
 
-        def checked(batch: FileRows) -> tuple[FileRows, Admitted]:
-            values = {
-                _COPIED + use if use in batch.copied else use: column
-                for use, column in batch.values.items()
-                if use not in _IGNORED
-            }
-            clock = EventClock.of(Forgetting(), system_clock().wall_ms)
-            admitted = admit(replace(batch, values=values), space, clock, partial=partial)
-            if (times_ms := admitted.points.times_ms) is not None and times_ms.any():
-                both_ms = *ends_ms, int(times_ms[times_ms > 0].min()), int(times_ms.max())
-                ends_ms[:] = min(both_ms), max(both_ms)
-            source.note_rejects(admitted.rejects)
-            return batch, admitted
-
-        def encoded(item: tuple[FileRows, Admitted]) -> tuple[Any, int]:
-            batch = item[0]
-            places, labels, copied = _labelled(*item, models, outliers)
-            unlabelled = labels.reason[labels.cluster < 0].tolist().count("no_model")
+        def encoded(checked: tuple[FileRows, Admitted]) -> tuple[Any, Labels]:
+            found = _labelled(*checked, models, outliers or WHY_PERCENTILE)
+            labels = found.labels
             if outliers:
-                rows = np.flatnonzero(labels.outliers(outliers))
-                places, labels = places[rows], labels[rows]
-                copied = {use: column[rows] for use, column in copied.items()}
-            found = _columns(batch.file, unit or batch.unit, places, labels, copied)
-            return writer.encode(found, len(places)), unlabelled
+                found = found.take(np.flatnonzero(found.labels.outliers(outliers)))
+            return writer.encode(found.columns(), len(found.places)), labels
 
-        batches = source.batches()
+        batches = _checked(source, first.space, partial=partial)
         if output or not sys.stdout.isatty():  # A bar would tear the lines on the same terminal.
             batches = with_progress(source, batches)
-        for lines, unlabelled in ahead(
-            encoded, map(checked, batches), 1 if source.is_pipe else threads
-        ):
+        for lines, labels in ahead(encoded, batches, 1 if source.is_pipe else threads):
             writer.write(lines)
-            unknown += unlabelled
+            unknown += labels.reason[labels.cluster < 0].tolist().count("no_model")
+            if (times_ms := labels.time_ms[labels.time_ms > 0]).size:
+                both_ms = *ends_ms, int(times_ms.min()), int(times_ms.max())
+                ends_ms = [min(both_ms), max(both_ms)]
     tell_what_was_read(source)
     if unknown:
         tell(f"Rows of no model in {display_name(centers_path)}: {unknown:,}.")
     return min(ends_ms, default=0), max(ends_ms, default=0)
+
+
+def _read_models(
+    path: Path, settings: FileSettings, space_of: SpaceOf
+) -> tuple[dict[str, Centers], FileSettings]:
+    """The models by the names that rows give, and the settings to read the rows with."""
+    documents = read_documents(path, space_of, embedding_of(settings.embed))
+    models = {name: load_centers(document) for name, document in documents.items()}
+    if len(models) == 1:
+        [document], [centers] = documents.values(), models.values()
+        # Without a column of models, the only one serves, whatever its name.
+        models = models if settings.model_column else {DEFAULT_MODEL: centers}
+        return models, _with_baselines(settings, document, centers, path)
+    if settings.model_column is None:
+        raise KsharpError(
+            f"{display_name(path)} holds {len(models)} models. "
+            "Name the column that picks one with --model-column."
+        )
+    return models, settings
 
 
 def _with_baselines(
@@ -150,31 +160,36 @@ def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:
         tell(f"Models without percentiles, whose rows are never outliers: {len(lacking):,}.")
 
 
+def _checked(
+    source: VectorFiles, space: Space, *, partial: bool
+) -> Iterator[tuple[FileRows, Admitted]]:
+    for batch in source.batches():
+        values = {
+            _COPIED + use if use in batch.copied else use: column
+            for use, column in batch.values.items()
+            if use not in _IGNORED
+        }
+        clock = EventClock.of(Forgetting(), system_clock().wall_ms)
+        admitted = admit(replace(batch, values=values), space, clock, partial=partial)
+        source.note_rejects(admitted.rejects)
+        yield batch, admitted
+
+
 def _labelled(
-    batch: FileRows, admitted: Admitted, models: dict[str, Centers], outliers: float | None
-) -> tuple[Ints, Labels, dict[str, Any]]:
-    """Each row's place in the file, its label and what that copies, in the file's order."""
-    points = admitted.points
-    if points.models is None:  # The one saved model serves, whatever its name.
-        models = {DEFAULT_MODEL: next(iter(models.values()))}
-    labels = label_points(points, models, outliers or WHY_PERCENTILE)
+    batch: FileRows, admitted: Admitted, models: dict[str, Centers], why_percentile: float
+) -> Labelled:
+    """A rejected row has its reason, and what its label copies."""
+    places, labels = admitted.indices, label_points(admitted.points, models, why_percentile)
+    if "source" in batch.values and labels.source is None:  # A table has one set of columns.
+        labels = replace(labels, source=repeated(None, len(labels)))
     copied = {use: admitted.values[_COPIED + use] for use in batch.copied}
-    if outliers or not admitted.rejects:
-        return admitted.indices, labels, copied
+    if not admitted.rejects:
+        return Labelled(batch.file, batch.unit, places, labels, copied)
     refused = [(one.index, row, one.reason) for one in admitted.rejects for row in one.rows or [0]]
-    places, rows, reasons = zip(*refused, strict=True)
-    order = np.lexsort((np.append(admitted.rows, rows), np.append(admitted.indices, places)))
-    records = np.searchsorted(batch.places, places)
-    return (
-        np.append(admitted.indices, places)[order],
-        Labels.concatenate([labels, Labels.missing(len(places), reasons)])[order],
-        {use: np.concatenate([copied[use], batch.copied[use][records]])[order] for use in copied},
-    )
-
-
-def _columns(file: str, unit: str, places: Ints, labels: Labels, copied: dict[str, Any]) -> Columns:
-    key = {"key": copied.pop("key")} if "key" in copied else {}
-    kept = {use.removeprefix(KEPT): column for use, column in copied.items()}
-    return {"file": file, unit: places, **key, **labels.columns()} | (
-        {"fields": kept} if kept else {}
-    )
+    indices, rows, reasons = zip(*refused, strict=True)
+    records = np.searchsorted(batch.places, indices)
+    copied = {use: np.concatenate([copied[use], batch.copied[use][records]]) for use in copied}
+    places = np.append(places, indices)
+    labels = Labels.concatenate([labels, Labels.missing(len(refused), reasons)])
+    order = np.lexsort((np.append(admitted.rows, rows), places))
+    return Labelled(batch.file, batch.unit, places, labels, copied).take(order)

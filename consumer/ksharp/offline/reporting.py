@@ -15,7 +15,7 @@ from ksharp.offline.fit import fit_files
 from ksharp.offline.study import read_pipeline, study_files, study_pipeline
 from ksharp.report.agreement import Agreement, LabelledSample
 from ksharp.report.contents import Contents, Subject, contents_of
-from ksharp.report.terminal import columns_used
+from ksharp.report.reading import columns_used
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings

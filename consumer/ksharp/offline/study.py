@@ -12,8 +12,8 @@ from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
 from ksharp.files.streams import display_name
 from ksharp.offline.fit import Fitted
+from ksharp.report.reading import tell
 from ksharp.report.study import Study
-from ksharp.report.terminal import tell
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.connection import ConnectionSettings
 

@@ -2,21 +2,16 @@
 
 import io
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
-import click
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
 from ksharp.core.model.names import plain_name
 from ksharp.core.space import dimension_names
-from ksharp.files import VectorFiles
-from ksharp.files.columns import listing, positions
 from ksharp.report.wording import emerging_groups, group_facts, trend
 from ksharp.stored.document import Cluster, Document, EmergingGroup, Theme
 from ksharp.text import printable
@@ -30,8 +25,6 @@ _VERDICTS = {
     "unclear": " The data has no clear k.",
     "at_max_k": " That is --max-k: a higher one may fit better.",
 }
-
-T = TypeVar("T")
 
 
 def centers_table(document: Document, *, news: bool = True) -> RenderableType:
@@ -82,60 +75,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
-def progress_bar(console: Console | None = None) -> Progress:
-    """On standard error, and only on a terminal. A task's description shows as plain text."""
-    console = console or Console(stderr=True)
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
-
-
-def with_progress(source: VectorFiles, batches: Iterator[T]) -> Iterator[T]:
-    """Pass on `source.batches()` or `source.vectors()`, under a bar."""
-    with progress_bar() as progress:
-        task = progress.add_task("Reading", total=None)
-        for batch in batches:
-            share = source.share_read()
-            progress.update(
-                task,
-                description=f"Read {source.rows_read:,} rows",
-                total=None if share is None else 1,
-                completed=share or 0,
-            )
-            yield batch
-
-
 def show(renderable: RenderableType) -> None:
     """On standard output. A name that its encoding lacks is spelled out."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     Console().print(renderable)
-
-
-def tell(message: str) -> None:
-    click.echo(printable(message), err=True)
-
-
-def columns_used(columns: Sequence[str]) -> str:
-    return (
-        f"columns 1-{len(columns)}"
-        if list(columns) == positions(len(columns))
-        else listing(columns)
-    )
-
-
-def tell_what_was_read(source: VectorFiles) -> None:
-    used = columns_used(source.columns)
-    summary = f"Read {source.rows_read:,} x {source.dim} numbers from {used}."
-    for line in (*source.notes, summary, *source.outcome_lines()):
-        tell(line)
 
 
 def _dimensions(document: Document) -> list[str]:

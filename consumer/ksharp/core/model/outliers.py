@@ -73,7 +73,9 @@ class Scorer:
         """The index of each vector's nearest ordinary center, and each column's loss from it."""
         places, index = self._ordinary
         expected = places[index.nearest(vectors)[0]]
-        return expected, self._loss((vectors - self._centers[expected])[..., None])
+        gaps = vectors - self._centers[expected]
+        clipped = gaps.clip(-self._knee, self._knee)
+        return expected, clipped * (2 * gaps - clipped)
 
     @cached_property
     def _ordinary(self) -> tuple[Ints, CenterIndex]:

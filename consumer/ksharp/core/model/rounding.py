@@ -18,6 +18,7 @@ _SPREAD_SHARE = 0.002
 # the meaning of a column whose units are too small to count in the cost.
 _COLUMN_SHARE = 0.01
 _MOST_DECIMALS = 22  # float64 holds no greater power of ten exactly
+_POWERS_OF_TEN = 10.0 ** np.arange(_MOST_DECIMALS + 1)
 
 
 def is_large(k: int, dim: int) -> bool:
@@ -50,9 +51,22 @@ def margin(cost: ArrayLike, weight: ArrayLike, shift: ArrayLike, metric: Metric)
     return np.multiply(shift, moved + 2 * np.sqrt(cost) * np.sqrt(weight))
 
 
+def significant(values: Float64s, digits: int) -> Float64s:
+    """Rounded to that many decimal digits, of which there are at most 15."""
+    sizes = np.floor(np.log10(np.where(np.isfinite(values) & (values != 0), np.abs(values), 1)))
+    decimals = (digits - 1 - sizes).astype(np.int64)
+    factors = _POWERS_OF_TEN[np.abs(decimals).clip(max=_MOST_DECIMALS)]
+    short: Float64s = np.where(
+        decimals < 0, np.rint(values / factors) * factors, np.rint(values * factors) / factors
+    )
+    far = np.abs(decimals) > _MOST_DECIMALS
+    short[far] = [float(f"{value:.{digits}g}") for value in values[far].tolist()]
+    return short
+
+
 def _shortened(centers: Float64s, scales: Float64s, steps: Float64s) -> Float64s:
     """Each value, times its scale, to the greatest power of ten within its step, or to 1."""
     fits = steps > 10.0**-_MOST_DECIMALS
     decimals = np.ceil(-np.log10(np.where(fits, steps, 1))).clip(0, _MOST_DECIMALS)
-    factors = (10.0 ** np.arange(_MOST_DECIMALS + 1))[decimals.astype(np.int64)]
+    factors = _POWERS_OF_TEN[decimals.astype(np.int64)]
     return np.where(fits, np.rint(centers * scales * factors) / factors / scales, centers)

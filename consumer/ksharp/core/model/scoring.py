@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isnan
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from ksharp.core.model.outliers import Scorer
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.result import Result
+from ksharp.core.model.rounding import significant
 from ksharp.core.model.source_scores import Gaps, SourceScorer
 from ksharp.core.points import DEFAULT_MODEL, Points
 from ksharp.core.space import Space, dimension_names
@@ -132,21 +132,19 @@ class Centers:
 
     def _causes(self, vectors: Floats, expected: Floats, losses: Floats) -> list[list[Cause]]:
         shares = losses / losses.sum(axis=1, keepdims=True).clip(min=_TINY)
-        fields = np.argsort(np.where(np.isnan(vectors), 1, -shares), kind="stable")[:, :_CAUSES]
-        units = self.space.original_units
-        columns = units(vectors.astype(np.float64)), units(expected.astype(np.float64)), shares
-        picked = (np.take_along_axis(column, fields, 1).tolist() for column in columns)
-        return [
-            [
-                # The digits leave out the error of scaling and back.
-                Cause(
-                    self._names[at], float(f"{value:.15g}"), float(f"{usual:.7g}"), round(part, 3)
-                )
-                for at, value, usual, part in zip(*row, strict=True)
-                if not isnan(value)
-            ]
-            for row in zip(fields.tolist(), *picked, strict=True)
-        ]
+        fields = _greatest(np.where(np.isnan(vectors), -1, shares), _CAUSES)
+        scales = self.space.original_units(np.ones(self.space.dim))[fields]
+        picked = np.arange(len(fields))[:, None], fields
+        columns = (
+            self._names[fields],
+            significant(vectors[picked] * scales, 15),  # without the error of scaling and back
+            significant(expected[picked] * scales, 7),
+            shares[picked].round(3),
+        )
+        causes = list(map(Cause, *(column.ravel().tolist() for column in columns)))
+        starts = np.arange(len(fields)) * fields.shape[1]
+        ends = starts + (~np.isnan(columns[1])).sum(axis=1)  # A missing field comes last.
+        return [causes[at:end] for at, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
     def _completed(self, vectors: Floats) -> Floats:
         """With each missing field taken from the center that is nearest in the other fields."""
@@ -177,9 +175,18 @@ class Centers:
         return Scorer(self.centers, self.weights, errors / self.weights)
 
     @cached_property
-    def _names(self) -> list[str]:
+    def _names(self) -> NDArray[np.object_]:
         names = dimension_names(self.space.dim, self.columns)
-        return [name[:_NAME_CHARACTERS].encode(errors="replace").decode() for name in names]
+        return objects([one[:_NAME_CHARACTERS].encode(errors="replace").decode() for one in names])
+
+
+def _greatest(values: Floats, count: int) -> Ints:
+    """The places of each row's greatest values, in order. It overwrites them."""
+    places = np.empty((len(values), min(count, values.shape[1])), np.int64)
+    for column in places.T:
+        column[:] = values.argmax(axis=1)
+        values[np.arange(len(values)), column] = -np.inf
+    return places
 
 
 def label_points(

@@ -57,10 +57,15 @@ class ParquetLabels:
         self._group, self._rows, self._bytes = [], 0, 0
 
     def _as_first(self, table: Any) -> Any:
-        """A kept column of numbers comes as text from a batch with gaps, or from another format."""
+        """A kept column of numbers comes as text from a batch with gaps, or from another format.
+
+        Another format may also have `row` for `line`.
+        """
         schema = self._writer.schema
         try:
-            return table if table.schema == schema else table.cast(schema)
+            return (
+                table if table.schema == schema else table.rename_columns(schema.names).cast(schema)
+            )
         except pa.ArrowInvalid as error:
             raise KsharpError(
                 f"A column of --keep changes its type ({error!r:.100}). Write .csv or .jsonl."
