@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -60,7 +61,10 @@ def assert_peaks(chart, settings_of, values):
         peak = peak_bytes(role, read, read.service.tier)
         resources = container_of(deployment)["resources"]
         assert resources["limits"]["memory"] == f"{math.ceil(peak / MIB)}Mi", name
-        assert resources["requests"] == resources["limits"]
+        if "max-models" not in values["settings"]:
+            read = replace(read, model=replace(read.model, max_models=1000))
+        peak = peak_bytes(role, read, read.service.tier)
+        assert resources["requests"]["memory"] == f"{math.ceil(peak / MIB)}Mi", name
 
 
 @pytest.mark.parametrize(("k", "dim"), [(16_384, 768), (65_536, 128)])

@@ -57,6 +57,7 @@ class _Sizes:
         self._spec = spec = settings.model.spec()
         self._params = params = settings.algorithm.params(spec.space)
         self._models = settings.model.max_models if spec.model_by else 1
+        self._history = settings.service.history_mib * MIB
         self._row = (params.dim + _BOOKKEEPING_NUMBERS) * _NUMBER_BYTES
         # The papers' reducers keep a sampled point beside each mean, and work on a chunk's copy.
         self._cell = self._row * (1 if params.reducer == "adaptive" else 2)
@@ -85,14 +86,16 @@ class _Sizes:
         one_sample = most_rows(model_rows(params), params.max_k, readable=readable)
         floors = models * most_rows(least_rows(params), params.max_k, readable=readable)
         sampled = max(floors, min(models * one_sample, max(one_sample, row_budget(params))))
+        documents = models * params.max_k * 3 * (self._row + self._text + self._fields)  # as text
         return (
             (4 * most_cells(spec, params, models) + 8 * params.cells) * self._cell
             # Each sample and its stored form, and two working copies of one.
             + 2 * (sampled + one_sample) * (self._row + self._text + self._fields)
             + one_sample * _KEYWORD_BYTES * bool(self._text)
             + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
-            # Each model may be pinned, to a document that is held as text.
-            + models * params.max_k * 3 * (self._row + self._text + self._fields)
+            + documents  # each model may be pinned
+            # Past results are held until their examples are forgotten.
+            + (self._history + documents) * bool(spec.forgetting)
         )
 
     def labeller(self) -> int:

@@ -39,12 +39,12 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
 {{- $panes -}}
 {{- end -}}
 
-{{/* memory.peak_bytes, rounded up to MiB. Takes a role, the settings and `embed`. */}}
+{{/* memory.peak_bytes, rounded up to MiB. Takes a role, the settings and `embed`. `models` is the default of max-models. */}}
 {{- define "ksharp.memory" -}}
 {{- $s := .settings -}}
 {{- $p := include "ksharp.params" $s | fromYaml -}}
 {{- $byModel := hasKey $s "model-by" -}}
-{{- $models := ternary (get $s "max-models" | default 1000) 1 $byModel -}}
+{{- $models := ternary (get $s "max-models" | default .models) 1 $byModel -}}
 {{- $panes := include "ksharp.panes" $s -}}
 {{- $row := mul (add $s.dim 16) 8 -}}
 {{- $cell := mul $row (ternary 1 2 (eq ($s.reducer | default "adaptive") "adaptive")) -}}
@@ -70,12 +70,15 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
   {{- $floors := mul $models (div (mul 3 (add $leastRows $examples)) 2) -}}
   {{- $rowBudget := mul $p.cellBudget (max 1 (min 12 (div 384 $s.dim))) -}}
   {{- $sampled := max $floors (min (mul $models $oneSample) (max $oneSample $rowBudget)) -}}
+  {{- $documents := mul $models $p.maxK 3 (add $row $kept) -}}
+  {{- $past := add $documents (mul 1048576 (dig "history-mib" 64 $s)) -}}
   {{- $bytes = add
     (mul (add (mul 4 $atRest) (mul 8 $p.cells)) $cell)
     (mul 2 (add $sampled $oneSample) (add $row $kept))
     (mul $oneSample (ternary 0 12288 (empty $text)))
     (mul $models (add 32768 (mul $panes 8192)))
-    (mul $models $p.maxK 3 (add $row $kept))
+    $documents
+    (ternary $past 0 (or (hasKey $s "window") (hasKey $s "half-life")))
   -}}
 {{- else -}}
   {{- $model := add 32768 (mul $p.maxK (add (mul 16 $row) (mul 8 $kept))) -}}

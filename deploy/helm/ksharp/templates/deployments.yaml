@@ -95,10 +95,12 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- $memory := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "settings" $config.settings "embed" $.Values.embed)) }}
+          {{- /* Few pipelines fill the default's places, so only a tenth of them is reserved. */}}
+          {{- $request := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 1000 "settings" $config.settings "embed" $.Values.embed)) }}
+          {{- $limit := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 10000 "settings" $config.settings "embed" $.Values.embed)) }}
           resources:
-            requests: {cpu: {{ quote $service.size.cpu }}, memory: {{ $memory }}}
-            limits: {cpu: {{ quote $service.size.cpu }}, memory: {{ $memory }}}
+            requests: {cpu: {{ quote $service.size.cpu }}, memory: {{ $request }}}
+            limits: {cpu: {{ quote $service.size.cpu }}, memory: {{ $limit }}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
