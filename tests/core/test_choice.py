@@ -131,7 +131,7 @@ def test_k_and_ids_stay_on_a_steady_stream_and_follow_a_group(monkeypatch):
     monkeypatch.setattr(choosing, "trace", lambda *args: searches.append(1) or trace(*args))
     live = Live()
     assert {tuple(result.ids) for result in live.run(range(5), 40)} == {(0, 1, 2, 3, 4)}
-    assert len(searches) <= 7
+    assert len(searches) <= 4
     assert {tuple(result.ids) for result in live.run(range(6), 8)} == {(0, 1, 2, 3, 4, 5)}
     *_, last = results = list(live.run(range(1, 6), 8))
     assert (last.k, last.choice.verdict, last.next_id) == (5, "clear", 6)

@@ -17,14 +17,15 @@ _SHARPNESS = 3.0
 # Or it is a k at which all clusters have this gap. The halves of a uniform line have 6.
 _LEAST_GAP = 10.0
 _LENIENCY = 0.8  # the k in use needs only this much of either, so that it does not come and go
-# With fewer records for each cluster than these, a gap or a silhouette may be chance.
-_RECORDS_APART, _RECORDS_SCORED = 4, 8
+_RECORDS_APART = 4  # with fewer for each cluster, a gap may be chance
 _LEAST_FALL = 0.02  # of the cost, or of 25 clusters' cost. Less may be the solver's luck
 _FEW_CLUSTERS = 25
 _REACH = 3  # falls count up to so many times k. Far beyond, small data runs out of rows
 _LEAST_STEPS_AFTER = 2
 # Twice the clusters must add this much silhouette. The curve is flat near its top.
 _PRICE_OF_DOUBLING = 0.005
+# Small clusters fit chance, so this is taken off, over their mean number of records.
+_PRICE_OF_SMALLNESS = 0.6
 # A clear k beats the reference's silhouette by this fraction of its distance from 0 or 1, where a
 # uniform cube has 0.3, and by this much.
 _CLEAR_FRACTION, _CLEAR_EXCESS = 0.5, 0.02
@@ -32,13 +33,14 @@ _CLEAR_FRACTION, _CLEAR_EXCESS = 0.5, 0.02
 # More keeps k steadier, and overlooks a fainter group.
 _HYSTERESIS = 0.4
 
-# A search is due once this fraction of the remembered records is new.
-_TURNOVER = 1 / 3
-# Or when the silhouette has moved by this fraction of its distance from 0 or 1, beyond noise.
+# A search is due when clusters are born, or the silhouette has moved by this fraction of its
+# distance from 0 or 1, beyond noise.
 _SILHOUETTE_MOVE, _SILHOUETTE_NOISE = 0.05, 0.003
-# A search takes as long as 5 to 10 results. The merger earns one with every so many, and may save
-# a few for a time of change.
+# The merger earns such a search with every so many results, and may save up a few.
 _RESULTS_PER_SEARCH, _SAVED_SEARCHES = 50, 4
+# With no sign of change, one is due when the count has grown by this factor. Or else when this
+# fraction of the remembered records is new, which in the merger takes so many results too.
+_GROWTH, _TURNOVER, _QUIET_RESULTS = 4, 1 / 3, 250
 
 
 class Pick(NamedTuple):
@@ -54,26 +56,32 @@ class Choice(Struct, frozen=True):
     count: int = 0  # The model's, then
     silhouette: float = 0.0  # Of the result that followed
     debt: int = 0  # The results that must follow before its searches are paid for
+    age: int = 0  # The results since
 
     def is_due(
         self, count: int, records: float, silhouette: float, *, births: int, rationed: bool
     ) -> bool:
         """The model remembers `records`. The rest is of a result at the old k."""
-        if count >= 2 * self.count:
+        if count >= _GROWTH * self.count:
             return True
         room = _SILHOUETTE_MOVE * min(abs(self.silhouette), 1 - self.silhouette)
-        debt = self.debt if rationed else 0
         if births or abs(silhouette - self.silhouette) > room + _SILHOUETTE_NOISE:
-            return debt <= (_SAVED_SEARCHES - 1) * _RESULTS_PER_SEARCH
-        return not debt and count - self.count >= _TURNOVER * records
+            affordable = self.debt <= (_SAVED_SEARCHES - 1) * _RESULTS_PER_SEARCH
+            return affordable or self._has_doubled(count) or not rationed
+        rested = self.age >= _QUIET_RESULTS or not rationed
+        return rested and count - self.count >= _TURNOVER * records
 
     def after_result(self) -> "Choice":
-        return replace(self, debt=max(0, self.debt - 1))
+        return replace(self, debt=max(0, self.debt - 1), age=self.age + 1)
 
     def after_search(self, verdict: Verdict, count: int, silhouette: float) -> "Choice":
-        # Doublings are few, however long the stream, so they are free.
-        debt = self.debt + _RESULTS_PER_SEARCH * (count < 2 * self.count)
+        debt = self.debt + _RESULTS_PER_SEARCH * (not self._has_doubled(count))
+        debt = min(debt, _SAVED_SEARCHES * _RESULTS_PER_SEARCH)
         return Choice(self.max_k, verdict, count, silhouette, debt)
+
+    def _has_doubled(self, count: int) -> bool:
+        """Doublings are few, however long the stream, so a search after one is free."""
+        return count >= 2 * self.count
 
 
 def pick(curve: Curve, max_k: int, current: int | None = None, least_k: int = 1) -> Pick:
@@ -84,8 +92,7 @@ def pick(curve: Curve, max_k: int, current: int | None = None, least_k: int = 1)
     """
     ks, silhouettes = curve.ks, curve.silhouettes
     excess = _excess(curve)
-    scores = excess - _PRICE_OF_DOUBLING * np.log2(ks)
-    scores[ks > max(2, least_k, curve.records / _RECORDS_SCORED)] = -np.inf
+    scores = excess - _PRICE_OF_DOUBLING * np.log2(ks) - _PRICE_OF_SMALLNESS * ks / curve.records
     scores[ks < min(max(2, least_k), ks[-1])] = -np.inf
     room = np.minimum(curve.references, 1 - curve.references)
     stands_out = excess >= np.maximum(_CLEAR_FRACTION * room, _CLEAR_EXCESS)

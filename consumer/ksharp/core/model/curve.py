@@ -18,6 +18,7 @@ from ksharp.core.summary import Summary
 
 _EVERY_K_UP_TO = 30
 _GROWTH = 1.2  # from one k to the next, past that
+_NEAR, _FAR_GROWTH = 2, 1.5  # steps are longer beyond this factor from the k in use
 _SHARPEST_STEPS = 2  # of those that the growing steps skip, so many are tried as well
 # The reference has at most so many rows and dimensions. More follow the data closer, more slowly.
 _REFERENCE_ROWS, _REFERENCE_DIM = 4096, 384
@@ -53,7 +54,7 @@ def trace(
     top = max(1, min(params.max_k, len(summary), int(probes.records) // 2))
     warm = held.centers if held else None
     near = () if warm is None else range(len(warm) - 1, len(warm) + 2)
-    ks = {*_steps(top), *also, *near}
+    ks = {*_steps(top, None if warm is None else len(warm)), *also, *near}
     solutions = list(_descending(summary, top, ks, params, rng, warm, find_steps=True))[::-1]
     found = np.array([len(one.centers) for one in solutions])
     return Curve(
@@ -68,11 +69,14 @@ def trace(
     )
 
 
-def _steps(top: int) -> Iterator[int]:
+def _steps(top: int, held: int | None) -> Iterator[int]:
     k = 1
     while k < top:
         yield k
-        k = k + 1 if k < _EVERY_K_UP_TO else round(k * _GROWTH)
+        if held and not held / _NEAR <= k <= held * _NEAR:
+            k = round(k * _FAR_GROWTH)
+        else:
+            k = k + 1 if k < _EVERY_K_UP_TO else round(k * _GROWTH)
 
 
 def _descending(
@@ -94,7 +98,7 @@ def _descending(
         middles = means(solution, params.metric)
         tree = ward(middles, solution.weights) if count <= MOST_POINTS else None
         if tree and find_steps:
-            ks, find_steps = ks | _sharpest_steps(tree), False
+            ks, find_steps = ks | _sharpest_steps(tree, ks), False
         k = max((k for k in ks if 1 < k < count), default=1)
         if tree:
             joined = join_points(middles, solution.weights, tree.cut(k)).means
@@ -103,13 +107,13 @@ def _descending(
             centers = solve_guide(summary, replace(params, k=k), rng, solution.centers).centers
 
 
-def _sharpest_steps(tree: Dendrogram) -> set[int]:
+def _sharpest_steps(tree: Dendrogram, ks: set[int]) -> set[int]:
     """Each k below which a merge costs far more than the one before, and the k just below."""
     costs = tree.costs[::-1]  # from k=2 to 1, from 3 to 2, and so on
     ratios = np.divide(costs[1:], costs[:-1], out=np.ones(len(costs) - 1), where=costs[:-1] > 0)
     sharpest = np.argsort(ratios, kind="stable") + 2
-    skipped = sharpest[sharpest > _EVERY_K_UP_TO][:_SHARPEST_STEPS].tolist()
-    return {near for k in skipped for near in (k - 1, k)}
+    skipped = [k for k in sharpest.tolist() if not {k - 1, k} <= ks]
+    return {near for k in skipped[:_SHARPEST_STEPS] for near in (k - 1, k)}
 
 
 def _least_gap(solution: Solution, metric: Metric) -> float:
