@@ -54,6 +54,8 @@ class Rows:
     def of(cls, vectors: NDArray[Any], records: Ints | None = None, **values: Any) -> "Rows":
         """Records that hold the same number of vectors each. By default one, from record 0."""
         records = np.arange(len(vectors)) if records is None else records
+        if len(records) == len(vectors):
+            return cls(vectors, records, np.zeros(len(records), np.int64), values)
         each = len(vectors) // max(len(records), 1)
         return cls(vectors, records.repeat(each), np.tile(np.arange(each), len(records)), values)
 
@@ -100,6 +102,8 @@ def admit(
 ) -> Admitted:
     """Never raises for a bad row, and never modifies the batch. `partial` is for labelling."""
     vectors, refused = space.admit(batch.vectors, partial=partial)
+    if not (refused or batch.values or batch.rejects):
+        return Admitted(Points(vectors), batch.indices, batch.rows, {}, [], batch.skipped, {})
     in_space = np.ones(len(batch.vectors), np.bool_)
     in_space[list(refused)] = False
     good, values = in_space.copy(), dict(batch.values)

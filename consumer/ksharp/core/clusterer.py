@@ -87,9 +87,10 @@ class Clusterer:
 
     def add(self, points: Points) -> None:
         self._whole = None
-        while rows := self._chunker.fitting(len(points)):
-            self._chunker.append(points[:rows])
-            points = points[rows:]
+        start, count = 0, len(points)
+        while rows := self._chunker.fitting(count - start):
+            self._chunker.append(points if rows == count else points[start : start + rows])
+            start += rows
             if self._chunker.full:
                 self._submit(self._chunker.take(reuse=self._threads == 1), self._chunks)
                 self._chunks += 1

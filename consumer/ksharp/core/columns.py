@@ -18,7 +18,7 @@ class Columnar:
     """Every field that holds an array is a column, so a new one needs no other code here."""
 
     def __post_init__(self) -> None:
-        if len({len(column) for column in self.columns().values()}) > 1:
+        if len({len(value) for value in vars(self).values() if isinstance(value, _ARRAYS)}) > 1:
             lengths = {name: len(column) for name, column in self.columns().items()}
             raise ValueError(f"Columns must have one length, found {lengths}.")
 
@@ -32,8 +32,14 @@ class Columnar:
         """The columns that are present, by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, _ARRAYS)}
 
-    def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        return replace(self, **{name: change(column) for name, column in self.columns().items()})
+    def map(self, change: Callable[[Any], NDArray[Any]]) -> Self:
+        """The change must leave all columns as long as one another."""
+        # This runs for every batch and model, and `replace` would take four times as long.
+        changed, values = object.__new__(type(self)), vars(self)
+        for name in self.__dataclass_fields__:
+            value = values[name]
+            vars(changed)[name] = change(value) if isinstance(value, _ARRAYS) else value
+        return changed
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

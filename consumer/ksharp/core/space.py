@@ -71,16 +71,14 @@ class Space:
     def _rejects(self, rows: Floats, partial: bool) -> dict[int, Reject]:
         rejects: dict[int, Reject] = {}
         # One pass over the whole batch clears nearly every batch. NaN fails the comparison.
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = float(np.vdot(rows, rows))
-        if not squares <= MAX_MAGNITUDE**2 / 2:
+        if not float(np.vdot(rows, rows)) <= MAX_MAGNITUDE**2 / 2:
             largest = np.fmax.reduce(np.abs(rows), axis=1) if partial else np.abs(rows).max(axis=1)
             for row in np.flatnonzero(~(largest <= MAX_MAGNITUDE)).tolist():
                 rejects[row] = _TOO_LARGE if np.isfinite(largest[row]) else _NOT_FINITE
             if partial:
                 sparse = np.flatnonzero(2 * np.isnan(rows).sum(axis=1) > self.dim)
                 rejects.update(dict.fromkeys(sparse.tolist(), _TOO_FEW))
-        if self.metric == "cosine":
+        if self.metric == "cosine" and np.count_nonzero(rows[:, 0]) < len(rows):
             suspects = np.flatnonzero(rows[:, 0] == 0)
             rejects.update(dict.fromkeys(suspects[~rows[suspects].any(axis=1)].tolist(), _ZERO))
         return dict(sorted(rejects.items()))

@@ -25,6 +25,8 @@ _LISTS_PER_CENTER = 8
 _LEAST_LIST = 16
 # Lists take time to build. From this many centers on, they pay even for one search of the centers.
 _LEAST_ROUTED_NEIGHBOURS = 2000
+# Up to this many values in all pairs of centers, comparing them directly is quicker than packing.
+_MOST_PAIRED_VALUES = 2**16
 
 
 class CenterIndex:
@@ -54,6 +56,10 @@ class CenterIndex:
 
     def neighbours(self, count: int) -> Ints:
         """For each center, itself and the others nearest to it, `count` in all, in no order."""
+        if self.centers.size * len(self.centers) <= _MOST_PAIRED_VALUES:
+            gaps = self.centers[:, None] - self.centers
+            apart: Float64s = np.vecdot(gaps, gaps) - np.eye(len(gaps))
+            return apart.argsort(axis=1, kind="stable")[:, :count]
         routed = len(self.centers) >= _LEAST_ROUTED_NEIGHBOURS and count <= _LEAST_LIST
         search = self.route if routed else self.rank
         found, each = search(self.centers, count)[0], np.arange(len(self.centers))

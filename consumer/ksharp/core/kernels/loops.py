@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from types import ModuleType
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.kernels import numpy_loops
@@ -38,13 +40,17 @@ class Shortlists:
 
 def as_points(rows: Floats) -> Floats:
     """The layout that the loops take: aligned and contiguous, in float32 or float64."""
-    if rows.dtype == np.float32:
-        return np.require(rows, np.float32, ("C", "A"))
-    return as_float64(rows)
+    return _laid_out(rows, np.float32 if rows.dtype == np.float32 else np.float64)
 
 
 def as_float64(values: Floats) -> Float64s:
-    return np.require(values, np.float64, ("C", "A"))
+    return _laid_out(values, np.float64)
+
+
+def _laid_out(values: Floats, dtype: type) -> NDArray[Any]:
+    """As `np.require`, which takes as long as the search for one row."""
+    contiguous: NDArray[Any] = np.ascontiguousarray(values, dtype)
+    return contiguous if contiguous.flags.aligned else contiguous.copy()
 
 
 def reassign(
@@ -125,5 +131,5 @@ def sums(labels: Ints, values: Float64s, count: int = 0) -> Float64s:
 
 def close_gaps(labels: Ints) -> tuple[Ints, int]:
     """The labels renumbered from 0 in their order, and how many there are."""
-    ranks = np.cumsum(np.bincount(labels) > 0)
+    ranks = (np.bincount(labels) > 0).cumsum()
     return (ranks - 1)[labels], int(ranks[-1])

@@ -81,28 +81,27 @@ class PackedCenters:
         shape = len(points), count
         labels, distances = np.empty(shape, np.int64), np.empty(shape)
         measured = loops.backend.rank(
-            **self._packed(),
-            starts=self._starts,
-            points=loops.as_points(points),
-            probes=min(probes, len(self.heads)),
-            radii=radii,
-            tolerance=tolerance,
-            labels=labels,
-            distances=distances,
+            *self._packed(),
+            self._starts,
+            loops.as_points(points),
+            min(probes, len(self.heads)),
+            radii,
+            tolerance,
+            labels,
+            distances,
         )
         return Ranking(labels, distances, measured)
 
-    def _packed(self) -> dict[str, Any]:
-        frame = {"heads": self.heads, "origin": self._origin, "scale": self._scale}
-        slots = {"members": self._members, "panels": self._panels, "terms": self._terms}
-        return {"centers": self._centers, **frame, **slots}
+    def _packed(self) -> tuple[Any, ...]:
+        frame = self.heads, self._origin, self._scale
+        return self._centers, *frame, self._members, self._panels, self._terms
 
     def _pack(self) -> None:
         slots, dim = len(self._members), len(self._origin)
         words = math.ceil(dim / 4) if self.in_bytes else dim
         self._panels = _aligned(slots // PANEL, words * PANEL)
         self._terms = _aligned(4, slots)
-        loops.backend.pack(**self._packed())
+        loops.backend.pack(*self._packed())
 
     def _too_coarse(self) -> bool:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""

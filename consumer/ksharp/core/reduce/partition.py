@@ -23,7 +23,7 @@ _MAX_ROUNDS = 40
 class Roots(NamedTuple):
     """The first cells, which are fewer than those wanted."""
 
-    nearest: Nearest
+    nearest: Nearest  # which the partition takes over, and changes
     whole: Mask  # for each root, whether it is to stay one cell
 
 
@@ -71,15 +71,21 @@ class _Tree:
     ) -> None:
         self._points, self._weights, self._rng = points, weights, rng
         self._sites = np.empty((cells, points.shape[1]))
-        self.labels = np.zeros(len(points), np.int64)
-        self._nearest = Nearest(self.labels, np.empty(len(points)))
+        size = len(points)
+        self._nearest = (
+            roots.nearest if roots else Nearest(np.zeros(size, np.int64), np.empty(size))
+        )
+        self.labels = self._nearest.labels
         self._shares = cells  # how many cells share the error
+        self._rows = np.arange(len(points))  # those whose cell may be split
         if roots is None:
             self._draw_roots(min(FAN_OUT, cells // 8 + 1))
         else:
             cells = self._follow(roots)
-        self._errors = sums(self.labels, weights * self._nearest.distances, cells)
-        self._sizes = np.bincount(self.labels, minlength=cells)
+        self._errors, self._sizes = np.zeros(cells), np.zeros(cells, np.int64)
+        self._count(self._rows)
+        if roots is not None:
+            self._sizes[np.flatnonzero(roots.whole)] = 1  # so that their labels are not free
 
     def free_labels(self) -> Ints:
         return np.flatnonzero(self._sizes == 0)
@@ -93,31 +99,34 @@ class _Tree:
         """Draw sites by w·D², to compete for their own cells' points. Returns how many."""
         cells, labels, distances = len(wanted), self.labels, self._nearest.distances
         heavy = wanted > 0
-        rows = np.flatnonzero(heavy[labels])
-        weights = self._weights[rows]
+        owners = labels[self._rows]
+        inside = heavy[owners].nonzero()[0]
+        rows = self._rows[inside]
         rates = wanted / np.where(heavy, self._errors / self._errors.sum(), 1)
-        mass = weights * distances[rows] * rates[labels[rows]]
+        mass = self._weights[rows] * distances[rows] * rates[owners[inside]]
         picks = self._rng.permutation(rows[spread_draws(mass, len(new_labels), self._rng)])
         children = new_labels[: len(picks)]
         self._sites[children] = self._points[picks]
         lists = _family_lists(labels[picks], children, cells)
         reassign(self._points, rows, self._sites, lists, self._nearest)
-        owners = labels[rows]
         self._errors[heavy] = self._sizes[heavy] = 0
-        self._errors += sums(owners, weights * distances[rows], cells)
-        self._sizes += np.bincount(owners, minlength=cells)
+        self._count(rows)
         return len(picks)
+
+    def _count(self, rows: Ints) -> None:
+        owners, cells = self.labels[rows], len(self._sizes)
+        self._errors += sums(owners, self._weights[rows] * self._nearest.distances[rows], cells)
+        self._sizes += np.bincount(owners, minlength=cells)
 
     def _follow(self, roots: Roots) -> int:
         """Start from given roots. Returns the cells to use: whole roots forgo their share."""
-        labels, distances = self.labels, self._nearest.distances
-        labels[:], distances[:] = roots.nearest.labels, roots.nearest.distances
-        self._set_sites(len(roots.whole), np.arange(len(labels)))
+        if roots.whole.any():
+            self._rows = np.flatnonzero(~roots.whole[self.labels])
+        self._set_sites(len(roots.whole), self._rows)
         if not roots.whole.any():
             return self._shares
-        errors = sums(labels, self._weights * distances, len(roots.whole))
+        errors = sums(self.labels, self._weights * self._nearest.distances, len(roots.whole))
         spare = (self._shares - len(errors)) * errors[~roots.whole].sum() / (errors.sum() or 1)
-        distances[roots.whole[labels]] = 0
         self._shares = int((~roots.whole).sum() + spare)
         return self._shares + int(roots.whole.sum())
 

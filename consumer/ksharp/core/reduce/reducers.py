@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
-from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, join_cells, join_points
+from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, join_cells, pool
 from ksharp.core.kernels.nearest import nearest
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
@@ -30,7 +30,7 @@ def reduce_points(
     guide: Guide | None = None,
 ) -> Cut:
     """Summarise vectors (n, dim) in at most `cells` cells."""
-    weights = np.ones(len(vectors)) if weights is None else weights.astype(np.float64)
+    weights = np.ones(len(vectors)) if weights is None else weights.astype(np.float64, order="C")
     if len(vectors) <= cells or params.reducer != "adaptive":
         each = Summary(weights, vectors.astype(np.float64, order="C"), np.zeros(len(vectors)))
         summary = reduce_summary(each, cells, params, rng)
@@ -41,8 +41,8 @@ def reduce_points(
     roots = _roots(points, cells, guide, carefully=False)
     if guide and roots:
         roots = roots._replace(whole=guide.left_whole(roots.nearest, weights, params, rng))
-    labels = close_gaps(_labels(points, weights, cells, params, rng, roots))[0]
-    return Cut(join_points(points, weights, labels), labels)
+    labels, count = close_gaps(_labels(points, weights, cells, params, rng, roots))
+    return Cut(pool(points, np.arange(len(points)), weights, labels, count), labels)
 
 
 def reduce_summary(

@@ -22,6 +22,7 @@ RUGGED = 1e-2
 _LEVEL = 1e-3
 _LEVEL_BREATHS, _LEVEL_BREATHS_IF_RUGGED = 2, 4
 _WIDE_TOLERANCE = 3  # times the usual: the descent with extra centers need only rank them
+_FEW_CENTERS = 48  # for which an index takes longer to build than it saves
 _TWINS = 3  # a center and its nearest two, which make each other look useless
 # A search is skipped unless some cluster's error is within this factor of the cheapest removal.
 _ROOM = 8
@@ -138,7 +139,12 @@ def _prune(problem: Problem, clustering: Clustering, k: int) -> Ints:
     dropped = _least_useful(clustering.utilities(problem.weights), twins, len(centers) - k)
     rows, kept = np.flatnonzero(dropped[at.labels]), np.flatnonzero(~dropped)
     labels = at.labels.copy()
-    labels[rows] = kept[CenterIndex(centers[kept]).assign(problem.points[rows])]
+    if len(kept) > _FEW_CENTERS:
+        labels[rows] = kept[CenterIndex(centers[kept]).assign(problem.points[rows])]
+    else:
+        starts = np.append(0, len(kept) * dropped.cumsum())
+        lists = Shortlists(starts, np.resize(kept, starts[-1]))
+        reassign(problem.points, rows, centers, lists, Nearest(labels, np.empty(len(labels))))
     return labels
 
 
