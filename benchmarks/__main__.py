@@ -7,7 +7,7 @@ import time
 from benchmarks.measure import parser
 
 NAMES = [
-    *("speed", "peers", "worker", "labeller", "merger", "stored", "memory"),
+    *("speed", "calls", "files", "peers", "worker", "labeller", "merger", "stored", "memory"),
     *("quality", "embeddings", "embed", "pipeline", "anomalies", "emerging"),
     *("ids", "drift", "papers", "chains"),
 ]

@@ -13,14 +13,20 @@ from threadpoolctl import threadpool_limits
 from benchmarks import contenders, datasets
 from benchmarks.measure import parser, print_table, timed, true_cost
 from ksharp.core.arrays import Floats
+from ksharp.core.clusterer import Clusterer
+from ksharp.core.forgetting import Forgetting
 from ksharp.core.kernels import loops, numpy_loops
 from ksharp.core.kernels.loops import Nearest, Shortlists, reassign
 from ksharp.core.kernels.nearest import nearest
+from ksharp.core.model.model import Finish
 from ksharp.core.params import choose_params
+from ksharp.core.points import Points
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.reduce.partition import FAN_OUT
 from ksharp.core.reduce.reducers import reduce_points
 from ksharp.core.solve.solver import solve
+from ksharp.core.space import Space
+from ksharp.core.spec import Spec
 
 Rows = Iterator[list[object]]
 
@@ -40,10 +46,10 @@ class Run:
     def size(self, full: int) -> int:
         return max(1, full // 20) if self.quick else full
 
-    def main_stream(self) -> tuple[str, Floats]:
+    def main_stream(self, images: int = 60_000) -> tuple[str, Floats]:
         if self.data:
-            return "patches", datasets.patches(self.data, self.size(60_000))
-        return "mixture", datasets.mixture(self.size(960_000), 144, 300)
+            return "patches", datasets.patches(self.data, self.size(images))
+        return "mixture", datasets.mixture(self.size(16 * images), 144, 300)
 
     def embeddings(self) -> tuple[str, Floats]:
         if self.data:
@@ -58,15 +64,17 @@ def streams(run: Run) -> Iterator[tuple[str, list[Floats], int]]:
     """Each stream's name, batches and k."""
     name, rows = run.main_stream()
     yield name, contenders.batches(rows, 10), 100
-    yield name, contenders.batches(rows, 3), 1000
+    if run.full:
+        yield name, contenders.batches(rows, 3), 1000
     name, rows = run.embeddings()
     stream = contenders.shuffled_passes(rows, 26)
     yield from ((name, stream, k) for k in (256, 1000))
     if run.data and run.full:
         stream = contenders.batches(datasets.shifted_images(run.data, run.size(70_000)), 8)
         yield from (("shifted images", stream, k) for k in (256, 1000))
-    stream = contenders.batches(datasets.mixture(run.size(300_000), 768, 2000), 8)
-    yield from (("mixture", stream, k) for k in ((256, 1000) if run.full else (256,)))
+    if run.full:
+        stream = contenders.batches(datasets.mixture(run.size(300_000), 768, 2000), 8)
+        yield from (("mixture", stream, k) for k in (256, 1000))
     yield "mixture", contenders.batches(datasets.mixture(run.size(1_000_000), 16, 300), 10), 100
 
 
@@ -80,6 +88,30 @@ def against_mini_batch(run: Run) -> Rows:
         cost = true_cost(sample, ours) / true_cost(sample, theirs)
         rates = f"{count / ours_s:,.0f}", f"{count / theirs_s:,.0f}", f"{theirs_s / ours_s:.2f}×"
         yield [name, sample.shape[1], k, f"{count:,}", *rates, f"{cost:.3f}"]
+
+
+def with_features(run: Run) -> Rows:
+    """What a half-life, cosine and text cost the engine. It has no decoding to do here."""
+    readings = datasets.mixture(run.size(1_000_000), 20, 40).astype(np.float64)
+    shapes = ("mixture", readings, 6, 30, "euclidean"), (*run.embeddings(), 12, 100, "cosine")
+    for name, rows, passes, k, metric in shapes:
+        stream = contenders.batches(rows, passes)
+        plain_s, rich_s = (
+            timed(partial(_engine, stream, k, space, rich), run.repeats)[0]
+            for space, rich in ((Space(rows.shape[1]), False), (Space(rows.shape[1], metric), True))
+        )
+        rates = (f"{passes * len(rows) / seconds:,.0f}" for seconds in (plain_s, rich_s))
+        yield [name, rows.shape[1], k, metric, *rates, f"{plain_s / rich_s:.2f}×"]
+
+
+def _engine(stream: list[Floats], k: int, space: Space, rich: bool) -> None:
+    spec = Spec(space, Forgetting(half_life_ms=3_600_000 if rich else None))
+    clusterer = Clusterer(spec, choose_params(k, space.dim, metric=space.metric), seed=0)
+    texts = np.array([b"text %d" % row for row in range(contenders.BATCH_ROWS)], object)
+    for second, batch in enumerate(stream, start=10**9):
+        columns = {"times_ms": np.full(len(batch), 1000 * second), "texts": texts[: len(batch)]}
+        clusterer.add(Points(space.admit(batch)[0], **columns if rich else {}))
+    clusterer.results(Finish(sampled=False))
 
 
 def against_super_kmeans(run: Run) -> Rows:
@@ -150,7 +182,10 @@ def kernel_shares(run: Run) -> Rows:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--full", action="store_true", help="more streams, and medians of three")
+    arguments.add_argument("--build", help="of the compiled loops, such as avx2")
     options = arguments.parse_args()
+    if options.build and loops.backend.use_build(options.build) != options.build:
+        arguments.error(f"this CPU cannot run the build {options.build}")
     run = Run(options.data, options.quick, options.full)
     if not run.data:
         print("No --data: generated streams stand in for the real ones.")
@@ -161,14 +196,19 @@ def main() -> None:
             ["Stream", "dim", "k", "Rows", "Rows/s", "Its rows/s", *ratios],
             against_mini_batch(run),
         )
-        if find_spec("superkmeans"):
+        print_table(
+            "The engine on bare vectors, and with a half-life, text and the metric",
+            ["Stream", "dim", "k", "Metric", "Bare rows/s", "With them", "Rate ratio"],
+            with_features(run),
+        )
+        if run.full and find_spec("superkmeans"):
             print_table(
                 "Centers for a vector index, against SuperKMeans with all rows in memory",
                 ["Stream", "k", "Rows", "Its mode", "Seconds", "Its seconds", *ratios],
                 against_super_kmeans(run),
             )
         else:
-            print("SuperKMeans is skipped: it is not installed.")
+            print("SuperKMeans is skipped: it needs --full, and to be installed.")
         print_table("The first stream, k=100", ["What", "Ratio"], growth_and_compiled_gain(run))
         print_table(
             "A warm solve against a cold one: k=100, 128 dimensions, levels full",
