@@ -79,6 +79,8 @@ _ROWS = {
         _by_model("Cost per vector", "ksharp_result_cost_bound{P} / (ksharp_result_weight{P} > 0)"),
         _by_model("Drift: shift of the centers", "ksharp_result_center_shift{P}"),
         _by_model("Drift: fit of the newest data", "ksharp_result_fit_ratio{P}"),
+        _by_model("Staleness of pinned or given centers", "ksharp_result_staleness{P}"),
+        _by_model("Imbalance of pinned or given centers", "ksharp_result_imbalance{P}"),
         _by_model("Weight after forgetting", "ksharp_result_weight{P}"),
     ],
     "Clusters": [

@@ -4,6 +4,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+RECENT_CHANGE_S = 3600  # for which a change point needs attention, as in its alert
+
 
 class ClusterStats(NamedTuple):
     id: int
@@ -24,6 +26,10 @@ class ResultStats:
     clusters: int
     center_shift: float | None = None
     fit_ratio: float | None = None
+    change_point_s: float | None = None
+    staleness: float | None = None
+    imbalance: float | None = None
+    stale: bool | None = None
     emerging: int = 0  # groups
     heaviest: Sequence[ClusterStats] = ()
 

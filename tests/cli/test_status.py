@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from ksharp.core.model.staleness import Staleness
 from ksharp.report.status_screen import RecentRejects, RoleStatus, Status
 from ksharp.stored.merger_status import (
     GroupStatus,
@@ -21,6 +22,7 @@ NOW_MS = 10**12
 HOUR_AGO_MS = NOW_MS - 3_600_000
 RESULT = ResultStatus("default", 7, NOW_MS - 5000, 10**6, 10, 0.01, 1.0)
 MERGER = MergerStatus(0, 10**6, Tally().to(Omissions), RESULT, None, 0, [], [], [])
+STALE = Staleness(1.4, 9.0, 1.2, stale_since=5)
 WORKERS = RoleStatus("workers", alive=2, idle=0, lag=500, old_lag=0, rate=100, committed_ms=NOW_MS)
 
 
@@ -75,6 +77,14 @@ def test_an_ordinary_day_needs_no_attention(sound):
         (
             status(merger={"worst_fit": msgspec.structs.replace(RESULT, model="b", fit_ratio=9)}),
             "'b' 9 times",
+        ),
+        (
+            status(merger={"newest": msgspec.structs.replace(RESULT, change_point_ms=NOW_MS)}),
+            "changed suddenly",
+        ),
+        (
+            status(merger={"stalest": msgspec.structs.replace(RESULT, staleness=STALE)}),
+            "are stale",
         ),
         (status(merger={"newest": None}), "No result"),
     ],

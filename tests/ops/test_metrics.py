@@ -113,6 +113,18 @@ def test_model_labels_are_capped_but_every_model_counts_as_fresh(merger, values)
     assert values("ksharp_last_result_timestamp_seconds") == {"merger": 9}
 
 
+@pytest.mark.parametrize(
+    "trouble", [{"fit_ratio": 2.5}, {"stale": True, "staleness": 1.3}, {"change_point_s": 1.0}]
+)
+def test_a_light_model_in_trouble_takes_the_place_of_a_calm_one(merger, values, trouble):
+    calm = [result(f"m{n}", weight=n + 10.0, fit_ratio=1.1) for n in range(1000)]
+    for results in (calm, [result("small", weight=1.0, **trouble)], calm):
+        merger.committed(Report(merger=MergerStats(results=results)))
+    shown = values("ksharp_result_weight", "model")
+    assert len(shown) == MAX_MODEL_LABELS
+    assert {"small", "m999"} <= shown.keys()
+
+
 def test_a_removed_model_takes_its_series_along(merger, values):
     merger.committed(Report(merger=MergerStats(results=[result("gone"), result("kept")])))
     merger.committed(Report(merger=MergerStats(model_names={"kept"})))
@@ -191,5 +203,5 @@ def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, valu
         shares = {str(cluster.id): cluster.share for cluster in heaviest}
         assert values("ksharp_cluster_share", "cluster_id") == shares
     assert values("ksharp_cluster_recent_share", "cluster_id") == {}
-    events = {"born": 2, "retired": 0, "emerged": 0, "spiked": 0}
+    events = {"born": 2, "retired": 0, "emerged": 0, "stale": 0, "spiked": 0}
     assert values("ksharp_events_total", "event") == events

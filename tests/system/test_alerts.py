@@ -29,6 +29,8 @@ MADE = 'ksharp_result_timestamp_seconds{role="merger",model="m"}'
 COST = 'ksharp_result_cost_bound{role="merger",model="m"}'
 WEIGHT = 'ksharp_result_weight{role="merger",model="m"}'
 FIT = 'ksharp_result_fit_ratio{role="merger",model="m"}'
+CHANGE_POINT = 'ksharp_result_change_point_timestamp_seconds{role="merger",model="m"}'
+STALE = 'ksharp_result_stale{role="merger",model="m"}'
 OUTLIERS = 'ksharp_outliers_total{role="labeller"}'
 EXPECTED = 'ksharp_expected_outliers_total{role="labeller"}'
 EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
@@ -79,6 +81,8 @@ TROUBLE = {
     "other units": ({COST: JUMPED_COST, FIT: "1x60 9 9 1x57"}, 71, {"KsharpCostJump"}),
     "a flood": ({OUTLIERS: "0+1200x60 372000+300000x59"}, 63, {"KsharpOutliers"}),
     "a flood on a long history": ({FIT: "1x60 80 20 9x10 1x46"}, 71, {"KsharpCostJump"}),
+    "a new embedding model": ({CHANGE_POINT: "_x61 3650x59"}, 61, {"KsharpSuddenDrift"}),
+    "an old index": ({STALE: "0x60 1x59"}, 71, {"KsharpRetrain"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
     "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
     "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
@@ -87,6 +91,7 @@ CALM = {
     "a busy stream": {},
     "one huge record": {COST: JUMPED_COST},
     "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
+    "a change point long ago": {CHANGE_POINT: "-9000x120", STALE: "0x120"},
     "an idle stream": IDLE,
     "idle after a poor fit": {**IDLE, FIT: "1x59 9x60"},
     "a burst after an idle spell": {

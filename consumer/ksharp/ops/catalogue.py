@@ -100,6 +100,14 @@ RESULT = {
     "fit_ratio": _result(
         "fit_ratio", "How far the newest data lies from the model. Near 1 when steady."
     ),
+    "change_point_s": _result(
+        "change_point_timestamp_seconds", "When the fit ratio last rose suddenly, and stayed up."
+    ),
+    "staleness": _result(
+        "staleness", "Cost under the pinned or --init centers, over the live cost."
+    ),
+    "imbalance": _result("imbalance", "How uneven those centers' clusters are. 1 is even."),
+    "stale": _result("stale", "1 while those centers are stale."),
     "emerging": _result("emerging_groups", "Emerging groups in the result."),
 }
 # By the field of stats.ClusterStats that each one shows. Many scrapes add a label `cluster`.

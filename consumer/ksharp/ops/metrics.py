@@ -14,10 +14,13 @@ from ksharp.ops.health import Health
 from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
 from ksharp.runtime.ports import Stage
-from ksharp.stats import MergerStats, Report, ResultStats
+from ksharp.stats import RECENT_CHANGE_S, MergerStats, Report, ResultStats
 from ksharp.stored.events import EventKind
 
 RoleName = Literal["worker", "merger", "labeller"]
+
+# When a model's drift wins it a place among those shown. A change point counts as a fit ratio.
+_NOTABLE_FIT_RATIO, _CHANGE_POINT_TROUBLE = 1.5, 4.0
 
 
 class Metrics:
@@ -156,7 +159,7 @@ class RoleObserver:
 class MergerGauges:
     def __init__(self, series: Series) -> None:
         self._series = series
-        self._models: set[str] = set()
+        self._models: dict[str, ResultStats] = {}  # those shown
         self._clusters: dict[str, set[str]] = {}  # those shown, by model
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
         self._newest_ms = 0
@@ -168,11 +171,11 @@ class MergerGauges:
         if stats.model_names is not None:
             for model in [one for one in self._models if one not in stats.model_names]:
                 self._forget(model)
-        # A model keeps its place once it has one, and the heaviest get the first places.
+        # The heaviest get the first places, and a model loses its place only to one in trouble.
         for result in sorted(stats.results, key=lambda result: -result.weight):
             self._newest_ms = max(self._newest_ms, result.made_ms)
-            if result.model in self._models or len(self._models) < MAX_MODEL_LABELS:
-                self._models.add(result.model)
+            if result.model in self._models or self._make_room(result):
+                self._models[result.model] = result
                 self._show_result(result)
         if stats.results:
             self._set(catalogue.LAST_RESULT, self._newest_ms / 1000)
@@ -185,10 +188,33 @@ class MergerGauges:
         self._clusters.clear()
         self._newest_ms = 0
 
+    def _make_room(self, result: ResultStats) -> bool:
+        if len(self._models) < MAX_MODEL_LABELS:
+            return True
+        if not (trouble := self._trouble(result)):
+            return False
+        calmest = min(self._models.values(), key=lambda one: (self._trouble(one), one.weight))
+        if self._trouble(calmest) >= trouble:
+            return False
+        self._forget(calmest.model)
+        return True
+
+    def _trouble(self, result: ResultStats) -> float:
+        """0 if no alert is near. Otherwise, the higher the worse."""
+        since_s = self._newest_ms / 1000 - RECENT_CHANGE_S
+        fit_ratio = (result.fit_ratio or 0) * (result.made_ms / 1000 > since_s)
+        return max(
+            fit_ratio * (fit_ratio >= _NOTABLE_FIT_RATIO),
+            _NOTABLE_FIT_RATIO + (result.staleness or 0) if result.stale else 0,
+            _CHANGE_POINT_TROUBLE
+            if result.change_point_s and result.change_point_s > since_s
+            else 0,
+        )
+
     def _forget(self, model: str) -> None:
         for metric, labels in [one for one in self._shown if one[1][:1] == (model,)]:
             self._set(metric, None, *labels)
-        self._models.remove(model)
+        del self._models[model]
         del self._clusters[model]
 
     def _show_result(self, result: ResultStats) -> None:

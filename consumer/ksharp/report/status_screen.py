@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from ksharp.core.model.staleness import Staleness
+from ksharp.stats import RECENT_CHANGE_S
 from ksharp.stored.merger_status import MergerStatus, ResultStatus
 from ksharp.text import duration_text, printable
 
@@ -91,6 +93,7 @@ class Status:
             "waiting": merger.get("waiting", 0),
             "waiting_since_ms": merger.get("waiting_since_ms"),
             "result": merger.get("newest"),
+            "stalest": merger.get("stalest"),
             "totals": merger.get("omissions", {}),
             "lost_ms": merger.get("lost_ms", {}),
             "recent_rejects": self.rejects.by_reason,
@@ -131,11 +134,27 @@ class Status:
             yield "No result has been reported. Check that vectors arrive, with `ksharp check`."
             return
         for result in filter(None, (self.merger.newest, self.merger.worst_fit)):
-            if (result.fit_ratio or 0) > _POOR_FIT and self._age_s(result.made_ms) < RECENT_S:
+            if result.change_point_ms and self._age_s(result.change_point_ms) < RECENT_CHANGE_S:
+                age = duration_text(self._age_s(result.change_point_ms))
+                yield (
+                    f"The vectors of model {result.model!r} changed suddenly {age} ago. Look "
+                    "upstream for a new embedding model, other units or a new source."
+                )
+            elif (result.fit_ratio or 0) > _POOR_FIT and self._age_s(result.made_ms) < RECENT_S:
                 yield (
                     f"New vectors fit model {result.model!r} {result.fit_ratio:.3g} times worse "
                     "than the earlier ones. If that lasts, forget sooner or raise k."
                 )
+        for model, staleness in self._staleness():
+            if staleness.stale_since:
+                yield (
+                    f"The pinned or --init centers of model {model!r} are stale. Rebuild what "
+                    "uses them from the live centers, and pin those."
+                )
+
+    def _staleness(self) -> list[tuple[str, Staleness]]:
+        results = (self.merger.newest, self.merger.stalest) if self.merger else ()
+        return [(one.model, one.staleness) for one in results if one and one.staleness]
 
     def _result_rows(self) -> Iterator[tuple[str, str]]:
         if not (self.merger and (newest := self.merger.newest)):
@@ -150,6 +169,9 @@ class Status:
         clusters = f"{newest.clusters:,} clusters of {newest.count:,} vectors"
         yield "result", f"{newest.model} v{newest.version}, {age} old, {clusters}"
         yield "drift", _drift_text(newest)
+        for model, old in self._staleness():
+            imbalances = f"imbalance {old.imbalance:.2f}, live {old.live_imbalance:.2f}"
+            yield "staleness", f"{old.ratio:.2f}{f' in {model}' * (self.models > 1)}; {imbalances}"
 
     def _rejects_text(self) -> str:
         reasons = [f"{count:,} {reason}" for reason, count in self.rejects.by_reason.items()]

@@ -93,6 +93,11 @@ class Window(Struct):
 class Drift(Struct):
     center_shift: NonNegative | None = None
     fit_ratio: NonNegative | None = None
+    change_point_ms: TimeMs | UnsetType = UNSET  # When the fit ratio last rose suddenly
+    # Today's cost under the pinned or --init centers, over that under the live ones
+    staleness: NonNegative | UnsetType = UNSET
+    imbalance: NonNegative | UnsetType = UNSET  # Of those centers' clusters: 1 if all weigh alike
+    live_imbalance: NonNegative | UnsetType = UNSET
 
 
 class Percentile(Struct):
@@ -206,7 +211,7 @@ def to_document(
         time_ms=result.time_ms if forgetting else result.time_ms or UNSET,
         half_life_ms=forgetting.half_life_ms or UNSET,
         window=Window(*window) if window else UNSET,
-        drift=Drift(result.center_shift, result.fit_ratio),
+        drift=_drift(result),
         outlier_percentiles=pack_calibration(result.calibration),
         ranges=pack_ranges(result.ranges),
         baselines=_baselines(result, spec),
@@ -236,6 +241,13 @@ def _baselines(result: Result, spec: Spec) -> SourceBaselines | UnsetType:
         return UNSET
     percentiles = pack_calibration(result.source_calibration)
     return SourceBaselines(spec.baseline_by, len(result.fleet.counts), percentiles)
+
+
+def _drift(result: Result) -> Drift:
+    old = result.staleness
+    staleness = (old.ratio, old.imbalance, old.live_imbalance) if old else ()
+    change_point_ms = result.usual.change_point_ms or UNSET
+    return Drift(result.center_shift, result.fit_ratio, change_point_ms, *staleness)
 
 
 def _clusters(result: Result, space: Space) -> list[Cluster]:

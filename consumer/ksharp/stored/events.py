@@ -15,7 +15,7 @@ from ksharp.stored.document import Document, profile_of
 
 SCHEMA = 1
 
-EventKind = Literal["born", "retired", "emerged", "spiked"]
+EventKind = Literal["born", "retired", "emerged", "spiked", "stale"]
 
 
 class SuccessorShare(Struct):
@@ -41,6 +41,7 @@ class Event(Versioned):
     first_seen_ms: TimeMs | UnsetType | None = UNSET
     # Where the members of a retired cluster are now, the greatest share first
     successors: list[SuccessorShare] | UnsetType = UNSET
+    staleness: NonNegative | UnsetType = UNSET  # Of pinned or --init centers that became stale
     keywords: list[str] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     name: ClusterName = ""  # Of the cluster or group. Empty if it has none, or was erased
@@ -85,6 +86,8 @@ def events_of(
         size = {"count": spike.records, "first_seen_ms": spike.start_ms}
         profile, expected = profile_of(clusters[spike.cluster]), round(spike.expected, 1)
         yield event("spiked", profile, cluster=spike.cluster, expected=expected, **size)
+    if result.staleness and result.staleness.stale_since == result.version:
+        yield event("stale", Profile(), staleness=result.staleness.ratio)
 
 
 def removal_events(last: Result, made_ms: int) -> list[Event]:

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
+from ksharp.core.model.staleness import Staleness
 from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs
 from ksharp.stored.commands import Answer
 from ksharp.stored.tally import Omissions
@@ -11,7 +12,7 @@ from ksharp.stored.tally import Omissions
 MOST_LISTED = 5
 
 
-class ResultStatus(Struct):
+class ResultStatus(Struct, omit_defaults=True):
     model: ModelName
     version: Count
     made_ms: TimeMs
@@ -19,6 +20,8 @@ class ResultStatus(Struct):
     clusters: Count
     center_shift: NonNegative | None
     fit_ratio: NonNegative | None
+    change_point_ms: TimeMs | None = None
+    staleness: Staleness | None = None
 
 
 class PinStatus(Struct):
@@ -51,6 +54,7 @@ class MergerStatus(Struct):
     lost_ms: dict[str, TimeMs] = field(default_factory=dict)  # When each kind of loss last grew
     waiting: Count = 0  # Models with vectors that are in no result yet, for lack of time
     waiting_since_ms: TimeMs | None = None  # Of the one that has waited longest
+    stalest: ResultStatus | None = None  # Among the other models
 
     def losses(self) -> dict[str, int]:
         """The omissions that have occurred and are not a record's own fault."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ksharp.core.model.calibrating import calibrated, with_source_percentiles
-from ksharp.core.model.drift import fit_ratio
+from ksharp.core.model.drift import fit_of
 from ksharp.core.model.result import Result
 from ksharp.core.model.scoring import Centers
 from ksharp.core.sample.rows import Sample
@@ -15,6 +15,8 @@ from ksharp.core.summary import Summary
 
 # A large model's sample is scored at even steps. More rows place a higher percentile, more slowly.
 _MOST_ROWS = 2**14
+# Fewer lie on their own centers, and anything new would seem to fit far worse.
+_LEAST_VECTORS_PER_CLUSTER = 10
 
 
 def assessed(
@@ -23,8 +25,11 @@ def assessed(
     sample: Sample | None,
     cells: Callable[[], Summary],
     spec: Spec,
+    wall_ms: int,
 ) -> Result:
     """The result with its calibration and fit ratio. The sample is oldest first."""
+    if last:
+        result = replace(result, usual=last.usual)
     if sample is None or not len(rows := np.flatnonzero(sample.counts)):
         return result
     ages = sample.counts[::-1].cumsum()[::-1] - sample.counts / 2  # in records
@@ -33,8 +38,10 @@ def assessed(
     result = calibrated(result, last, (vectors, weights), cells, spec.space)
     if sample.sources is not None:
         result = with_source_percentiles(result, last, sample[rows], weights, spec)
-    if last and (new := ages[rows] < result.count - last.count).any():
+    settled = last and last.count >= _LEAST_VECTORS_PER_CLUSTER * len(last.ids)
+    if last and settled and (new := ages[rows] < result.count - last.count).any():
         _, distances, scores = Centers.of(last, spec.space).assign(vectors)
         costs = distances if spec.space.metric == "cosine" else distances**2
-        result = replace(result, fit_ratio=fit_ratio(costs, scores, weights, new))
+        fit = fit_of(costs, scores, weights, new)
+        result = replace(result, fit_ratio=fit.ratio, usual=last.usual.after(fit, wall_ms))
     return result

@@ -1,5 +1,7 @@
 """How much a model has changed since its last result."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Mask
@@ -12,17 +14,31 @@ _MOST_ROWS_SHARE = 0.75
 _MOST_LOG = 230.0  # keeps the ratio finite
 
 
-def fit_ratio(costs: Float64s, scores: Float64s, weights: Float64s, new: Mask) -> float:
+class Fit(NamedTuple):
+    ratio: float
+    error: float  # the standard error of its logarithm
+    rows: float  # the new ones, counted as if they had equal weights
+
+
+def fit_of(costs: Float64s, scores: Float64s, weights: Float64s, new: Mask) -> Fit:
     """The new rows' cost over that of the rest, by the last result. Or the same of their squared
     outlier scores, if that is higher: a flood soon has a center, and then costs little.
     """
+    rows = float(weights[new].sum() ** 2 / np.square(weights[new]).sum())
     if new.all():  # the rest have been forgotten, and their typical score was 1
-        return float(np.exp(np.average(2 * np.log(scores), weights=weights)))
+        logs = 2 * np.log(scores)
+        return _fit(np.average(logs, weights=weights), logs.std(), rows)
     usual = np.quantile(costs[~new], _MOST_ROWS_SHARE, weights=weights[~new], method="inverted_cdf")
     measures = [scores**2, costs + _LEAST_COST_SHARE * usual] if usual > 0 else [scores**2]
     # Means are geometric, since on heavy tails a plain mean is that of its few largest values.
     signed = np.where(new, weights / weights[new].sum(), -weights / weights[~new].sum())
-    return float(np.exp(min((np.log(measures) @ signed).max(), _MOST_LOG)))
+    logs = np.log(measures)
+    return _fit((logs @ signed).max(), logs[:, ~new].std(axis=1).max(), rows)
+
+
+def _fit(log_ratio: float, deviation: float, rows: float) -> Fit:
+    ratio = np.exp(np.clip(log_ratio, -_MOST_LOG, _MOST_LOG))
+    return Fit(float(ratio), float(deviation / np.sqrt(rows)), rows)
 
 
 def center_shift(old: Solution, new: Solution, predecessors: Ints) -> float | None:

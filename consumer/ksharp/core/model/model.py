@@ -21,6 +21,7 @@ from ksharp.core.model.rounding import rounded
 from ksharp.core.model.scoring import Centers
 from ksharp.core.model.silhouette import Probes
 from ksharp.core.model.spikes import Announced, find_spikes, unannounced
+from ksharp.core.model.staleness import LEAST_VECTORS_PER_CLUSTER, Staleness, staleness_of
 from ksharp.core.model.strays import without_strays
 from ksharp.core.model.successors import find_successors
 from ksharp.core.model.timeline import ENTRIES_PER_CELL, Timeline, bound_counts, timeline_of
@@ -68,7 +69,8 @@ class Model:
     reservoir: Reservoir = field(default_factory=Reservoir)
     sightings: tuple[Sighting, ...] = ()  # the emerging groups that have been announced
     spikes: tuple[Announced, ...] = ()
-    given: Float64s | None = None  # the centers that it started from, while it has little data
+    given: Float64s | None = None  # the centers that it started from
+    outgrown: bool = False  # its results no longer descend from those
     fleet: Fleet | None = None  # under --baseline-by
 
     @property
@@ -196,7 +198,9 @@ class Model:
         asked = (True, last.choice.max_k) if last.choice else (False, last.k)
         return bool(self.panes) and asked != (params.auto, params.k)
 
-    def next_result(self, spec: Spec, params: Params, rng: Rng, finish: Finish) -> Result:
+    def next_result(
+        self, spec: Spec, params: Params, rng: Rng, finish: Finish, pinned: Float64s | None = None
+    ) -> Result:
         """The next version, with all that is said of it. It is solved only if the data changed."""
         last, sample = self.result, self.sample() if finish.sampled else None
         if last and not self.needs_solving(params):
@@ -206,7 +210,8 @@ class Model:
             result = replace(self._solve(params, rng, probes, finish), columns=finish.columns)
             if finish.rounded:
                 result = replace(result, solution=rounded(result.solution, spec.space))
-            result = assessed(replace(result, fleet=self.fleet), last, sample, self.summary, spec)
+            result = replace(result, fleet=self.fleet)
+            result = assessed(result, last, sample, self.summary, spec, finish.wall_ms)
             if finish.used and not last:
                 result = finish.used.renumber(result)
             result = carried_on(result, last)
@@ -217,6 +222,9 @@ class Model:
                 new, self.spikes = unannounced(find_spikes(timeline), self.spikes, result.next_id)
                 result = replace(result, spikes=new)
             self.changed, self.guiding = False, Guiding()
+        if finish.sampled:
+            old = self.given if pinned is None else pinned
+            result = replace(result, staleness=self._staleness(old, result, params, rng))
         self.result = result
         if not finish.sampled:
             return result
@@ -233,19 +241,32 @@ class Model:
         if self.result:
             self.result = replace(self.result, version=self.result.version + 1)
 
+    def _staleness(
+        self, old: Float64s | None, result: Result, params: Params, rng: Rng
+    ) -> Staleness | None:
+        if old is None or not self.panes:
+            return None
+        least = LEAST_VECTORS_PER_CLUSTER * len(result.ids)
+        if self.count < least or result.weight < least * self._vector_weight:
+            return None
+        summary, _ = self.without_strays(params, result.centers, rng)
+        last = self.result.staleness if self.result else None
+        return staleness_of(old, result.centers, summary, params.metric, result.version, last)
+
     def _solve(self, params: Params, rng: Rng, probes: Probes | None, finish: Finish) -> Result:
         last = self.result
         summary, trimmed_weight = self.without_strays(params, last.centers if last else None, rng)
         guide = self.guiding.guide.centers if self.guiding.guide else None
         choice = Choice(params.max_k) if params.auto else None
-        if last and self.given is not None and is_early(last, last.k if choice else params.k):
+        early = last and not self.outgrown and is_early(last, last.k if choice else params.k)
+        if early and self.given is not None:
             matched = descend_from(self.given, summary, params.metric)
         elif choice:
             evidence = Evidence(summary, probes or Probes.of_cells(summary), self.count, guide)
             matched, choice = choose_next(last, evidence, params, rng, rationed=finish.rationed)
-            self.given = None
+            self.outgrown = True
         else:
-            matched, self.given = solve_next(last, summary, params, rng, guide), None
+            matched, self.outgrown = solve_next(last, summary, params, rng, guide), True
         first_id = last.next_id if last else 0
         born = np.arange(first_id, first_id + matched.births)
         result = Result(

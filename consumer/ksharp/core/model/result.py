@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from ksharp.core.arrays import Float64s, Ints
 from ksharp.core.fleet.learning import Fleet
+from ksharp.core.model.change_point import Usual
 from ksharp.core.model.choice import Choice
 from ksharp.core.model.names import Naming, by_id, plain_name
 from ksharp.core.model.percentiles import Calibration
 from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.spikes import Spike
+from ksharp.core.model.staleness import Staleness
 from ksharp.core.model.successors import Successors
 from ksharp.core.sample.description import Description
 from ksharp.core.solve.solver import Solution
@@ -35,6 +37,8 @@ class Result:
     spikes: Sequence[Spike] = ()  # that no earlier result has had; it is not stored
     center_shift: float | None = None
     fit_ratio: float | None = None
+    usual: Usual = field(default_factory=Usual)  # of the fit ratio
+    staleness: Staleness | None = None  # of pinned or given centers
     calibration: Calibration | None = None  # of outlier scores
     ranges: Ranges | None = None  # of the fields, for outlier scores
     fleet: Fleet | None = None  # the model's sources; it is stored with the model

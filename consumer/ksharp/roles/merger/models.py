@@ -125,7 +125,8 @@ class ModelStore:
         results = []
         for model in models:
             rng = np.random.default_rng([plan.seed, zlib.crc32(model.name.encode()), model.count])
-            results.append(model.next_result(plan.spec, params, rng, finish))
+            pinned = self._publisher.pinned_centers(model.name)
+            results.append(model.next_result(plan.spec, params, rng, finish, pinned))
         return results
 
     def last_results(self) -> dict[str, Result]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ksharp.core.arrays import Float64s
 from ksharp.core.fleet.baselines import Baselines
 from ksharp.core.model.names import Name
 from ksharp.core.model.result import Result
@@ -61,6 +62,9 @@ class Publisher:
     def version_in_use(self, result: Result) -> int:
         """The version that the centers topic should have, given the model's last result."""
         return self.pins.get(result.model, result).version
+
+    def pinned_centers(self, name: str) -> Float64s | None:
+        return load_centers(self._pinned_document(name)).centers if name in self.pins else None
 
     def publish(self, result: Result, made_ms: int, omissions: Tally) -> list[Event]:
         """A pinned model's document goes to the history alone."""
@@ -135,8 +139,7 @@ class Publisher:
         """True if the model has a pin with that cluster. Labels take their names from the pin."""
         if not (pin := self.pins.get(model)):
             return False
-        with reading(f"The pin of model {model!r}"):
-            document = from_json(pin.document, Document)
+        document = self._pinned_document(model)
         if found := rename_clusters(document, [name]):
             self._set_pin(document, pin.since_ms)
         return found
@@ -199,6 +202,10 @@ class Publisher:
         published = self._baselines.setdefault(name, PublishedBaselines(name, self._limit_bytes))
         self._documents += published.update(baselines, keys)
         self.publications[name].baseline_keys = published.keys
+
+    def _pinned_document(self, name: str) -> Document:
+        with reading(f"The pin of model {name!r}"):
+            return from_json(self.pins[name].document, Document)
 
     def _replace(self, name: str, parts: _Parts) -> None:
         """Write a document, and tombstones for the parts that its predecessor had beyond it."""

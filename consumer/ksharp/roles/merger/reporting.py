@@ -6,7 +6,7 @@ from itertools import islice
 
 from ksharp.core.model.names import plain_name
 from ksharp.core.model.result import Result
-from ksharp.stats import ClusterStats, ResultStats
+from ksharp.stats import RECENT_CHANGE_S, ClusterStats, ResultStats
 from ksharp.stored.codec import to_json
 from ksharp.stored.document import Document, EmergingGroup, profile_of
 from ksharp.stored.merger_status import (
@@ -52,6 +52,7 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
     heaviest = (-result.weights).argsort(kind="stable")[:CLUSTERS_WITH_METRICS]
     ids, shares = result.ids[heaviest].tolist(), (result.weights[heaviest] / result.weight).tolist()
     recent = {one.id: one.share for one in publication.recent_shares}
+    old = result.staleness
     return ResultStats(
         model=result.model,
         version=result.version,
@@ -62,6 +63,10 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
         clusters=len(result.ids),
         center_shift=result.center_shift,
         fit_ratio=result.fit_ratio,
+        change_point_s=result.usual.change_point_ms / 1000 or None,
+        staleness=old.ratio if old else None,
+        imbalance=old.imbalance if old else None,
+        stale=bool(old.stale_since) if old else None,
         emerging=len(publication.emerging),
         heaviest=list(map(ClusterStats, ids, shares, map(recent.get, ids))),
     )
@@ -84,7 +89,8 @@ def merger_status(
         count=sum(line.count for line in lines),
         omissions=ledger.omissions().to(Omissions),
         newest=lines[-1] if lines else None,
-        worst_fit=max(recent[:-1], key=lambda line: line.fit_ratio or 0, default=None),
+        worst_fit=max(recent[:-1], key=lambda line: _misfit(line, wall_ms), default=None),
+        stalest=max((line for line in lines[:-1] if line.staleness), key=_staleness, default=None),
         pinned=len(pins),
         pins=[
             PinStatus(name, pin.version, pin.since_ms)
@@ -101,6 +107,15 @@ def merger_status(
     return status
 
 
+def _misfit(line: ResultStatus, wall_ms: int) -> tuple[bool, float]:
+    return wall_ms - (line.change_point_ms or 0) < RECENT_CHANGE_S * 1000, line.fit_ratio or 0
+
+
+def _staleness(line: ResultStatus) -> tuple[bool, float]:
+    old = line.staleness
+    return (bool(old.stale_since), old.ratio) if old else (False, 0)
+
+
 def _caption(group: EmergingGroup) -> str:
     center = [f"{value:.4g}" for value in group.center[:_DIMENSIONS]]
     caption = (
@@ -114,4 +129,6 @@ def _caption(group: EmergingGroup) -> str:
 def _result_status(result: Result, publication: Publication) -> ResultStatus:
     sizes = result.count, len(result.ids)
     drift = result.center_shift, result.fit_ratio
-    return ResultStatus(result.model, result.version, publication.made_ms, *sizes, *drift)
+    line = ResultStatus(result.model, result.version, publication.made_ms, *sizes, *drift)
+    line.change_point_ms, line.staleness = result.usual.change_point_ms or None, result.staleness
+    return line

@@ -83,7 +83,7 @@ class StoredModel(Struct, kw_only=True):
 
     # The large arrays come first, where they keep their places: only changed slices are written.
 
-    given: bytes | None = None  # float64[k][dim]: the centers of --init, while there is little data
+    given: bytes | None = None  # float64[k][dim]: the centers of --init
     result: StoredResult | None
     fleet: StoredFleet | UnsetType = UNSET  # Under --baseline-by
     model: ModelName
@@ -95,6 +95,7 @@ class StoredModel(Struct, kw_only=True):
     sample: list[Count] = field(default_factory=list)  # Its sample/N entries, oldest first
     sightings: list[StoredSighting] = field(default_factory=list)
     spikes: list[StoredSpike] = field(default_factory=list)
+    outgrown: bool = False  # Results no longer descend from the given centers
     publication: Publication | None
 
 
@@ -119,6 +120,7 @@ def pack_model(
             for one in model.sightings
         ],
         spikes=[StoredSpike(*one) for one in model.spikes],
+        outgrown=model.outgrown,
         publication=publication,
     )
 
@@ -140,7 +142,9 @@ def unpack_model(
     )
     given = None
     if result and stored.given is not None:
-        given = array(stored.given, "given", result.centers.shape, MOST_COORDINATE)
+        dim = spec.space.dim
+        k = max(1, len(stored.given) // (8 * dim)) if stored.outgrown else len(result.ids)
+        given = array(stored.given, "given", (k, dim), MOST_COORDINATE)
     return Model(
         name=stored.model,
         forgetting=spec.forgetting,
@@ -158,6 +162,7 @@ def unpack_model(
         ),
         spikes=tuple(Announced(*astuple(one)) for one in stored.spikes),
         given=given,
+        outgrown=stored.outgrown,
         fleet=fleet,
     )
 

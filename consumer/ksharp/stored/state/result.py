@@ -4,10 +4,12 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType, field
 
 from ksharp.core.arrays import Float64s
+from ksharp.core.model.change_point import Usual
 from ksharp.core.model.choice import Choice
 from ksharp.core.model.matching import means
 from ksharp.core.model.names import Naming
 from ksharp.core.model.result import Result
+from ksharp.core.model.staleness import Staleness
 from ksharp.core.solve.solver import Solution
 from ksharp.core.space import Space
 from ksharp.stored.cells import MOST_COORDINATE, MOST_ERROR, MOST_WEIGHT
@@ -45,6 +47,8 @@ class StoredResult(Struct, kw_only=True):
     retired: tuple[Count, ...]
     center_shift: NonNegative | None
     fit_ratio: NonNegative | None
+    usual: Usual = field(default_factory=Usual)
+    staleness: Staleness | None = None
     outlier_percentiles: list[Percentile] | None = None
     ranges: FieldRanges | UnsetType = UNSET
     source_percentiles: list[Percentile] | UnsetType = UNSET
@@ -72,6 +76,8 @@ def pack_result(result: Result) -> StoredResult:
         retired=result.retired,
         center_shift=result.center_shift,
         fit_ratio=result.fit_ratio,
+        usual=result.usual,
+        staleness=result.staleness,
         outlier_percentiles=pack_calibration(result.calibration),
         ranges=pack_ranges(result.ranges),
         source_percentiles=pack_calibration(result.source_calibration) or UNSET,
@@ -111,6 +117,8 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
         retired=stored.retired,
         center_shift=stored.center_shift,
         fit_ratio=stored.fit_ratio,
+        usual=stored.usual,
+        staleness=stored.staleness,
         calibration=unpack_calibration(stored.outlier_percentiles),
         ranges=unpack_ranges(stored.ranges, space.dim),
         source_calibration=unpack_calibration(stored.source_percentiles or None),

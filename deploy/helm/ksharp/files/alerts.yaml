@@ -214,6 +214,24 @@ groups:
           summary: New vectors fit {{ $labels.pipeline }}, model {{ $labels.model }}, poorly.
           description: If the change is real, forget sooner with a half-life or window, or raise k.
 
+      - alert: KsharpSuddenDrift
+        expr: |
+          time() - max by (namespace, pipeline, model) (
+            ksharp_result_change_point_timestamp_seconds{pipeline=~".+"}
+          ) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: The vectors of {{ $labels.pipeline }}, model {{ $labels.model }}, have suddenly changed.
+          description: Look upstream for a new embedding model, other units or a new source.
+
+      - alert: KsharpRetrain
+        expr: max by (namespace, pipeline, model) (ksharp_result_stale{pipeline=~".+"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The pinned or given centers of {{ $labels.pipeline }}, model {{ $labels.model }}, are stale.
+          description: Rebuild what uses them from the live centers, and pin those.
+
       # The second half is for a group that a new merger finds before its first scrape.
       - alert: KsharpEmerging
         expr: |
