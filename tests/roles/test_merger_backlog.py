@@ -65,8 +65,8 @@ def test_solves_take_a_third_of_the_time_and_no_model_starves_beside_a_hot_one(r
 def test_the_most_changed_goes_first_and_the_rest_follow_through_a_restart(rig):
     before = len(rig.documents())
     rig.merge(points(np.ones(45), models=NAMES + ["m17"] * 5))
-    assert [one["model"] for one in rig.documents()[before:]] == ["m0", "m17"]
-    assert (rig.status().waiting, rig.observer.reports[-1].merger.waiting_models) == (38, 38)
+    assert [one["model"] for one in rig.documents()[before:]] == ["m0", "m1", "m2", "m17"]
+    assert (rig.status().waiting, rig.observer.reports[-1].merger.waiting_models) == (36, 36)
     merged = read_progress(rig.log.store, rig.names).merged
     assert (merged.covered, merged.known) == ({0: 400}, {0: 445})
 

@@ -1,5 +1,6 @@
-"""A start from given centers, and a change of half-life, under the simulation's faults."""
+"""A start from given centers, a change of half-life and a merger short of time, under faults."""
 
+import math
 import random
 from dataclasses import replace
 
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 
 from ksharp.settings.model import ModelSettings
+from ksharp.stored.progress import decode_progress
 from tests.simulation.scenario import DIM, Scenario
-from tests.simulation.world import World
+from tests.simulation.world import NAMES, World
 
 SEEDS = [*range(6), 21]  # the last also loses the progress topic in mid-change
 
@@ -38,3 +40,13 @@ def test_a_new_half_life_loses_nothing_and_is_never_taken_back(seed):
     half_lives_ms = [document["half_life_ms"] for document in history.documents]
     assert half_lives_ms == sorted(half_lives_ms, key=[5000, 20_000].index)
     assert {document["half_life_ms"] for document in history.latest.values()} == {20_000}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_merger_with_time_for_one_solve_an_emit_loses_nothing(seed, monkeypatch):
+    monkeypatch.setattr("ksharp.roles.merger.backlog._LEAST_SOLVES", 1)
+    monkeypatch.setattr("ksharp.roles.merger.backlog.work_of", lambda _: math.inf)
+    world = World(seed, scenario=scenario_of(seed, model=ModelSettings(dim=DIM, model_by="key")))
+    assert world.run() == []
+    reports = (decode_progress([one]).status for one in world.log.history(NAMES.progress))
+    assert any(status and status.waiting for status in reports)

@@ -7,6 +7,7 @@ from unittest.mock import patch
 from ksharp.core.model import percentiles
 from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
+from ksharp.stored.progress import decode_progress
 from tests.simulation.faults import Faults
 from tests.simulation.process import Process
 from tests.simulation.scenario import CONNECTION, DIM, Scenario
@@ -131,4 +132,7 @@ class World:
         def committed(group, topic):
             return {key[2]: at for key, at in self.log.offsets.items() if key[:2] == (group, topic)}
 
-        return caught_up(NAMES, self.scenario.tiers, committed, self.log.ends)
+        if not caught_up(NAMES, self.scenario.tiers, committed, self.log.ends):
+            return False
+        status = decode_progress(self.log.read(NAMES.progress)).status
+        return not (status and status.waiting)

@@ -11,6 +11,7 @@ from ksharp.runtime.records import Offsets
 # Saving a model takes about a hundredth of a solve. However slow the saves, an emit solves one
 # model for this many saved, so that its time is not spent on saves alone.
 _SAVES_PER_SOLVE = 32
+_LEAST_SOLVES = 4
 
 
 class _Place(NamedTuple):
@@ -67,7 +68,7 @@ class Backlog:
         newcomer = _Place(wall_ms, self._merged)
         places |= {name: newcomer for name in by_name if name not in places}
         oldest = [by_name[name] for name in places]
-        taken = {*owed, *_chosen(oldest, allowance, max(2, saves // _SAVES_PER_SOLVE))}
+        taken = {*owed, *_chosen(oldest, allowance, max(_LEAST_SOLVES, saves // _SAVES_PER_SOLVE))}
 
         self._places = {name: place for name, place in places.items() if name not in taken}
         firsts = (one.covered for name, one in self._places.items() if not by_name[name].result)
