@@ -1,6 +1,7 @@
 """What a record says beside its vectors, such as their weight, event time and model."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ def record_time_ms(record: Record) -> int | Reject:
 
 def timestamps_ms(records: Sequence[Record]) -> Ints:
     """Negative for a record that has none."""
-    stamps = (record.timestamp() for record in records)
-    return np.array([time_ms if kind else -1 for kind, time_ms in stamps], np.int64)
+    stamps = map(type(records[0]).timestamp, records) if records else ()
+    return np.fromiter(map(itemgetter(1), stamps), np.int64, len(records))
 
 
 def model_column(model_by: str) -> Column:
@@ -35,7 +36,7 @@ def model_column(model_by: str) -> Column:
     kind, _, name = model_by.partition(":")
     if kind == "field":
         return Path(name)
-    return (lambda record: last_header(record, name)) if kind == "header" else lambda r: r.key()
+    return (lambda record: last_header(record, name)) if kind == "header" else methodcaller("key")
 
 
 def named_column(name: str) -> Column:

@@ -1,7 +1,7 @@
 """Turns a batch of input records into points, rejects and skips."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -82,9 +82,9 @@ class BatchDecoder:
         wanted = self._wanted(records, values, scanned)
         columns = {name: _column(name, one, records, scanned) for name, one in self.columns.items()}
         taken = wanted & (scanned.counts > 0)
-        for name, found in columns.items():
-            # Only the general path can say why a field is missing.
-            if isinstance(self.columns[name], Path) and _is_checked(name) and _has_gaps(found):
+        for name in self._required:
+            if NoneType in set(map(type, found := columns[name])):
+                # Only the general path can say why a field is missing.
                 taken &= [value is not None for value in found]
         parts = [scanned.rows(taken), *self._read_packed(values, wanted & ~taken)]
         for part in parts[1:]:
@@ -129,6 +129,12 @@ class BatchDecoder:
         columns = [*self.columns.values(), *(one.column for one in self.where)]
         paths = [column for column in columns if isinstance(column, Path)]
         return Scanner(self.form.syntax, self.reader, paths)
+
+    @cached_property
+    def _required(self) -> list[str]:
+        """The columns that are fields without which a record is rejected."""
+        names = "weight", "model", *["time"] * self.clock.required
+        return [name for name in names if isinstance(self.columns.get(name), Path)]
 
     def _scan(self, values: list[bytes | None], records: Sequence[Record]) -> Scanned:
         return self._scanner.scan(self.form.payloads(values, records))
@@ -184,15 +190,6 @@ class BatchDecoder:
         return self.form.parse(value, record)
 
 
-def _is_checked(name: str) -> bool:
-    """A text or a kept field has no bearing on a record's fate, so it can stay undecoded."""
-    return name != TEXT and not name.startswith(KEPT)
-
-
-def _has_gaps(column: Iterable[Any]) -> bool:
-    return NoneType in set(map(type, column))
-
-
 def _column(
     name: str, column: Column, records: Sequence[Record], scanned: Scanned
 ) -> _ByRecord | Ints:
@@ -200,8 +197,9 @@ def _column(
         return stamps_ms
     if not isinstance(column, Path):
         return list(map(column, records))
-    found = scanned.columns[column]
-    return found.tolist() if column.spreads or _is_checked(name) else found
+    # A text or a kept field has no bearing on a record's fate, so it can stay undecoded.
+    waits = (name == TEXT or name.startswith(KEPT)) and not column.spreads
+    return scanned.columns[column] if waits else scanned.columns[column].tolist()
 
 
 def _overlaid(column: _ByRecord, others: dict[int, Any]) -> _ByRecord:

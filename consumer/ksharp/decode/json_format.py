@@ -38,15 +38,8 @@ def _parse_leniently(value: bytes) -> Any:
         raise Reject("malformed", f"expected JSON, found an error: {error}") from None
 
 
-class JsonSyntax:
-    parse = staticmethod(parse_json)
-
-
 class JsonFormat(Format):
     syntax: Syntax = "json"
-
-    def __init__(self, dim: int = 0) -> None:
-        pass
 
     def parse(self, value: bytes, record: Record) -> Any:
         return parse_json(value)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import NUMBERS, as_number
 from ksharp.core.rejects import Reject
-from ksharp.decode.json_format import JsonSyntax
+from ksharp.decode.json_format import parse_json
 from ksharp.decode.rejects import too_many
 from ksharp.limits import MAX_DIM
 
@@ -61,7 +61,7 @@ def unquote(value: Any) -> Any:
     """What JSON text holds, however often it was encoded. Any other value is left as is."""
     while type(value) is str and value.lstrip().startswith(("[", "{", '"')):
         try:
-            value = JsonSyntax().parse(value.encode(errors="replace"))
+            value = parse_json(value.encode(errors="replace"))
         except Reject as reject:
             if reject.reason == "too_large":
                 raise

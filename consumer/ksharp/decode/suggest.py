@@ -11,7 +11,7 @@ import numpy as np
 
 from ksharp.core.rejects import Reject
 from ksharp.decode.candidates import Candidate, as_candidate, leaves, plainly_meant
-from ksharp.decode.json_format import JsonSyntax
+from ksharp.decode.json_format import parse_json
 from ksharp.decode.msgpack_syntax import parse_msgpack
 from ksharp.decode.paths import Path, path_text
 from ksharp.decode.registry_format import read_frame
@@ -62,9 +62,9 @@ def suggest(records: Sequence[Record], dtype: str | None = None) -> Suggestion |
     sample = [(value, record) for record in records if (value := record.value())]
     if not sample:
         return None
-    json, by_format = JsonSyntax(), defaultdict[str | None, list[Leaves]](list)
+    by_format = defaultdict[str | None, list[Leaves]](list)
     for value, record in sample:
-        format_name, document = _parse(value, record, json)
+        format_name, document = _parse(value, record)
         by_format[format_name].append(_leaves_of(document))
     format_name = max(by_format, key=lambda name: len(by_format[name]))
     if format_name is not None:
@@ -95,10 +95,10 @@ def _suggestion(found: Candidate) -> Suggestion:
     return Suggestion(field=found.name or None, dim=dim, dtype=found.dtype, note=found.note)
 
 
-def _parse(value: bytes, record: Record, json: JsonSyntax) -> tuple[str | None, Any]:
+def _parse(value: bytes, record: Record) -> tuple[str | None, Any]:
     parsers: dict[str, Callable[[], Any]] = {
-        "json-schema": lambda: json.parse(read_frame(value, record).body),
-        "json": lambda: json.parse(value),
+        "json-schema": lambda: parse_json(read_frame(value, record).body),
+        "json": lambda: parse_json(value),
         "msgpack": lambda: parse_msgpack(value),
     }
     for name, parse in parsers.items():

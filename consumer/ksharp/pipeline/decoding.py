@@ -86,7 +86,7 @@ def _format(input: InputSettings, dim: int) -> Format:
         case "msgpack":
             return MsgpackFormat(dim)
         case "json":
-            return JsonFormat(dim)
+            return JsonFormat()
         case "text":
             return TextFormat()
         case "raw":
