@@ -13,6 +13,20 @@ class ClusterStats(NamedTuple):
     recent_share: float | None
 
 
+class Suspect(NamedTuple):
+    """A source whose outliers come too thick to be chance."""
+
+    source: str
+    field: str  # that is most often their first cause
+    outliers: int
+
+
+class FleetStats(NamedTuple):
+    sources: int
+    excess_readings: int  # of sources past the limit
+    silent_s: Mapping[str, float]  # by source, the one that fell silent last first
+
+
 @dataclass(frozen=True)
 class ResultStats:
     """One model's newest published result."""
@@ -32,6 +46,7 @@ class ResultStats:
     stale: bool | None = None
     emerging: int = 0  # groups
     heaviest: Sequence[ClusterStats] = ()
+    fleet: FleetStats | None = None
 
 
 @dataclass(frozen=True)
@@ -61,4 +76,5 @@ class Report:
     events: Mapping[str, int] = field(default_factory=dict)  # by kind
     outliers: int = 0
     expected_outliers: float = 0.0  # of as many labels on a steady stream
+    suspects: Sequence[Suspect] = ()
     merger: MergerStats = field(default_factory=MergerStats)

@@ -40,7 +40,7 @@ def status(workers=None, merger=None, **changes):
         status(),
         status({"lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}),  # an idle stream wakes up
         status({"old_lag": 500}),  # a replay of old records
-        status(rejects=RecentRejects({"malformed": 3}, more=False)),
+        status(rejects=RecentRejects({"not_numeric": 500}, more=True, share=0.005)),
         status(
             merger={"newest": msgspec.structs.replace(RESULT, fit_ratio=9, made_ms=HOUR_AGO_MS)}
         ),
@@ -64,7 +64,10 @@ def test_an_ordinary_day_needs_no_attention(sound):
         (status({"alive": 0}), "Workers: none is running"),
         (status({"old_lag": 1, "rate": 0, "committed_ms": HOUR_AGO_MS}), "no commit for 60 min"),
         (status({"lag": 10**6, "old_lag": 1}), "3 h behind"),
-        (status(rejects=RecentRejects({"malformed": 400}, more=True)), "ksharp rejects"),
+        (
+            status(rejects=RecentRejects({"malformed": 400}, more=True, share=0.02)),
+            "ksharp rejects",
+        ),
         (
             status(
                 merger={

@@ -58,7 +58,7 @@ def test_the_frozen_examples_open():
     first = np.zeros(1, np.int64)
     writer = LabelWriter([record(b"")], first + NOW_MS)
     [written] = writer.outputs(LabelRows(first, first, labels), "labels", 1, 10**6)
-    assert list(json.loads(written.value)) == list(LabelRecord.__struct_fields__[:-1])
+    assert list(json.loads(written.value)) == list(LabelRecord.__struct_fields__[:-2])  # optional
     assert label.items() <= json.loads(written.value).items()
     validate(label, "label")
 

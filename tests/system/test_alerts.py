@@ -34,6 +34,8 @@ STALE = 'ksharp_result_stale{role="merger",model="m"}'
 OUTLIERS = 'ksharp_outliers_total{role="labeller"}'
 EXPECTED = 'ksharp_expected_outliers_total{role="labeller"}'
 EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
+SUSPECT = 'ksharp_source_outliers{role="labeller",source="web-7",field="memory"}'
+SILENT = 'ksharp_source_silent_seconds{role="merger",source="web-7"}'
 
 HEALTHY = {
     **dict.fromkeys(
@@ -80,6 +82,8 @@ TROUBLE = {
     "replayed summaries": ({OVERLAP: "0x60 9x59"}, 61, {"KsharpCountedTwice"}),
     "other units": ({COST: JUMPED_COST, FIT: "1x60 9 9 1x57"}, 71, {"KsharpCostJump"}),
     "a flood": ({OUTLIERS: "0+1200x60 372000+300000x59"}, 63, {"KsharpOutliers"}),
+    "one bad device in a fleet": ({SUSPECT: "_x61 5+1x59"}, 61, {"KsharpSourceOutliers"}),
+    "a device falls silent": ({SILENT: "_x61 1800+60x59"}, 71, {"KsharpSourceSilent"}),
     "a flood on a long history": ({FIT: "1x60 80 20 9x10 1x46"}, 71, {"KsharpCostJump"}),
     "a new embedding model": ({CHANGE_POINT: "_x61 3650x59"}, 61, {"KsharpSuddenDrift"}),
     "an old index": ({STALE: "0x60 1x59"}, 71, {"KsharpRetrain"}),
@@ -92,6 +96,7 @@ CALM = {
     "one huge record": {COST: JUMPED_COST},
     "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
     "a change point long ago": {CHANGE_POINT: "-9000x120", STALE: "0x120"},
+    "a partition that lags on a backlog": {SILENT: "_x61 9000x4 stale"},
     "an idle stream": IDLE,
     "idle after a poor fit": {**IDLE, FIT: "1x59 9x60"},
     "a burst after an idle spell": {

@@ -5,6 +5,7 @@ from typing import Literal
 
 # Model names are users' text, and each one adds a series to every per-model metric.
 MAX_MODEL_LABELS = 50
+MAX_SOURCE_LABELS = 20  # likewise, for each metric that names a source
 
 OUTCOMES = {
     "worker": ("accepted", "rejected", "skipped", "missed"),
@@ -32,6 +33,23 @@ OUTLIERS = Metric(
 )
 EXPECTED_OUTLIERS = Metric(
     "ksharp_expected_outliers_total", "counter", "How many of those a steady stream would have."
+)
+SOURCE_OUTLIERS = Metric(
+    "ksharp_source_outliers",
+    "gauge",
+    f"Outliers so far of a source that has a run of them, for up to {MAX_SOURCE_LABELS} sources.",
+    ("source", "field"),
+)
+SOURCES = Metric("ksharp_sources", "gauge", "Sources that --baseline-by follows.")
+EXCESS_READINGS = Metric(
+    "ksharp_excess_readings", "gauge", "Readings so far of sources past the limit on baselines."
+)
+SILENT_SOURCES = Metric("ksharp_silent_sources", "gauge", "Sources that have fallen silent.")
+SOURCE_SILENCE = Metric(
+    "ksharp_source_silent_seconds",
+    "gauge",
+    f"Event time since a silent source's last reading, for the latest {MAX_SOURCE_LABELS}.",
+    ("source",),
 )
 LAST_VECTOR = Metric(
     "ksharp_last_vector_timestamp_seconds", "gauge", "When a commit last held any vectors."
@@ -121,7 +139,8 @@ CLUSTER = {
 
 CATALOGUE = (
     *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, WAIT, PARTITIONS),
-    *(OUTLIERS, EXPECTED_OUTLIERS),
+    *(OUTLIERS, EXPECTED_OUTLIERS, SOURCE_OUTLIERS),
+    *(SOURCES, EXCESS_READINGS, SILENT_SOURCES, SOURCE_SILENCE),
     *(STAGE_DURATION, TRANSACTIONS, REBALANCES, RECOVERIES, MERGER_ACTIVE),
     *STATE.values(),
     *(EVENTS, LAST_RESULT, RESULT_TIME),

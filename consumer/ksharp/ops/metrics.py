@@ -13,6 +13,7 @@ from ksharp.ops.catalogue import MAX_MODEL_LABELS, Metric
 from ksharp.ops.health import Health
 from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
+from ksharp.ops.sources import FleetGauges, SuspectGauges
 from ksharp.runtime.ports import Stage
 from ksharp.stats import RECENT_CHANGE_S, MergerStats, Report, ResultStats
 from ksharp.stored.events import EventKind
@@ -42,15 +43,23 @@ class Metrics:
         """`startup_s` is how long the service may wait for a broker before its loop first turns."""
         label = role if tier == 1 else f"{role}-{tier}"
         series = Series(self._families, self._pipeline, label)
-        return RoleObserver(
-            role, series, Health(self._steady_s, startup_s), RejectLog(role, self._steady_s)
-        )
+        health, rejects = Health(self._steady_s, startup_s), RejectLog(role, self._steady_s)
+        return RoleObserver(role, series, health, rejects, SuspectGauges(series, self._steady_s))
 
 
 class RoleObserver:
     """A runtime.ports.Observer. `alive` and `ready` may be called from any thread."""
 
-    def __init__(self, role: RoleName, series: Series, health: Health, rejects: RejectLog) -> None:
+    def __init__(
+        self,
+        role: RoleName,
+        series: Series,
+        health: Health,
+        rejects: RejectLog,
+        suspects: SuspectGauges,
+    ) -> None:
+        self._suspects = suspects
+        self._fleet = FleetGauges(series)
         self.role = role
         self._reject_log = rejects
         self._series = series
@@ -75,6 +84,7 @@ class RoleObserver:
     def reached_broker(self) -> None:
         self._health.reached_broker()
         self._reject_log.add({})
+        self._suspects.add(())
 
     def failed(self, error: Exception) -> None:
         self._health.failed()
@@ -91,6 +101,7 @@ class RoleObserver:
         self._set_active(True)
         if report:
             self._merger_gauges.show(report.merger)
+            self._fleet.show(report.merger)
 
     def committed(self, report: Report) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "committed").inc()
@@ -101,6 +112,7 @@ class RoleObserver:
         if self.role == "labeller":
             self._series.counter(catalogue.OUTLIERS).inc(report.outliers)
             self._series.counter(catalogue.EXPECTED_OUTLIERS).inc(report.expected_outliers)
+            self._suspects.add(report.suspects)
         for event, count in report.events.items():
             self._series.counter(catalogue.EVENTS, event).inc(count)
         if self.role != "merger":  # which names the models that it turns away
@@ -111,6 +123,7 @@ class RoleObserver:
         # A commit can return after the partition has gone to another merger.
         if self._active:
             self._merger_gauges.show(report.merger)
+            self._fleet.show(report.merger)
 
     def aborted(self) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "aborted").inc()
@@ -148,6 +161,7 @@ class RoleObserver:
     def _drop_role(self) -> None:
         self._set_active(False)
         self._merger_gauges.clear()
+        self._fleet.clear()
         self.waiting({})
 
     def _set_active(self, active: bool) -> None:

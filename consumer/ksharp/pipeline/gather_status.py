@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from ksharp.errors import KsharpError
 from ksharp.kafka.groups import Members, group_members
@@ -54,7 +55,10 @@ def read_status(store: KafkaStore, names: Names) -> Status:
     # A tier that was removed leaves its topic behind.
     roles = [one for one in roles if one.alive or one.lag != 0 or not one.role.startswith("tier")]
     models = progress.merged.models if progress.merged else 0
-    return Status(names.pipeline, now_ms, roles, models, progress.status, rejects.result())
+    recent, rejected = rejects.result()
+    read = commits.passed(names.worker_group(), now_ms - 1000 * RECENT_S)[0]
+    recent = replace(recent, share=rejected / max(read, rejected, 1))
+    return Status(names.pipeline, now_ms, roles, models, progress.status, recent)
 
 
 class _Commits:
@@ -85,13 +89,17 @@ class _Commits:
 
     def rate(self, group: str, now_ms: int) -> float:
         """Offsets a second, over the last minute or since the group began."""
-        totals, since_ms = self._totals[group], now_ms - 1000 * _RATE_S
+        offsets, since_ms = self.passed(group, now_ms - 1000 * _RATE_S)
+        return 1000 * offsets / max(1000, now_ms - since_ms)
+
+    def passed(self, group: str, since_ms: int) -> tuple[int, int]:
+        """The offsets since then, or since the group began; and the later of the two."""
+        totals = self._totals[group]
         # Compaction leaves one old record a partition, and the sums mean nothing before the last.
         earlier = [time_ms for time_ms in totals if time_ms <= since_ms]
         if (first_ms := max(earlier, default=min(totals, default=None))) is None:
-            return 0.0
-        elapsed_ms = max(1000, now_ms - max(first_ms, since_ms))
-        return 1000 * (totals[max(totals)] - totals[first_ms]) / elapsed_ms
+            return 0, since_ms
+        return totals[max(totals)] - totals[first_ms], max(first_ms, since_ms)
 
     def _note(self, group: str, record: Record) -> None:
         if (offsets := self.offsets(group)) is not None:
@@ -111,14 +119,16 @@ def _backlog(
     return lag, sum(max(0, recent.get(p, 0) - offset) for p, offset in reached.items())
 
 
-def _recent_rejects(store: KafkaStore, names: Names, now_ms: int) -> RecentRejects:
+def _recent_rejects(store: KafkaStore, names: Names, now_ms: int) -> tuple[RecentRejects, float]:
+    """With an estimate of how many they are in all."""
     if not store.has_topic(names.rejects):
-        return RecentRejects({}, more=False)
+        return RecentRejects({}, more=False), 0
     starts = store.offsets_at(names.rejects, now_ms - 1000 * RECENT_S)
     ends = {partition: at.end for partition, at in store.extents(names.rejects).items()}
     stretches = {p: Extent(max(starts[p], end - _REJECTS_READ), end) for p, end in ends.items()}
     rejects = map(read_reject, store.read_between(names.rejects, stretches))
     reasons = Counter(reject.reason for reject in rejects if reject)
-    return RecentRejects(
-        dict(reasons.most_common()), any(stretches[p].first > starts[p] for p in ends)
-    )
+    read = sum(end - first for first, end in stretches.values())
+    written = sum(end - starts[partition] for partition, end in ends.items())
+    recent = RecentRejects(dict(reasons.most_common()), more=written > read)
+    return recent, reasons.total() * written / max(read, 1)

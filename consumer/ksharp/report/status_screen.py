@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ksharp.core.model.percentiles import LEAST_RECORDS
 from ksharp.core.model.staleness import Staleness
 from ksharp.stats import RECENT_CHANGE_S
 from ksharp.stored.merger_status import MergerStatus, ResultStatus
@@ -46,6 +47,7 @@ class RecentRejects:
 
     by_reason: dict[str, int]
     more: bool  # there were too many to count them all
+    share: float = 0.0  # of the records that the workers read, estimated
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,9 @@ class Status:
             for role in self.roles
             for path in role.absent
         ]
-        rejected = sum(self.rejects.by_reason.values())
-        if rejected and (self.rejects.more or rejected > _REJECTED_SHARE * self._recent_records()):
+        if self.merger and self.merger.fleet and (silent := self.merger.fleet.silent):
+            faults.append(f"Sources have fallen silent: {silent:,}. Check that they run and send.")
+        if self.rejects.share > _REJECTED_SHARE:
             faults.append("Records are being rejected. `ksharp rejects` shows examples.")
         for name, text, age_s in self._losses():
             if age_s < _RECENT_LOSS_S:
@@ -92,6 +95,8 @@ class Status:
             "count": merger.get("count", 0),
             "waiting": merger.get("waiting", 0),
             "waiting_since_ms": merger.get("waiting_since_ms"),
+            "scored": merger.get("scored"),
+            "fleet": merger.get("fleet"),
             "result": merger.get("newest"),
             "stalest": merger.get("stalest"),
             "totals": merger.get("omissions", {}),
@@ -105,7 +110,7 @@ class Status:
 
     def as_text(self) -> str:
         rows = [(role.role, _role_text(role)) for role in self.roles]
-        rows += [*self._result_rows(), ("rejects", self._rejects_text())]
+        rows += [*self._result_rows(), *self._scoring_rows(), ("rejects", self._rejects_text())]
         losses = [text for _, text, _ in self._losses()]
         rows += [("losses", text) for text in losses or ["none"]]
         rows += [("pin", text) for text in [*self._pin_texts()] or ["none"]]
@@ -173,6 +178,19 @@ class Status:
             imbalances = f"imbalance {old.imbalance:.2f}, live {old.live_imbalance:.2f}"
             yield "staleness", f"{old.ratio:.2f}{f' in {model}' * (self.models > 1)}; {imbalances}"
 
+    def _scoring_rows(self) -> Iterator[tuple[str, str]]:
+        if not (self.merger and self.merger.newest) or (scored := self.merger.scored) is None:
+            return
+        needs = f"; a model needs {LEAST_RECORDS:,} vectors" * (scored < self.models)
+        yield "scored", f"{scored:,} of {self.models:,} models can flag outliers{needs}"
+        if fleet := self.merger.fleet:
+            excess = f"; {fleet.excess_readings:,} readings of others had no room for a baseline"
+            yield "sources", f"{fleet.sources:,}" + excess * bool(fleet.excess_readings)
+            for one in fleet.latest_silent:
+                yield "silent", f"{one.source}, for {duration_text(one.silent_ms / 1000)}"
+            if others := fleet.silent - len(fleet.latest_silent):
+                yield "silent", f"and {others:,} other sources"
+
     def _rejects_text(self) -> str:
         reasons = [f"{count:,} {reason}" for reason, count in self.rejects.by_reason.items()]
         recent = ", ".join(reasons or ["none"]) + (" and more" if self.rejects.more else "")
@@ -199,10 +217,6 @@ class Status:
         for name, count in self.merger.losses().items():
             age_s = self._age_s(self.merger.lost_ms.get(name, self.now_ms))
             yield name, f"{count:,} {_LOSSES[name][0]}, the last {duration_text(age_s)} ago", age_s
-
-    def _recent_records(self) -> float:
-        """At the workers' present rate, but no more than the pipeline has ever counted."""
-        return min(self.roles[0].rate * RECENT_S, self.merger.count if self.merger else 0)
 
     def _age_s(self, time_ms: int) -> float:
         return (self.now_ms - time_ms) / 1000

@@ -1,6 +1,7 @@
 """The labeller: each vector's nearest center, by the newest centers that it has seen."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ksharp.core.admit import Admitted
 from ksharp.core.deferred import objects
 from ksharp.core.model.labels import Labels
+from ksharp.core.model.ranges import has_fields
 from ksharp.core.model.scoring import WHY_PERCENTILE, Centers, label_points
 from ksharp.core.spec import Spec
 from ksharp.decode.columns import timestamps_ms
@@ -17,6 +19,7 @@ from ksharp.roles.cursor import Cursor, Reading
 from ksharp.roles.known_models import KnownModels
 from ksharp.roles.output import OutputTopic
 from ksharp.roles.pending import Pending
+from ksharp.roles.suspects import Suspects
 from ksharp.roles.waiting import Waiting
 from ksharp.runtime.ports import Restored, Wait
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
@@ -59,6 +62,7 @@ class Labeller:
         self._sizer = BatchSizer(models.space.dim, BATCH_VECTORS)
         self._waiting = Waiting(models, model_wait_s)
         self._pending = Pending()
+        self._suspects = Suspects(outliers.percentile)
 
     def room(self) -> int:
         return self._sizer.records
@@ -85,7 +89,8 @@ class Labeller:
         cut = self._cursor.cut()
         pending, self._pending = self._pending, Pending()
         pending.records["missed"] = cut.missed
-        return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, pending.report())
+        report = replace(pending.report(), suspects=self._suspects.take())
+        return Checkpoint([*pending.outputs, *cut.outputs], cut.offsets, report)
 
     def _add_labels(self, records: Sequence[Record], admitted: Admitted, now: Now) -> None:
         stamps_ms = timestamps_ms(records)
@@ -97,7 +102,7 @@ class Labeller:
             places = np.hstack([(group.rows, group.indices) for group in groups])
             outputs = list(map(outputs.__getitem__, np.lexsort(places).tolist()))
         pending.extend(outputs, _LABEL_OVERHEAD_BYTES)
-        self._add_outliers(writer, labelled)
+        self._add_outliers(writer, labelled, records)
         self._count(admitted, labelled)
 
     def _labelled(self, admitted: Admitted) -> LabelRows:
@@ -122,7 +127,9 @@ class Labeller:
         pending.rejects.update(reject.reason for reject in admitted.rejects)
         pending.vectors += len(labelled.rows) - len(without)
 
-    def _add_outliers(self, writer: LabelWriter, labelled: LabelRows) -> None:
+    def _add_outliers(
+        self, writer: LabelWriter, labelled: LabelRows, records: Sequence[Record]
+    ) -> None:
         (percentile, target), pending = self._outliers, self._pending
         ranked = int(labelled.labels.outliers(0).sum())
         pending.expected_outliers += ranked * (1 - percentile / 100)
@@ -130,6 +137,8 @@ class Labeller:
         pending.outliers += len(outliers)
         if target:
             pending.extend(_outputs(writer, labelled.at(outliers), target), _LABEL_OVERHEAD_BYTES)
+        if target and has_fields(self._models.space):
+            self._suspects.add(labelled, outliers, records)
 
 
 def _outputs(writer: LabelWriter, found: LabelRows, target: OutputTopic) -> list[Output]:

@@ -1,6 +1,6 @@
 """The merger's short report on itself. It lies in the progress topic, which is quick to read."""
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from ksharp.core.model.staleness import Staleness
@@ -39,6 +39,20 @@ class GroupStatus(Struct):
     caption: str
 
 
+class SilentSource(Struct):
+    source: ModelName
+    silent_ms: Count  # In event time
+
+
+class FleetStatus(Struct):
+    """Under --baseline-by."""
+
+    sources: Count
+    excess_readings: Count  # Of sources past the limit
+    silent: Count  # Sources, of which `latest_silent` lists those that fell silent last
+    latest_silent: list[SilentSource]
+
+
 class MergerStatus(Struct):
     """JSON: part of the record under the key `merged` on NAME.progress."""
 
@@ -55,6 +69,8 @@ class MergerStatus(Struct):
     waiting: Count = 0  # Models with vectors that are in no result yet, for lack of time
     waiting_since_ms: TimeMs | None = None  # Of the one that has waited longest
     stalest: ResultStatus | None = None  # Among the other models
+    scored: Count | None = None  # Models that have outlier percentiles
+    fleet: FleetStatus | UnsetType = UNSET
 
     def losses(self) -> dict[str, int]:
         """The omissions that have occurred and are not a record's own fault."""

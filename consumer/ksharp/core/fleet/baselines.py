@@ -21,7 +21,7 @@ _LEAST_FREEDOM = 12
 _PRIOR_READINGS, _PRIOR_SHARE = 8, 0.5
 # A deviation counts as at least this share of the fleet's mean deviation, or a field that seldom
 # moves would raise an alarm at each move. For a small source, this share of its level will do.
-_FLEET_SHARE, _LEVEL_SHARE = 0.25, 0.1
+_FLEET_SHARE, _LEVEL_SHARE = 0.5, 0.1
 # It is never below what float32 rounds a mean by. A field that was constant may move by more.
 _ROUNDING, _CONSTANT_SHARE = 1e-6, 1e-3
 

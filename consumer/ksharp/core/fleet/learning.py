@@ -12,7 +12,7 @@ from ksharp.core.forgetting import Forgetting
 # The most sources, up to 32 fields. With more fields there are fewer, in the same memory.
 _MOST_SOURCES, _MOST_VALUES = 2**14, 2**19
 # An hour is learned as if it lay at most this many deviations from its baseline. So an incident
-# widens its source's deviations by a tenth an hour at most, however wild it is.
+# widens its source's deviations only slowly, however wild it is.
 _MOST_DEVIATIONS = 4.0
 # In its first day a source learns without waiting for the hour to end, from this many readings.
 _FIRST_READINGS = 16
@@ -159,6 +159,8 @@ def _fold(table: HourTable, rows: Ints, sums: HourSums, weights: Float64s, sprea
     pull = most / np.maximum(np.sqrt(gaps**2 + sums.variances), most)
     pull[(before == 0) | ~spread.known[rows]] = 1
     gaps *= pull
+    # Nor does a flood of such readings outweigh the baseline.
+    weights = np.where((pull < 1).any(axis=1), np.minimum(weights, before), weights)
     share = (weights / (before + weights).clip(min=np.finfo(float).tiny))[:, None]
     variances = np.square(table.deviations[rows], dtype=np.float64) + share * gaps**2
     table.deviations[rows] = np.sqrt((1 - share) * variances + share * pull**2 * sums.variances)

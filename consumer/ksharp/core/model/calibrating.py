@@ -7,6 +7,7 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Mask, Rng
 from ksharp.core.fleet.baselines import half_life_hours
+from ksharp.core.fleet.sums import HOUR_MS
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.percentiles import (
     LEAST_RECORDS,
@@ -38,6 +39,7 @@ _GROWTH, _RESULTS = 1.25, 16
 _INCIDENT_PERCENTILE, _INCIDENT_SHARE = 99.9, 0.002
 # A field that is constant in a small sample is not so if it varies in this share of the cells.
 _VARYING_SHARE = 0.25
+_INCIDENT_MS = 6 * HOUR_MS  # a source's scores may be left out for a stretch of this length
 
 
 def calibrated(
@@ -78,7 +80,8 @@ def with_source_percentiles(
     centers = Centers.of(result, spec.space)
     scores = centers.blended(centers.assign(sample.vectors[gaps.rows])[2], gaps)
     members = result.fleet.baselines.rows_of(sources)[gaps.rows]
-    healthy = ~in_faulty_groups(scores, weights, members)
+    stretches = sample.times_ms[gaps.rows] // _INCIDENT_MS * len(result.fleet.counts) + members
+    healthy = ~in_faulty_groups(scores, weights, members, stretches)
     return replace(result, source_calibration=calibrate(scores[healthy], weights[healthy]))
 
 

@@ -25,6 +25,7 @@ _BURST_SHARE = 0.1
 _TOP_SHARE = 0.01
 _PERIODS = 16
 _LEAST_FAULTY_ROWS = 4  # of one source, which fewer may be by chance
+_ROUNDS = 8  # in which faulty sources are left out, as the worst hide the others
 # A repeated vector ranks below its copies, however each was rounded.
 _MARGIN = 1 + 1e-4
 _DECIMALS = 3
@@ -111,9 +112,17 @@ def in_bursts(scores: Float64s, weights: Float64s) -> Mask:
     return bursting
 
 
-def in_faulty_groups(scores: Float64s, weights: Float64s, groups: Ints) -> Mask:
+def in_faulty_groups(scores: Float64s, weights: Float64s, *groupings: Ints) -> Mask:
     """The rows of groups, such as devices, in which high scores were many times too common."""
-    top = scores >= np.quantile(scores, 1 - _TOP_SHARE, weights=weights, method="inverted_cdf")
-    common = np.bincount(groups, weights * top) > _BURST_SHARE * np.bincount(groups, weights)
-    faulty: Mask = (common & (np.bincount(groups, top) >= _LEAST_FAULTY_ROWS))[groups]
-    return faulty if weights[faulty].sum() < weights.sum() / 2 else np.zeros_like(faulty)
+    numbered = [np.unique(groups, return_inverse=True)[1] for groups in groupings]
+    faulty = np.zeros(len(scores), bool)
+    for _ in range(_ROUNDS):
+        rest, found = weights * ~faulty, faulty.copy()
+        top = scores > np.quantile(scores, 1 - _TOP_SHARE, weights=rest, method="inverted_cdf")
+        for groups in numbered:
+            common = np.bincount(groups, rest * top) > _BURST_SHARE * np.bincount(groups, rest)
+            found |= (common & (np.bincount(groups, top) >= _LEAST_FAULTY_ROWS))[groups]
+        if found.sum() == faulty.sum() or weights[found].sum() > weights.sum() / 2:
+            break
+        faulty = found
+    return faulty

@@ -18,7 +18,7 @@ _USUAL_LOSS = 0.35  # of one normal field
 # does. Its cube root is then near normal (Wilson and Hilferty), and a fall to zero is far.
 _POSITIVE_DEVIATIONS = 2.0
 # At most this share of its hour's variance is put down to one learned reading.
-_MOST_OWN_SHARE = 0.75
+_MOST_OWN_SHARE = 0.5
 
 
 class Gaps(NamedTuple):

@@ -4,17 +4,21 @@ import heapq
 from collections.abc import Mapping
 from itertools import islice
 
+from ksharp.core.fleet.learning import Fleet
 from ksharp.core.model.names import plain_name
 from ksharp.core.model.result import Result
-from ksharp.stats import RECENT_CHANGE_S, ClusterStats, ResultStats
+from ksharp.core.points import DEFAULT_MODEL
+from ksharp.stats import RECENT_CHANGE_S, ClusterStats, FleetStats, ResultStats
 from ksharp.stored.codec import to_json
 from ksharp.stored.document import Document, EmergingGroup, profile_of
 from ksharp.stored.merger_status import (
     MOST_LISTED,
+    FleetStatus,
     GroupStatus,
     MergerStatus,
     PinStatus,
     ResultStatus,
+    SilentSource,
 )
 from ksharp.stored.state.ledger import Ledger
 from ksharp.stored.state.model import Publication, RecentShare
@@ -68,6 +72,7 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
         imbalance=old.imbalance if old else None,
         stale=bool(old.stale_since) if old else None,
         emerging=len(publication.emerging),
+        fleet=_fleet_stats(result.fleet) if result.fleet else None,
         heaviest=list(map(ClusterStats, ids, shares, map(recent.get, ids))),
     )
 
@@ -98,7 +103,15 @@ def merger_status(
         ],
         emerging=heapq.nlargest(MOST_LISTED, groups, key=lambda group: group.count),
         answers=ledger.answers,
+        scored=sum(result.calibration is not None for result in results.values()),
     )
+    if (only := results.get(DEFAULT_MODEL)) and only.fleet:
+        sources, excess, silent_s = _fleet_stats(only.fleet)
+        latest = [
+            SilentSource(source[:_CAPTION_CHARACTERS], round(1000 * seconds))
+            for source, seconds in islice(silent_s.items(), MOST_LISTED)
+        ]
+        status.fleet = FleetStatus(sources, excess, len(silent_s), latest)
     before, times_ms = (last.losses(), last.lost_ms) if last else ({}, {})
     status.lost_ms = {
         name: wall_ms if count > before.get(name, 0) else times_ms.get(name, wall_ms)
@@ -114,6 +127,12 @@ def _misfit(line: ResultStatus, wall_ms: int) -> tuple[bool, float]:
 def _staleness(line: ResultStatus) -> tuple[bool, float]:
     old = line.staleness
     return (bool(old.stale_since), old.ratio) if old else (False, 0)
+
+
+def _fleet_stats(fleet: Fleet) -> FleetStats:
+    now_ms = fleet.now_ms
+    silent_s = {source: (now_ms - last_ms) / 1000 for source, last_ms in fleet.silent()}
+    return FleetStats(len(fleet.counts), fleet.excess, silent_s)
 
 
 def _caption(group: EmergingGroup) -> str:

@@ -176,6 +176,25 @@ groups:
           summary: "{{ $labels.pipeline }} has over five times its usual share of outliers."
           description: The `why` of their labels names the fields that differ.
 
+      # The labeller exports only the sources whose outliers are too many to be chance.
+      - alert: KsharpSourceOutliers
+        expr: |
+          max by (namespace, pipeline, source, field) (ksharp_source_outliers{pipeline=~".+"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has had {{ $value }} outliers, most in {{ $labels.field }}."
+          description: Run `ksharp outliers --since 1h` for the incidents of {{ $labels.pipeline }}.
+
+      # On a backlog, the sources of a partition that lags seem silent for a while.
+      - alert: KsharpSourceSilent
+        expr: |
+          max by (namespace, pipeline, source) (ksharp_source_silent_seconds{pipeline=~".+"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has sent nothing for {{ $value | humanizeDuration }}."
+          description: Run `ksharp status` for the silent sources of {{ $labels.pipeline }}.
+
       # On heavy tails one record can move the cost, so the fit must have been poor as well.
       # A flood hardly moves the cost of a long history: the last part looks at new vectors alone.
       - alert: KsharpCostJump
