@@ -32,6 +32,8 @@ _MOST_OF_A_KIND = 6
 # A new cluster had under this part of the records that its share since then would have given it,
 # and those must be so many.
 _NEW_PART, _LEAST_EXPECTED = 0.1, 20
+# Trends are judged on this part of the records: many clusters are tested, in several periods.
+_PART_OF_RECORDS = 0.6
 
 Kind = Literal["new", "spiking", "rising", "falling"]
 
@@ -138,7 +140,7 @@ def _trends(
     growth = (recent + 1) / (before + 1) * before.sum() / recent.sum()
     # Among the calm clusters, or a flood would make every other one fall.
     calm_shares = _shares(recent * calm), _shares(before * calm)
-    records = 1 / (1 / recent[calm].sum() + 1 / before[calm].sum())
+    records = _PART_OF_RECORDS / (1 / recent[calm].sum() + 1 / before[calm].sum())
     shares, since = (_shares(recent), _shares(before)), time_text(int(timeline.edges_ms[middle]))
     changes = []
     for at in np.argsort(-np.abs(calm_shares[0] - calm_shares[1])).tolist():

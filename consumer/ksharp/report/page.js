@@ -148,7 +148,7 @@ function showChanges() {
   if ($("overview").hidden) return;
   const changed = new Set(period.changes.map(change => change.cluster));
   const ranked = [...data.clusters].sort((a, b) => changed.has(b.id) - changed.has(a.id) || b.size - a.size);
-  const rest = ranked.splice(OVERVIEW_CLUSTERS), others = rest.map(one => one.counts);
+  const rest = ranked.splice(Math.min(OVERVIEW_CLUSTERS, ranked.filter(one => changed.has(one.id)).length || Infinity)), others = rest.map(one => one.counts);
   const traces = ranked.map((one, at) => ({y: one.counts, name: plain(cut(one.name, 28)), color: COLORS[at]}));
   if (rest.length) {
     // Where the others would dwarf these, the legend switches them on.

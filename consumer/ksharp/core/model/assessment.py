@@ -42,6 +42,6 @@ def assessed(
     if last and settled and (new := ages[rows] < result.count - last.count).any():
         _, distances, scores = Centers.of(last, spec.space).assign(vectors)
         costs = distances if spec.space.metric == "cosine" else distances**2
-        fit = fit_of(costs, scores, weights, new)
+        fit = fit_of(costs, scores, weights, new, last.cost_bound / last.weight)
         result = replace(result, fit_ratio=fit.ratio, usual=last.usual.after(fit, wall_ms))
     return result

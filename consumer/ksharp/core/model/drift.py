@@ -20,14 +20,18 @@ class Fit(NamedTuple):
     rows: float  # the new ones, counted as if they had equal weights
 
 
-def fit_of(costs: Float64s, scores: Float64s, weights: Float64s, new: Mask) -> Fit:
+def fit_of(
+    costs: Float64s, scores: Float64s, weights: Float64s, new: Mask, last_cost: float
+) -> Fit:
     """The new rows' cost over that of the rest, by the last result. Or the same of their squared
     outlier scores, if that is higher: a flood soon has a center, and then costs little.
     """
     rows = float(weights[new].sum() ** 2 / np.square(weights[new]).sum())
-    if new.all():  # the rest have been forgotten, and their typical score was 1
+    if new.all():  # the rest are forgotten: their mean cost was `last_cost`, and their score 1
         logs = 2 * np.log(scores)
-        return _fit(np.average(logs, weights=weights), logs.std(), rows)
+        by_cost = np.average(costs, weights=weights) / last_cost if last_cost else 0
+        by_score = np.average(logs, weights=weights)
+        return _fit(max(by_score, np.log(by_cost)) if by_cost else by_score, logs.std(), rows)
     usual = np.quantile(costs[~new], _MOST_ROWS_SHARE, weights=weights[~new], method="inverted_cdf")
     measures = [scores**2, costs + _LEAST_COST_SHARE * usual] if usual > 0 else [scores**2]
     # Means are geometric, since on heavy tails a plain mean is that of its few largest values.
