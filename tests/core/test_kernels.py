@@ -111,3 +111,14 @@ def test_unit_takes_vectors_of_any_length():
     for dtype, scales in (np.float32, [1e-44, 1, 1e37]), (np.float64, [1e-320, 1e-160, 1, 1e300]):
         rows = (np.array(scales)[:, None] * np.ones(36)).astype(dtype)
         assert unit(rows) == pytest.approx(np.full(rows.shape, 1 / 6), rel=2e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_huber_counts_a_far_gap_in_proportion(dtype):
+    rng = np.random.default_rng(0)
+    for dim in DIMS:
+        points, targets = rng.normal(size=(50, dim)).astype(dtype), rng.normal(size=(4, dim))
+        labels, losses = rng.integers(4, size=50), np.empty(50)
+        loops.backend.huber(points, targets, labels, 1.5, losses)
+        gaps = np.abs(points - targets[labels])
+        assert losses == pytest.approx(np.where(gaps < 1.5, gaps**2, 3 * gaps - 2.25).sum(axis=1))

@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.arrays import Floats, Ints
 from ksharp.core.kernels.numpy_loops import descend as descend
+from ksharp.core.kernels.numpy_loops import huber as huber
 from ksharp.core.kernels.numpy_loops import measure as measure
 from ksharp.core.kernels.numpy_loops import pack as pack
 from ksharp.core.kernels.numpy_loops import pool as pool

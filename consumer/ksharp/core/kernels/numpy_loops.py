@@ -82,6 +82,18 @@ def measure(
         distances[part] = _squared_norms(offsets)
 
 
+def huber(points: Floats, targets: Float64s, labels: Ints, knee: float, losses: Float64s) -> None:
+    """Write Huber's loss of points[i] from targets[labels[i]], for each i."""
+    for part in _slices(*points.shape):
+        losses[part] = huber_losses(targets[labels[part]] - points[part], knee).sum(axis=1)
+
+
+def huber_losses(gaps: Float64s, knee: float) -> Float64s:
+    """Each gap squared, but in proportion beyond the knee."""
+    clipped = gaps.clip(-knee, knee)
+    return clipped * (2 * gaps - clipped)
+
+
 def descend(
     points: Floats,
     weights: Float64s,

@@ -12,7 +12,9 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.divergences import squared_euclidean
+from ksharp.core.kernels import loops
 from ksharp.core.kernels.index import CenterIndex
+from ksharp.core.kernels.numpy_loops import huber_losses
 
 # The shares of the weight that make a neighbourhood. The narrowest sees a vector that strays from
 # a tight cluster, and the widest sees a flood that has filled the others.
@@ -30,7 +32,6 @@ _ORDINARY_SCORE = 1.5
 _LEAST_SHARE_OF_WIDEST = 1e-6
 _LEAST_SHARE_OF_LENGTH = 1e-24
 _LEAST_VARIANCE = 1e-60
-_SLICE_VALUES = 2**15  # stays in the processor's cache
 
 
 class Scorer:
@@ -60,22 +61,15 @@ class Scorer:
 
     def scores(self, vectors: Floats, nearest: Ints) -> Float64s:
         """Near 1 for a typical member. `nearest` holds the index of each vector's center."""
-        losses = self._floors[nearest]
-        step = max(1, _SLICE_VALUES // vectors.shape[1])
-        for start in range(0, len(vectors), step):
-            rows = slice(start, start + step)
-            gaps = self._targets[nearest[rows]]
-            gaps -= vectors[rows]
-            losses[rows] += self._loss(gaps)
-        return np.sqrt(losses / self._typical)
+        losses, labels = np.empty(len(vectors)), np.ascontiguousarray(nearest)
+        loops.backend.huber(loops.as_points(vectors), self._targets, labels, self._knee, losses)
+        return np.sqrt((losses + self._floors[nearest]) / self._typical)
 
     def explain(self, vectors: Floats) -> tuple[Ints, Float64s]:
         """The index of each vector's nearest ordinary center, and each column's loss from it."""
         places, index = self._ordinary
         expected = places[index.nearest(vectors)[0]]
-        gaps = vectors - self._centers[expected]
-        clipped = gaps.clip(-self._knee, self._knee)
-        return expected, clipped * (2 * gaps - clipped)
+        return expected, huber_losses(vectors - self._centers[expected], self._knee)
 
     @cached_property
     def _ordinary(self) -> tuple[Ints, CenterIndex]:
@@ -84,8 +78,7 @@ class Scorer:
 
     def _loss(self, gaps: Float64s) -> Float64s:
         """Huber's loss, summed over the last axis."""
-        clipped = gaps.clip(-self._knee, self._knee)
-        loss: Float64s = 2 * np.vecdot(clipped, gaps) - np.vecdot(clipped, clipped)
+        loss: Float64s = huber_losses(gaps, self._knee).sum(axis=-1)
         return loss
 
     def _spread_loss(self, variances: Float64s) -> Float64s:

@@ -84,6 +84,8 @@ KERNEL(measure, MEASURE) {
     return NULL;
 }
 
+#include "huber.h"
+
 #define UNIT(ARG)                                                                                  \
     ARG(points, IN, FLOATS, N, DIM)                                                                \
     ARG(units, OUT, FLOATS, N, DIM)
@@ -222,7 +224,7 @@ static PyObject *use_build(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     METHOD(pool), METHOD(measure), METHOD(unit), METHOD(pack), METHOD(rank), METHOD(reassign),
-    METHOD(descend),
+    METHOD(descend), METHOD(huber),
     {"to_msgpack", to_msgpack, METH_VARARGS, "See decode.transcoder."},
     {"scan", scan, METH_VARARGS, "See decode.scanner."},
     {"scan_csv", scan_csv, METH_VARARGS, "See files.formats.csv_block."},
