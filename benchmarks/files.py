@@ -70,7 +70,7 @@ class Bench:
         return path
 
     def run(self, *arguments: object) -> tuple[float, float]:
-        """A command's least seconds of CPU, and on the clock."""
+        """A command's median seconds of CPU, and on the clock."""
         command, seconds = [sys.executable, "-m", "ksharp", *map(str, arguments)], []
         for _ in range(self._repeats):
             before, started_s = _children_s(), time.monotonic()
@@ -78,7 +78,7 @@ class Bench:
             if done.returncode:
                 raise RuntimeError(done.stderr)
             seconds.append((_children_s() - before, time.monotonic() - started_s))
-        return min(seconds)
+        return sorted(seconds)[len(seconds) // 2]
 
     def fit(self, case: Case, *flags: str, threads: int = 1) -> tuple[float, float]:
         own = ["--metric=cosine", "--text-column=text"] if case.texts else []

@@ -11,6 +11,8 @@ def printable(text: str) -> str:
 
     Joiners stay after a character beyond Latin-1: Persian, Indic scripts and emoji need them.
     """
+    if text.isprintable():
+        return text
     return "".join(
         char if char.isprintable() or (char in _JOINERS and before > "\xff") else ascii(char)[1:-1]
         for before, char in pairwise(f" {text}")

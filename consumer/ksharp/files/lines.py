@@ -17,6 +17,9 @@ Line = tuple[int, str]  # its number from 1, and its text
 
 # A larger block spreads Python's work over more rows, and a smaller one stays in the cache.
 BLOCK_BYTES = 2 * 2**20
+# Blocks are this many times as large where lines are long, or are shared among models.
+_WIDENING = 4
+_LONG_LINE_BYTES = 2048
 
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){4}")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
@@ -43,6 +46,7 @@ class Text:
         self._stream, self._settings = stream, settings
         self._blocks = self._numbered()
         self._data, self._at, self._number = b"", 0, 1  # the open block, and the place in it
+        self._widening = 1
         self.ended = False
 
     def __iter__(self) -> Self:
@@ -81,13 +85,14 @@ class Text:
                     self._check(number, data)
                     yield Block(number, lines := _count_lines(data), data)
                     number += lines
+                    if len(data) > lines * _LONG_LINE_BYTES or self._settings.model_column:
+                        self._widening = _WIDENING
         except UnicodeError as error:
             raise self._undecodable(number) from error
 
     def _in_utf8(self) -> Iterator[bytes]:
         """A byte that cannot be decoded stays invalid, so that `_check` finds its line."""
-        size = BLOCK_BYTES * (4 if self._settings.model_column else 1)  # Each model has its share.
-        pieces = iter(lambda: self._stream.read_some(size), b"")
+        pieces = iter(lambda: self._stream.read_some(BLOCK_BYTES * self._widening), b"")
         if not codecs.lookup(self._settings.encoding).name.startswith("utf-8"):
             texts = codecs.iterdecode(pieces, self._settings.encoding, "surrogateescape")
             pieces = (text.encode(errors="surrogatepass") for text in texts)

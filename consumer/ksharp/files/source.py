@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ksharp.core.kept import TEXT
@@ -21,6 +22,7 @@ from ksharp.files.streams import STDIN, Stream, display_name, reading
 from ksharp.files.table import NoRows, Table
 from ksharp.settings.files import FileFormat, FileSettings
 
+_REUSED_BYTES = 31 * 2**20
 _EXAMPLES = 3  # of each reason
 _DESCRIPTIONS = (".json", ".md", ".txt", ".yaml", ".yml")  # that lie beside a data set's parts
 
@@ -109,6 +111,8 @@ class VectorFiles:
             yield batch.vectors
 
     def batches(self) -> Iterator[FileRows]:
+        # Once glibc has freed this much at once, it reuses each batch's memory for the next.
+        np.empty(_REUSED_BYTES, np.uint8)
         with self:
             while self._files_done < len(self._paths):
                 order = self._column_order()

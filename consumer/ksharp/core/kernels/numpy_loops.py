@@ -91,7 +91,8 @@ def huber(points: Floats, targets: Float64s, labels: Ints, knee: float, losses: 
 def huber_losses(gaps: Float64s, knee: float) -> Float64s:
     """Each gap squared, but in proportion beyond the knee."""
     clipped = gaps.clip(-knee, knee)
-    return clipped * (2 * gaps - clipped)
+    losses: Float64s = clipped * (2 * gaps - clipped)
+    return losses
 
 
 def descend(
