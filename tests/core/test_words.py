@@ -33,5 +33,11 @@ def test_a_cluster_in_another_language_is_not_known_by_its_function_words():
     assert vocabulary.keywords(np.arange(10))[:2] == ("rechnung", "mahnung")
 
 
+def test_function_words_come_last_and_a_compound_is_not_repeated():
+    texts = ["at the cash top-up top", "at the top-up w2 w-2"] * 5 + ["it is in the post"] * 30
+    keywords = Vocabulary(texts, np.ones(40)).keywords(np.arange(10))
+    assert keywords == ("top-up", "cash", "w2", "at")
+
+
 def test_texts_without_words_have_no_keywords():
     assert Vocabulary(["", "404 !"], np.ones(2)).keywords(np.arange(1)) == ()

@@ -84,11 +84,14 @@ class Choice(Struct, frozen=True):
         return count >= 2 * self.count
 
 
-def pick(curve: Curve, max_k: int, current: int | None = None, least_k: int = 1) -> Pick:
+def pick(
+    curve: Curve, max_k: int, current: int | None = None, least_k: int = 1, *, births: int = 0
+) -> Pick:
     """The k whose silhouette most exceeds the reference's, or a knee in the cost beyond that.
 
     The silhouette sees groups that overlap, as texts do. It cannot tell near groups apart while
-    others lie far away, and the cost can. The `current` k stays unless another is clearly better.
+    others lie far away, and the cost can. The `current` k stays unless another is clearly better,
+    or somewhat better if it has `births`, and so loses ids anyway.
     """
     ks, silhouettes = curve.ks, curve.silhouettes
     excess = _excess(curve)
@@ -103,7 +106,7 @@ def pick(curve: Curve, max_k: int, current: int | None = None, least_k: int = 1)
     if current and current in ks and best != knee:
         held = int(np.searchsorted(ks, current))
         margin = _HYSTERESIS * np.sqrt(abs(ks[best] - ks[held])) / max(ks[best], ks[held])
-        if scores[best] - scores[held] <= margin * abs(silhouettes[held]):
+        if scores[best] - scores[held] <= margin * abs(silhouettes[held]) / (2 if births else 1):
             best = held
     if not stands_out[best]:
         return Pick(best, "unclear")

@@ -47,7 +47,7 @@ def choose_next(
         if not choice.is_due(count, probes.records, score, births=held.births, rationed=rationed):
             return held, choice
     curve = trace(summary, probes, params, held.solution if held else None)
-    at, verdict = pick(curve, max_k, current)
+    at, verdict = pick(curve, max_k, current, births=held.births if held else 0)
     found, params = curve.solutions[at], replace(params, k=int(curve.ks[at]))
     if held and params.k == current:
         chosen = held

@@ -12,6 +12,9 @@ from ksharp.core.sample.words import stop_languages, words_of
 KEYWORDS = 8
 # A word must be this many times as common inside as outside. That leaves out most function words.
 _LEAST_LIFT = 2.0
+# Lists of function words also hold "bill" and "name", so these only count less: the shorter, the
+# less, up to this length. One with this lift is no function word in these texts.
+_FULL_LETTERS, _FULL_LIFT = 9, 64
 # Words that differ only in so short an ending, after so long a stem, count as one. Where both
 # have an ending, the stem must be a letter longer.
 _ENDING, _STEM = 2, 3
@@ -31,6 +34,9 @@ class Vocabulary:
         self._totals = np.bincount(self._codes, np.repeat(weights, self._lengths))
         self._stops = stop_languages(self._words)
         self._stop_totals = np.einsum("i,ij->j", self._totals, self._stops)
+        letters = np.array(list(map(len, self._words)))
+        is_stop = self._stops[:, self._stop_totals.argmax()]
+        self._worths = np.where(is_stop, np.minimum(letters / _FULL_LETTERS, 1) ** 1.5, 1)
 
     def keywords(self, members: Ints) -> tuple[str, ...]:
         """The best words for these texts, best first.
@@ -46,6 +52,7 @@ class Vocabulary:
         outside = (np.maximum(self._totals[codes] - inside, 0) + one) / (rest + one)
         lifts = inside / weight / outside
         scores = inside * np.log(lifts) * -np.log(outside)
+        scores *= np.clip((lifts / _FULL_LIFT) ** 2, self._worths[codes], 1)
         telling = np.flatnonzero((lifts >= _LEAST_LIFT) & (texts >= min(2, len(members))))
         foreign = self._foreign(codes, inside)[telling]
         chosen: list[str] = []
@@ -78,7 +85,10 @@ class Vocabulary:
 
 
 def _alike(one: str, other: str) -> bool:
+    if one in other.split("-") or other in one.split("-"):
+        return True
+    one, other = one.replace("-", ""), other.replace("-", "")
     stem = sum(takewhile(bool, map(str.__eq__, one, other)))
     endings = one[stem:], other[stem:]
     inflected = all(len(end) <= _ENDING and not any(map(str.isdigit, end)) for end in endings)
-    return inflected and stem >= _STEM + all(endings)
+    return one == other or (inflected and stem >= _STEM + all(endings))
