@@ -8,7 +8,7 @@ from benchmarks.measure import parser
 
 NAMES = [
     *("speed", "calls", "files", "peers", "worker", "labeller", "merger", "stored", "memory"),
-    *("quality", "embeddings", "embed", "pipeline", "anomalies", "emerging"),
+    *("quality", "embeddings", "embed", "pipeline", "anomalies", "fleet", "sources", "emerging"),
     *("ids", "drift", "papers", "chains"),
 ]
 

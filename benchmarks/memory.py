@@ -93,7 +93,7 @@ def _values(case: Case) -> Iterator[bytes]:
         yield from islice(cycle(values), count)
 
 
-def _await_end(pipeline: Pipeline, service: Service, group: str, topic: str) -> None:
+def await_end(pipeline: Pipeline, service: Service, group: str, topic: str) -> None:
     ends = {partition: end for partition, end in pipeline.kafka.ends(topic).items() if end}
 
     def done() -> bool:
@@ -103,7 +103,7 @@ def _await_end(pipeline: Pipeline, service: Service, group: str, topic: str) -> 
     service.wait_until(done, f"the end of {topic}", _PATIENCE_S)
 
 
-def _peak_mib(service: Service) -> float:
+def peak_mib(service: Service) -> float:
     status = Path(f"/proc/{service.process.pid}/status").read_text()
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) / 1024
 
@@ -127,8 +127,8 @@ def peaks(kafka: Kafka, name: str, case: Case) -> Iterator[list[str]]:
         roles += [("labeller", 1, names.labeller_group, names.vectors)] * case.label
         for role, tier, group, topic in roles:
             service = pipeline.start("label" if role == "labeller" else role, "--tier", tier)
-            _await_end(pipeline, service, group, topic)
-            peak, bound = _peak_mib(service), peak_bytes(role, settings, tier) / MIB
+            await_end(pipeline, service, group, topic)
+            peak, bound = peak_mib(service), peak_bytes(role, settings, tier) / MIB
             service.stop()
             shown = role if tier == 1 else f"tier {tier}"
             yield [name, shown, f"{peak:,.0f}", f"{bound:,.0f}"]
