@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.support.manual import examples
+from tests.support.pages import page_contents
 
 
 def run_examples(page):
@@ -34,4 +35,4 @@ def test_the_tour_of_elbow_fit_label_and_report():
     labels = Path("labels.jsonl").read_text().splitlines()
     shown = examples("guides/explore-files.md", "json")[0]
     assert (len(labels), list(json.loads(labels[0]))) == (5000, list(json.loads(shown)))
-    assert '<dd id="rand">1.000</dd>' in Path("report.html").read_text()
+    assert ["Adjusted Rand index", "1.000"] in page_contents("report.html")["agreement"]["scores"]

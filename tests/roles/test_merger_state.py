@@ -111,7 +111,7 @@ def test_a_readable_summary_is_not_lost_to_a_mistyped_skip(rig):
 @pytest.mark.parametrize(
     ("writes", "cause"),
     [
-        ([(b"manifest", msgpack.packb({"schema": 3}))], "newer ksharp"),
+        ([(b"manifest", msgpack.packb({"schema": 4}))], "newer ksharp"),
         ([(b"ledger/0", b"junk")], "belong to no manifest"),
         ([(b"manifest", None)], "expected msgpack"),
     ],

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ksharp.runtime.records import Record
 from ksharp.stored.codec import Count, Unreadable, Versioned, from_msgpack, to_msgpack
 
-SCHEMA = 2  # of the whole state: the manifest and every entry
+SCHEMA = 3  # of the whole state: the manifest and every entry
 MANIFEST_KEY = b"manifest"
 _KEY_BYTES = 40
 # An entry that changes only in places is cut this fine. Smaller parts mean more records.
