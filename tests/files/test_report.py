@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from ksharp.cli.report import report as command
 from tests.support.pages import page_contents
 
 HOUR_MS, MONDAY_MS = 3_600_000, 1_767_571_200_000
@@ -70,3 +71,10 @@ def test_a_cluster_that_dies_out_is_falling(ksharp):
     rng = np.random.default_rng(0)
     steady = rng.uniform(0, 168, (8, 500))
     assert changes_in(ksharp, *steady, rng.uniform(0, 110, 300))["All time"] == ["falling"]
+
+
+def test_the_address_of_the_metrics_does_not_expose_the_page(monkeypatch):
+    monkeypatch.setenv("KSHARP_LISTEN", "0.0.0.0:9464")
+    Path("c.toml").write_text('listen = "0.0.0.0:9464"')
+    context = command.make_context("report", ["--serve", "--config=c.toml"])
+    assert context.params["address"].startswith("127.0.0.1:")

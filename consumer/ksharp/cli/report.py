@@ -45,6 +45,7 @@ class _Algorithm(AlgorithmSettings):
 )
 @click.option(
     "--listen",
+    "address",  # not `listen`, which a --config file may open to all for the services' metrics
     default="127.0.0.1:8484",
     show_default=True,
     help="HOST:PORT for --serve. Port 0 picks one. The page has no login.",
@@ -58,7 +59,7 @@ def report(
     paths: tuple[Path, ...],
     output: Path,
     serve: bool,
-    listen: str,
+    address: str,
     wanted_model: str | None,
     threads: int | None,
     algorithm: AlgorithmSettings,
@@ -75,7 +76,7 @@ def report(
     if serve:
         if paths:
             raise click.UsageError("--serve follows a pipeline. Give its --topic, and no FILE.")
-        _serve(LiveReport(connection, algorithm, wanted_model), wanted_model, listen)
+        _serve(LiveReport(connection, algorithm, wanted_model), wanted_model, address)
         return
     check_destination(output, paths)
     if not paths:
