@@ -122,6 +122,7 @@ def _arguments(cluster, setup):
         arguments += ["-X", f"heartbeat.interval.ms={_HEARTBEAT_MS}"]
     if setup.features:
         arguments += ["--half-life", f"{model.half_life_s}s", "--model-by", model.model_by]
+        arguments += ["--model-wait", "1h"]  # The checker expects a cluster in each label.
     return arguments
 
 

@@ -43,3 +43,13 @@ def test_mixed_readings_get_a_condition(pipeline):
     flags = "--format json --where name=cpu --fields fields.user,fields.system --dim 2"
     assert advice(result) == flags.split()
     assert "20 vectors in the newest 30 records; 10 skipped\n" in result.stdout
+
+
+def test_text_gets_a_model_and_a_typo_still_fails(pipeline):
+    pipeline.kafka.produce(pipeline.topic, [json.dumps({"id": 1, "text": "my parcel is late"})])
+
+    result = pipeline.command("check", "--text-field", "txet")
+
+    assert result.returncode == 1
+    assert "Did you mean 'text'?" in result.stdout
+    assert "give every service --format json --text-field text --embed " in result.stdout

@@ -14,7 +14,7 @@ from ksharp.kafka.creation import TopicSetup, create_topic
 from ksharp.kafka.permissions import check_group_access, check_topic_access
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import check_topic, exists, lack_of_replicas, risk_of_loss
-from ksharp.pipeline.check_input import Finding, advice_for_text, decode_sample, with_suggestion
+from ksharp.pipeline.check_input import Finding, advise_on_text, decode_sample, with_suggestion
 from ksharp.pipeline.half_life import as_fixed
 from ksharp.pipeline.jobs import fixed_settings
 from ksharp.pipeline.layout import check_dropped_tiers, topics_of
@@ -157,9 +157,8 @@ class Check:
             return
         input, model = self._settings.input, self._settings.model
         if guessed := not (model.dim or model.embed):
-            if advice := advice_for_text(input, guess):
-                yield Finding("ok", "sample", f"the newest {len(records):,} records hold text")
-                yield Finding("note", "suggestion", f"give every service {advice}")
+            if guess.embed and not (input.field or input.fields):
+                yield from advise_on_text(self._settings, guess, records)
                 return
             self._settings = with_suggestion(self._settings, guess, records)
         yield from decode_sample(self._settings, guess, records, guessed=guessed)

@@ -13,6 +13,7 @@ from ksharp.core.scales import learn_scales
 from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.decode.candidates import Candidate, as_candidate
+from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.shapes import are_embeddings
 from ksharp.decode.suggest import Suggestion
 from ksharp.errors import KsharpError
@@ -34,11 +35,23 @@ class Finding(NamedTuple):
     text: str
 
 
-def advice_for_text(input: InputSettings, guess: Suggestion) -> str | None:
-    """If the records hold text and no vector. No model is tried, which would download one."""
-    if not guess.embed or input.field or input.fields:
-        return None
-    return f"{replace(guess, where=input.where).flags}  {guess.note}".strip()
+def advise_on_text(
+    settings: PipelineSettings, guess: Suggestion, records: Sequence[Record]
+) -> Iterator[Finding]:
+    """For records of text, and settings with no model. None is tried, which would download it."""
+    input = settings.input
+    yield Finding("ok", "sample", f"the newest {len(records):,} records hold text")
+    if guess.text_field:
+        # Only its parser is used.
+        found = {"format": guess.format, "field": guess.text_field, "where": input.where}
+        spec = replace(settings.model, dim=1, scales=None).spec()
+        decoder = make_decoder(InputSettings(**found), spec)  # type: ignore[arg-type]
+        yield from (faults := _absent_paths(input, spec, decoder, records))
+        if not faults:
+            guess = replace(
+                guess, where=input.where, text_field=input.text_field or guess.text_field
+            )
+    yield Finding("note", "suggestion", f"give every service {guess.flags}  {guess.note}".strip())
 
 
 def with_suggestion(
@@ -55,7 +68,9 @@ def with_suggestion(
         dim, note = found_vector.dim, found_vector.note
         input = replace(input, dtype=input.dtype or found_vector.dtype)
     if not dim:
-        raise KsharpError(f"--dim is missing, and the records do not show it. {note}")
+        # The sample of a binary format shows no fields.
+        texts = "" if guess.format else " For texts, give --text-field PATH and --embed MODEL."
+        raise KsharpError(f"--dim is missing, and the records do not show it. {note}{texts}")
     return replace(settings, input=input, model=replace(settings.model, dim=dim))
 
 
@@ -68,10 +83,7 @@ def decode_sample(
     tried = records[-_MOST_EMBEDDED:] if model.embed else records
     decoded = decoder.decode(tried, system_clock().wall_ms)
     yield (outcome := _outcome(decoded, len(tried)))
-    search = path_search(input, model.spec(), decoder)
-    search.look(records)
-    for why in search.absent().values():
-        yield Finding("FAIL", "field", why)
+    yield from _absent_paths(input, model.spec(), decoder, records)
 
     if model.embed:
         if outcome.verdict == "FAIL" and guess.embed:
@@ -91,10 +103,18 @@ def decode_sample(
         flag = Suggestion(text_field=used.text_field).flags
         yield Finding("note", "suggestion", f"for keywords and examples, add {flag}")
     if used.metric == "cosine" != model.metric:
-        text = "these look like embeddings, which need --metric cosine. A first run fixes it"
+        text = "these look like embeddings, which need --metric cosine from the first run on"
         yield Finding("note", "metric", text)
     elif model.metric == "euclidean" and model.scales is None:
         yield from _scales(decoded.points)
+
+
+def _absent_paths(
+    input: InputSettings, spec: Spec, decoder: BatchDecoder, records: Sequence[Record]
+) -> list[Finding]:
+    search = path_search(input, spec, decoder)
+    search.look(records)
+    return [Finding("FAIL", "field", why) for why in search.absent().values()]
 
 
 def _outcome(decoded: Admitted, records: int) -> Finding:
