@@ -78,6 +78,15 @@ def test_the_most_changed_goes_first_and_the_rest_follow_through_a_restart(rig):
     assert read_progress(rig.log.store, rig.names).merged.covered == {0: 445}
 
 
+def test_a_busy_model_goes_before_small_ones_that_have_grown_by_more(rig):
+    rig.merge(points(np.ones(1000), models="m39"))
+    rig.restart()
+    before = len(rig.documents())
+    rig.merge(points(np.ones(4 * 39 + 100), models=NAMES[:39] * 4 + ["m39"] * 100))
+    assert rig.status().waiting
+    assert "m39" in [one["model"] for one in rig.documents()[before:]]
+
+
 def test_a_command_is_not_answered_before_its_document_is_out(rig):
     rig.command("pin", "m30", rig.documents()[30])
     rig.send(points(np.ones(40), models=NAMES))

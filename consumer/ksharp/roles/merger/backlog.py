@@ -91,8 +91,8 @@ def _chosen(oldest: list[Model], allowance: float, least: int) -> set[str]:
 
 
 def _change(model: Model) -> float:
-    """Its new vectors, against those that its last result still remembered."""
+    """How far its new vectors could move its centers, in standard errors of the last result."""
     if (last := model.result) is None or not last.count:
         return math.inf
     remembered = min(last.count, last.weight) if model.forgetting else last.count
-    return (model.count - last.count) / remembered
+    return (model.count - last.count) / math.sqrt(remembered)
