@@ -132,8 +132,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 501Mi}
-            limits: {cpu: "1", memory: 501Mi}
+            requests: {cpu: "1", memory: 626Mi}
+            limits: {cpu: "1", memory: 626Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -98,6 +98,15 @@ def test_a_state_with_another_mean(history):
     assert kinds(history, state=state) == {"wrong mean"}
 
 
+@pytest.mark.parametrize("change", [-1, 1])
+def test_a_step_of_the_timeline_that_is_out_by_one(history, change):
+    timeline = history.timelines["default"]
+    counts = timeline.counts.copy()
+    counts[0, -1] += change
+    timelines = {"default": replace(timeline, counts=counts)}
+    assert kinds(history, timelines=timelines) == {"wrong timeline"}
+
+
 def test_a_version_published_twice(history):
     assert kinds(history, centers=[history.centers[0], *history.centers]) >= {"result taken back"}
 

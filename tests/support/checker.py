@@ -25,7 +25,7 @@ def check(history):
     """No anomaly means that every record was counted, rejected or skipped, and labelled, once."""
     checks = (
         *(_ranges, _tallies, _rejects),
-        *(_versions, _ids, _counts, _means, _events),
+        *(_versions, _ids, _counts, _means, _timelines, _events),
         *(_commands, _pins, _past),
         *(_labels_once, _labels_right, _outliers),
     )
@@ -198,6 +198,25 @@ def _means(history):
         for where, other in found.items():
             if np.abs(other - mean).max() > _TOLERANCE * np.abs(vectors).max():
                 yield Anomaly("wrong mean", f"{model}: expected {mean}, its {where} give {other}")
+
+
+def _timelines(history):
+    """Each step holds exactly the vectors of its time, as far as the window reaches."""
+    for model in history.latest.keys() - history.places.cut_short:
+        _, times_ms = history.by_model[model]
+        if history.spec.forgetting.window_ms:
+            times_ms = times_ms[_weights(times_ms, history.spec.forgetting) > 0]
+        if (timeline := history.timelines[model]) is None:
+            if not history.upgraded:
+                yield Anomaly("wrong timeline", f"{model} has none")
+            continue
+        wanted = np.diff(np.searchsorted(np.sort(times_ms), timeline.edges_ms))
+        found = timeline.counts.sum(axis=0)
+        lacking = len(times_ms) - found.sum()
+        if (found > wanted).any() or (lacking and not history.upgraded):
+            yield Anomaly(
+                "wrong timeline", f"{model}: expected {wanted} of {len(times_ms)}, found {found}"
+            )
 
 
 def _weight_between(document, times_ms, history):

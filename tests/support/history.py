@@ -10,6 +10,7 @@ from ksharp.core.spec import Spec
 from ksharp.stored.centers import part_key
 from ksharp.stored.commands import Command, CommandJoiner, is_command
 from ksharp.stored.state.ledger import read_ledger
+from ksharp.stored.state.state import read_state
 from ksharp.stored.summaries import decode_summary
 from tests.support.documents import DocumentJoiner
 from tests.support.places import Places
@@ -33,6 +34,8 @@ class History:
     history: list  # like `centers`, with all that was ever written
     answers: list  # the merger's, to commands
     state: dict  # the merger's last Summary of each model
+    timelines: dict  # of each model in that state
+    upgraded: bool = False  # from a release that did not count by time
     former_half_life_ms: int | None = None  # if it was changed on the way
     given_ids: frozenset = frozenset()  # of --init
 
@@ -41,6 +44,8 @@ class History:
         """`model` holds the ModelSettings, and `records_of` reads a whole topic."""
         records = {topic: records_of(getattr(names, topic)) for topic in TOPICS}
         records["answers"] = read_ledger(records_of(names.state)).answers
+        models = read_state(records_of(names.state)).models
+        records["timelines"] = {one.name: one.timeline(one.result) for one in models if one.result}
         return History(model.spec(), model.max_models, outlier_percentile, state=state, **records)
 
     @cached_property

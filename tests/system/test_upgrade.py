@@ -1,5 +1,6 @@
 """What each release has written, to its topics and as estimators, is taken over whole."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -182,7 +183,7 @@ def history_of(pipeline):
     def records_of(topic):
         return kafka.read(topic) if store.has_topic(topic) else []
 
-    return History.read(names, MODEL, None, records_of, state)
+    return dataclasses.replace(History.read(names, MODEL, None, records_of, state), upgraded=True)
 
 
 def predict_as_released(old, pipeline, model, rows):

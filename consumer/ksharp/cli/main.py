@@ -21,6 +21,7 @@ COMMANDS = {
     "produce": "produce",
     "status": "status",
     "centers": "centers",
+    "timeline": "timeline",
     "pin": "pin",
     "unpin": "pin",
     "name": "name",

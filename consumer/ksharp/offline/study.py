@@ -25,7 +25,7 @@ def study_files(
     fitted: Fitted, paths: Sequence[Path], algorithm: AlgorithmSettings, wanted: str | None
 ) -> Study:
     clusterer = fitted.clusterer
-    model = _pick(fitted.counts, wanted)
+    model = pick_model(fitted.counts, wanted)
     source = display_name(Path(paths[0].name))
     if len(paths) > 1:
         source += f" and {len(paths) - 1} more"
@@ -50,7 +50,7 @@ def study_pipeline(
     wanted: str | None,
 ) -> Study:
     names, (spec, models, results) = connection.names, live
-    model = _pick({name: result.count for name, result in results.items()}, wanted)
+    model = pick_model({name: result.count for name, result in results.items()}, wanted)
     result = results[model]
     trim = algorithm.trim or result.trimmed_weight / (result.weight + result.trimmed_weight)
     params = replace(algorithm, k=result.k, trim=trim).params(spec.space)
@@ -65,7 +65,7 @@ def study_pipeline(
     return study
 
 
-def _pick(counts: dict[str, int], wanted: str | None) -> str:
+def pick_model(counts: dict[str, int], wanted: str | None) -> str:
     names = sorted(counts, key=lambda name: (-counts[name], name))
     if wanted is None:
         if len(names) > 1:

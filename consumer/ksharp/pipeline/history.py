@@ -38,7 +38,8 @@ class PastResults:
     def at(self, time_ms: int) -> list[Document]:
         """Each model's last kept result that was made at or before the time."""
         found = [next(self.learned(model, time_ms), None) for model in sorted(self.in_use)]
-        return self._some([document for document in found if document], "result that old")
+        hint = " Results are dated by the clock: `ksharp timeline` goes by event time."
+        return self._some([document for document in found if document], "result that old", hint)
 
     def learned(self, model: str, until_ms: float = math.inf) -> Iterator[Document]:
         """Newest first. A file that was pinned is no result of the model."""
@@ -57,7 +58,7 @@ class PastResults:
                 return document
         return self.in_use[model] if self.in_use[model].version == version else None
 
-    def _some(self, documents: list[Document], what: str) -> list[Document]:
+    def _some(self, documents: list[Document], what: str, hint: str = "") -> list[Document]:
         if documents:
             return documents
         topic = self._names.history
@@ -70,7 +71,7 @@ class PastResults:
         else:
             [(model, in_use)] = self.in_use.items()
             remedy = _kept_versions(self._kept.get(model, []), in_use.version)
-        raise KsharpError(f"Pipeline {self._names.pipeline} keeps no {what}. {remedy}")
+        raise KsharpError(f"Pipeline {self._names.pipeline} keeps no {what}. {remedy}{hint}")
 
 
 def _kept_versions(kept: list[PastResult], in_use: int) -> str:

@@ -3,9 +3,12 @@
 The chart has a copy, in _memory.tpl, and docs/reference/memory.md gives the terms.
 """
 
+from ksharp.core.model.spikes import MOST_WATCHED_CLUSTERS
+from ksharp.core.model.timeline import ENTRIES_PER_CELL, MOST_COUNTED_CELLS
 from ksharp.core.params import Params
 from ksharp.core.sample.reservoir import least_rows, model_rows, most_rows, row_budget
 from ksharp.core.spec import Spec
+from ksharp.core.time_counts import ENTRY_BYTES, MOST_STEPS
 from ksharp.decode.rejects import MAX_RECORD_ROWS, MAX_RECORD_VALUES
 from ksharp.embed.encoder import CACHE_BYTES, LONG_RUNS
 from ksharp.embed.model_files import model_files
@@ -29,6 +32,8 @@ _PIECE_BYTES = 2 * 2**10
 _LABEL_BYTES = 512
 _PANE_BYTES = 8 * 2**10
 _MODEL_BYTES = 32 * 2**10
+_COUNTS_BYTES = ENTRIES_PER_CELL * ENTRY_BYTES  # a cell's counts by time
+_STEPS_BYTES = 2 * MOST_STEPS * ENTRY_BYTES  # a model's least counts, or one cluster's timeline
 _RUNTIME_BYTES = 64 * MIB  # ONNX Runtime and a tokenizer
 _ACTIVATION_BYTES = 200  # for each dimension of each token in a run
 
@@ -78,7 +83,8 @@ class _Sizes:
     def tier(self) -> int:
         held = FAN_IN * self._params.cells  # cells, and at most as many sampled rows
         cells = 3 * held + self._params.cell_budget
-        return cells * self._cell + held * (self._piece + self._row + self._text + self._fields)
+        each = self._piece + self._row + self._text + self._fields + 4 * _COUNTS_BYTES
+        return cells * self._cell + held * each
 
     def merger(self) -> int:
         params, spec, models = self._params, self._spec, self._models
@@ -87,10 +93,14 @@ class _Sizes:
         floors = models * most_rows(least_rows(params), params.max_k, readable=readable)
         sampled = max(floors, min(models * one_sample, max(one_sample, row_budget(params))))
         documents = models * params.max_k * 3 * (self._row + self._text + self._fields)  # as text
+        counted = min(most_cells(spec, params, models), models * MOST_COUNTED_CELLS)
         return (
             (4 * most_cells(spec, params, models) + 8 * params.cells) * self._cell
             # Each sample and its stored form, and two working copies of one.
             + 2 * (sampled + one_sample) * (self._row + self._text + self._fields)
+            # Counts by time and their stored form, and the work of thinning one model's.
+            + (2 * counted + 6 * min(params.cell_budget, MOST_COUNTED_CELLS)) * _COUNTS_BYTES
+            + (models + min(params.max_k, MOST_WATCHED_CLUSTERS)) * _STEPS_BYTES
             + one_sample * _KEYWORD_BYTES * bool(self._text)
             + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
             + documents  # each model may be pinned

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ksharp.core.arrays import Rng
 from ksharp.core.params import Params
 from ksharp.core.reduce.pieces import NO_GUIDES, Guides, Piece, condense
@@ -12,6 +14,7 @@ from ksharp.core.spec import Spec
 MOST_CHUNKS = 8
 MOST_HELD_VALUES = 2**22  # 32 MiB of cells
 _PIECE_VALUES = 256  # what a piece's objects and sample weigh, however few its cells
+_ENTRY_VALUES = 8  # what a count by time weighs, with the work of joining it
 # A summary takes one more chunk for this many that came before, so a young model gets each at once.
 _EARLIER_CHUNKS = 8
 _LEAST_CELLS_PER_CLUSTER = 4  # with fewer, outliers and new groups would get no cells of their own
@@ -36,12 +39,16 @@ class HeldChunks:
         """`guides` are those that the chunk was cut by."""
         samples = [*self._samples, *reduced.samples]
         if self.chunks:
-            samples = condense_samples(samples, self._spec.forgetting, self._params, rng)
+            # Early in a stream a chunk has more rows, and the summary keeps as many.
+            rows = max((int(np.count_nonzero(one.counts)) for _, one in reduced.samples), default=0)
+            samples = condense_samples(samples, self._spec.forgetting, self._params, rng, rows)
         self._pieces, self._samples = [*self._pieces, *reduced.pieces], samples
         self._guides = {**self._guides, **guides}
         self.chunks += 1
         cells = sum(len(piece.summary) for piece in self._pieces)
-        self.full = cells * self._params.dim + len(self._pieces) * _PIECE_VALUES >= MOST_HELD_VALUES
+        entries = sum(len(piece.summary.time_counts or ()) for piece in self._pieces)
+        values = cells * self._params.dim + entries * _ENTRY_VALUES
+        self.full = values + len(self._pieces) * _PIECE_VALUES >= MOST_HELD_VALUES
 
     def take(self, rng: Rng) -> tuple[list[Piece], Samples]:
         pieces, samples = self._pieces, self._samples

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from ksharp.core.model.timeline import ENTRIES_PER_CELL
 from ksharp.core.reduce.pieces import Piece, condense
 from ksharp.core.sample.chunks import Samples, condense_samples
 from ksharp.roles.claims import check_settings
@@ -64,6 +65,7 @@ class Tier:
             self._pieces += message.pieces
             for piece in message.pieces:
                 self._cells[piece.model] += len(piece.summary)
+                self._entries += len(piece.summary.time_counts or ())
             self._samples += message.samples
             self._sample_rows += sum(len(sample) for _, sample in message.samples)
             self._tally += message.tally
@@ -71,7 +73,7 @@ class Tier:
         self._cursor.advance(batch.positions, now)
 
     def due(self, now: Now, closing: bool) -> bool:
-        rows = max(self._cells.total(), self._sample_rows)
+        rows = max(self._cells.total(), self._sample_rows, self._entries // ENTRIES_PER_CELL)
         full = rows >= FAN_IN * self._plan.params.cells or len(self._ranges) >= _MAX_RANGES
         return full or self._cursor.due(now, self._plan.flush_interval_s, closing)
 
@@ -97,6 +99,7 @@ class Tier:
         self._pending = Pending()
         self._cells: Counter[str] = Counter()  # by model
         self._sample_rows = 0
+        self._entries = 0  # of counts by time
 
 
 class TierJob:

@@ -20,11 +20,17 @@ from ksharp.core.model.result import Result
 from ksharp.core.model.rounding import rounded
 from ksharp.core.model.scoring import Centers
 from ksharp.core.model.silhouette import Probes
-from ksharp.core.model.spikes import Announced, find_spikes, unannounced
+from ksharp.core.model.spikes import MOST_WATCHED_CLUSTERS, Announced, find_spikes, unannounced
 from ksharp.core.model.staleness import LEAST_VECTORS_PER_CLUSTER, Staleness, staleness_of
 from ksharp.core.model.strays import without_strays
 from ksharp.core.model.successors import find_successors
-from ksharp.core.model.timeline import ENTRIES_PER_CELL, Timeline, bound_counts, timeline_of
+from ksharp.core.model.timeline import (
+    ENTRIES_PER_CELL,
+    MOST_COUNTED_CELLS,
+    Timeline,
+    bound_counts,
+    timeline_of,
+)
 from ksharp.core.model.used import UsedNumbers
 from ksharp.core.params import Params
 from ksharp.core.reduce.guide import Guide
@@ -102,7 +108,9 @@ class Model:
         """Bring one of the panes within `pane_cells`, joining cells only inside a cluster."""
         if pane.cells > pane_cells:
             pane.shrink(pane_cells, params, rng, self.guide(params, rng))
-        if self.now_ms and self.count > ENTRIES_PER_CELL * params.least_cells:
+        if self.now_ms and self.count > ENTRIES_PER_CELL * min(
+            params.least_cells, MOST_COUNTED_CELLS
+        ):
             known = self.guiding.guide or self.result
             centers = known.centers if known else None
             bound_counts(self.panes.values(), params.least_cells, centers, rng)
@@ -218,7 +226,8 @@ class Model:
             if finish.sampled:
                 silhouette = probes.silhouette(result.solution, params.metric) if probes else None
                 result = with_themes(replace(result, silhouette=silhouette), last, params)
-            if finish.announced and (timeline := self.timeline(result)):
+            watched = finish.announced and len(result.ids) <= MOST_WATCHED_CLUSTERS
+            if watched and (timeline := self.timeline(result)):
                 new, self.spikes = unannounced(find_spikes(timeline), self.spikes, result.next_id)
                 result = replace(result, spikes=new)
             self.changed, self.guiding = False, Guiding()

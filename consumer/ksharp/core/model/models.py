@@ -33,6 +33,7 @@ class Models:
         self.pane_cells = params.cell_budget
         self._rows = sum(model.reservoir.rows for model in self.by_name.values())
         self.model_rows = model_rows(params)
+        self._undated_rows = model_rows(params, dated=False)
         self._touched: dict[str, Model] = {}
         self._shared_rows = 0  # all samples' rows when they were last shared out
         self._by_age: list[tuple[int, str]] = []  # a heap, brought up to date only when asked
@@ -164,9 +165,10 @@ class Models:
                 self._thin(model, rng)
 
     def _thin(self, model: Model, rng: Rng) -> None:
-        if model.reservoir.outgrows(self.model_rows, self.params.max_k):
+        rows = self.model_rows if model.now_ms else min(self.model_rows, self._undated_rows)
+        if model.reservoir.outgrows(rows, self.params.max_k):
             self._rows -= model.reservoir.rows
-            model.thin_sample(self.model_rows, self.params.max_k, rng)
+            model.thin_sample(rows, self.params.max_k, rng)
             self._rows += model.reservoir.rows
             self._touched[model.name] = model
 

@@ -14,6 +14,7 @@ from ksharp.core.model.timeline import Timeline
 from ksharp.core.time_counts import DAY, HOUR, MINUTE_MS, REACHES, step_start
 
 MOST_SPIKES = 64
+MOST_WATCHED_CLUSTERS = 4096  # More are a vector index, whose results would take much longer.
 _HOUR_MS = HOUR * MINUTE_MS
 # The widths of step that are judged, and how many steps of each must come before.
 _LEAST_HISTORY = {HOUR: 2, 10: 7}

@@ -20,6 +20,7 @@ from ksharp.core.time_counts import (
 
 # A model holds so many entries of counts for each cell. More follow a cluster that splits better.
 ENTRIES_PER_CELL = 32
+MOST_COUNTED_CELLS = 2**16  # further cells earn no more
 # Thinning rewrites blocks, so it leaves room to grow.
 _ENTRIES_AFTER_THINNING = 24
 
@@ -82,7 +83,7 @@ def bound_counts(
     """Thin a model's counts if they have outgrown its cells, which count as at least so many."""
     blocks = [block for pane in panes for level in pane.blocks for block in level]
     entries = sum(len(block.time_counts or ()) for block in blocks)
-    cells = max(least_cells, sum(map(len, blocks)))
+    cells = min(max(least_cells, sum(map(len, blocks))), MOST_COUNTED_CELLS)
     if entries <= ENTRIES_PER_CELL * cells + MOST_STEPS + len(panes):
         return
     for pane in panes:

@@ -29,9 +29,9 @@ _MOST_OLD_SHARE = 0.02
 RECENT_SHARE = 0.6
 _WINDOW_STEP = 1.2
 _LEAST_WINDOW = 24
-# The search starts from this many rows, and follows the best of them: each grows to these sizes by
+# The search starts from one in so many rows, and follows the best: each grows to these sizes by
 # the rows nearest to the mean of its recent ones. More of either find a rarer group, for time.
-_STARTS = 512
+_LEAST_STARTS, _ROWS_PER_START = 512, 12
 _FOLLOWED = 64
 _STEPS = (12, 17, 24, 34, 48, 64)
 # In this many dimensions, the main directions are damped: they are what is already known.
@@ -67,9 +67,9 @@ def new_groups(vectors: Floats) -> list[Ints]:
 
 def _starts(count: int) -> Ints:
     """Ages: all of the newest rows, and ever fewer of those before."""
-    oldest = int(RECENT_SHARE * count)
-    newest = np.arange(min(oldest, _STARTS * 3 // 4))
-    older = np.geomspace(len(newest), oldest, _STARTS // 4).astype(np.int64)
+    oldest, starts = int(RECENT_SHARE * count), max(_LEAST_STARTS, count // _ROWS_PER_START)
+    newest = np.arange(min(oldest, starts * 3 // 4))
+    older = np.geomspace(len(newest), oldest, starts // 4).astype(np.int64)
     return np.union1d(newest, older)
 
 

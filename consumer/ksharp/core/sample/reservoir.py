@@ -9,6 +9,7 @@ from ksharp.core.sample.rows import GROUPS_PER_CLUSTER, ROWS_PER_GROUP, Sample
 # More rows notice a rarer group and place a higher percentile, for memory and time at each result.
 # Short vectors are cheap, so they get more.
 _ROWS = 4096
+_DATED_ROWS = 12_288  # about the least that show a group which is 1% of the recent records
 _VALUES = 2**20
 _ROWS_PER_CLUSTER = 4
 _LEAST_ROWS = 16
@@ -24,9 +25,10 @@ _GROWTH = 1.5
 _SMALL_BLOCK_ROWS = 32
 
 
-def model_rows(params: Params) -> int:
+def model_rows(params: Params, *, dated: bool = True) -> int:
     """What a model's sample is thinned to, unless many models share the budget."""
-    wanted = max(_ROWS, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.max_k)
+    rows = _DATED_ROWS if dated else _ROWS
+    wanted = max(rows, _VALUES // params.dim, _ROWS_PER_CLUSTER * params.max_k)
     return max(_LEAST_ROWS, min(wanted, params.cell_budget // 2))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
 from ksharp.core.columns import Columnar
 from ksharp.core.forgetting import Forgetting
-from ksharp.core.kernels.loops import as_points
+from ksharp.core.kernels.loops import as_points, sums
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.points import Points
 from ksharp.core.reduce.partition import partition
@@ -66,20 +66,31 @@ class Sample(Columnar):
         return np.ones(len(self)) if name == "weights" else np.full(len(self), None)
 
 
+class Quota(NamedTuple):
+    """How many of a model's rows in a chunk are drawn."""
+
+    size: int  # of the older rows
+    newest: int = 0  # the rows that are not among those
+    newest_size: int = 0
+
+
 def draw(
-    points: Points, rows: Ints, size: int, newest: int, k: int, rng: Rng, pieces: Sequence[Piece]
+    points: Points, rows: Ints, quota: Quota, k: int, rng: Rng, pieces: Sequence[Piece]
 ) -> Sample:
-    """Of these rows, the last `newest`, and one from each of `size` equal stretches before them.
+    """One of these rows from each of as many equal stretches as the quota allows.
 
     `pieces` are those that the rows were just reduced to, if any. They make grouping quick.
     """
-    older = max(0, len(rows) - newest)
-    stretches = min(size, older)
-    edges = np.arange(stretches + 1) * older // max(1, stretches)
-    picks = np.concatenate([rng.integers(edges[:-1], edges[1:]), np.arange(older, len(rows))])
-    counts = np.concatenate([np.diff(edges), np.ones(len(rows) - older)])
+    older = max(0, len(rows) - quota.newest)
+    edges = _stretch_edges(older, quota.size)
+    if quota.newest:
+        edges = np.append(edges, older + _stretch_edges(len(rows) - older, quota.newest_size)[1:])
+    picks, counts = rng.integers(edges[:-1], edges[1:]), np.diff(edges).astype(np.float64)
+    if quota.newest and points.times_ms is not None and len(picks) < len(rows):
+        # At a worker, a chunk's last rows are only those of the partition that was read last.
+        picks = np.argsort(points.times_ms[rows], kind="stable")[picks]
     if len(picks) < len(rows) and (points.texts is not None or points.fields is not None):
-        all_counts = np.bincount(picks, counts, len(rows))
+        all_counts = sums(picks, counts, len(rows))
         if pieces:
             groups = _groups_by_cell(pieces, rows, k, rng)
         else:
@@ -90,6 +101,11 @@ def draw(
     times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
     details = drawn.weights, drawn.texts, drawn.fields, drawn.sources
     return Sample(drawn.vectors, times_ms, counts, *details)
+
+
+def _stretch_edges(rows: int, size: int) -> Ints:
+    stretches = min(size, rows)
+    return np.arange(stretches + 1) * rows // max(1, stretches)
 
 
 def thin(

@@ -59,11 +59,11 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
   {{- $bytes = add 67108864 (mul $cells $cell) (mul $p.chunkSize (add $piece $kept)) -}}
 {{- else if eq .role "tier" -}}
   {{- $held := mul 16 $p.cells -}}
-  {{- $bytes = add (mul (add (mul 3 $held) $p.cellBudget) $cell) (mul $held (add $piece $row $kept)) -}}
+  {{- $bytes = add (mul (add (mul 3 $held) $p.cellBudget) $cell) (mul $held (add 2048 $piece $row $kept)) -}}
 {{- else if eq .role "merger" -}}
   {{- $atRest := max $p.cellBudget (mul $models $panes $p.leastCells) -}}
   {{- /* core.sample.reservoir */ -}}
-  {{- $modelRows := max 16 (min (max 4096 (div 1048576 $s.dim) (mul 4 $p.maxK)) (div $p.cellBudget 2)) -}}
+  {{- $modelRows := max 16 (min (max 12288 (div 1048576 $s.dim) (mul 4 $p.maxK)) (div $p.cellBudget 2)) -}}
   {{- $leastRows := min $modelRows (max 16 (mul 4 $p.maxK)) -}}
   {{- $examples := ternary 0 (mul 8 $p.maxK) (empty $kept) -}}
   {{- $oneSample := div (mul 3 (add $modelRows $examples)) 2 -}}
@@ -75,6 +75,8 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
   {{- $bytes = add
     (mul (add (mul 4 $atRest) (mul 8 $p.cells)) $cell)
     (mul 2 (add $sampled $oneSample) (add $row $kept))
+    (mul (add (mul 2 (min $atRest (mul $models 65536))) (mul 6 (min $p.cellBudget 65536))) 512)
+    (mul (add $models (min $p.maxK 4096)) 20480)
     (mul $oneSample (ternary 0 12288 (empty $text)))
     (mul $models (add 32768 (mul $panes 8192)))
     $documents
