@@ -21,23 +21,23 @@ Feed = Callable[[Pipeline, Floats], int]  # starts the services, and returns the
 
 
 def backlog(pipeline: Pipeline, rows: Floats) -> int:
-    _send(pipeline, rows)
-    _start(pipeline)
+    send(pipeline, rows)
+    start_services(pipeline)
     return len(rows)
 
 
 def backlog_of_ten_passes(pipeline: Pipeline, rows: Floats) -> int:
     rng = np.random.default_rng(0)
     for _ in range(10):
-        _send(pipeline, rows[rng.permutation(len(rows))])
-    _start(pipeline)
+        send(pipeline, rows[rng.permutation(len(rows))])
+    start_services(pipeline)
     return 10 * len(rows)
 
 
 def trickle(pipeline: Pipeline, rows: Floats) -> int:
-    _start(pipeline)
+    start_services(pipeline)
     for part in np.array_split(rows, TRICKLE_S):
-        _send(pipeline, part)
+        send(pipeline, part)
         time.sleep(1)
     return len(rows)
 
@@ -48,15 +48,15 @@ def shuffled_trickle(pipeline: Pipeline, rows: Floats) -> int:
 
 def a_worker_and_the_merger_killed(pipeline: Pipeline, rows: Floats) -> int:
     first, second, third = np.array_split(rows, 3)
-    _start(pipeline)
+    start_services(pipeline)
     merger, worker, _ = pipeline.services
-    _send(pipeline, first)
+    send(pipeline, first)
     merger.wait_until(pipeline.documents, "a first result")
-    _send(pipeline, second)
+    send(pipeline, second)
     for role, service in ("worker", worker), ("merger", merger):
         service.kill()
         pipeline.start(role)
-    _send(pipeline, third)
+    send(pipeline, third)
     return len(rows)
 
 
@@ -72,13 +72,13 @@ MORE_RUNS: list[tuple[str, int, Feed]] = [
 ]
 
 
-def _start(pipeline: Pipeline) -> None:
+def start_services(pipeline: Pipeline) -> None:
     _, *workers = (pipeline.start(role) for role in ("merger", "worker", "worker"))
     for worker in workers:
         await_restored(worker)
 
 
-def _send(pipeline: Pipeline, rows: Floats) -> None:
+def send(pipeline: Pipeline, rows: Floats) -> None:
     pipeline.kafka.produce(pipeline.topic, pack_vectors(rows, ROWS_A_RECORD))
 
 

@@ -30,8 +30,10 @@ def _by_model(title: str, expression: str) -> Panel:
 
 
 def _by_cluster(title: str, expression: str) -> Panel:
+    names = "topk by (model, cluster_id) (1, ksharp_cluster_info{P})"
     query = f"max by (model, cluster_id) ({expression})"
-    return Panel(title, "percentunit", {"{{model}} {{cluster_id}}": query})
+    query += f" * on (model, cluster_id) group_left (name) {names}"
+    return Panel(title, "percentunit", {"{{model}} {{cluster_id}}: {{name}}": query})
 
 
 _ROWS = {

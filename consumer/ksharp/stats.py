@@ -11,6 +11,7 @@ class ClusterStats(NamedTuple):
     id: int
     share: float
     recent_share: float | None
+    name: str = ""
 
 
 class Suspect(NamedTuple):
@@ -44,6 +45,8 @@ class ResultStats:
     staleness: float | None = None
     imbalance: float | None = None
     stale: bool | None = None
+    silhouette: float | None = None
+    at_max_k: bool | None = None  # only under -k auto
     emerging: int = 0  # groups
     heaviest: Sequence[ClusterStats] = ()
     fleet: FleetStats | None = None

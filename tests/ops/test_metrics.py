@@ -194,7 +194,8 @@ def test_a_labeller_shows_its_longest_wait_while_it_lasts(metrics, values):
 
 def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, values):
     for heaviest in (
-        [ClusterStats(0, 0.6, 0.7), ClusterStats(1, 0.4, 0.3)],
+        [ClusterStats(0, 0.6, 0.7, "late"), ClusterStats(1, 0.4, 0.3, "lost")],
+        [ClusterStats(0, 1, 0.7, '"a" \\ {b}')],
         [ClusterStats(2, 1, None)],
     ):
         merger.committed(
@@ -202,6 +203,7 @@ def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, valu
         )
         shares = {str(cluster.id): cluster.share for cluster in heaviest}
         assert values("ksharp_cluster_share", "cluster_id") == shares
+        assert values("ksharp_cluster_info", "name") == {cluster.name: 1 for cluster in heaviest}
     assert values("ksharp_cluster_recent_share", "cluster_id") == {}
-    events = {"born": 2, "retired": 0, "emerged": 0, "stale": 0, "spiked": 0}
+    events = {"born": 3, "retired": 0, "emerged": 0, "stale": 0, "spiked": 0}
     assert values("ksharp_events_total", "event") == events

@@ -88,6 +88,7 @@ TROUBLE = {
     "a new embedding model": ({CHANGE_POINT: "_x61 3650x59"}, 61, {"KsharpSuddenDrift"}),
     "an old index": ({STALE: "0x60 1x59"}, 71, {"KsharpRetrain"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
+    "too many groups": ({'ksharp_result_at_max_k{model="m"}': "0x60 1x59"}, 91, {"KsharpAtMaxK"}),
     "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
     "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
 }

@@ -126,6 +126,8 @@ RESULT = {
     ),
     "imbalance": _result("imbalance", "How uneven those centers' clusters are. 1 is even."),
     "stale": _result("stale", "1 while those centers are stale."),
+    "silhouette": _result("silhouette", "How well the clusters are separated, from -1 to 1."),
+    "at_max_k": _result("at_max_k", "Under -k auto, 1 while the best k is --max-k."),
     "emerging": _result("emerging_groups", "Emerging groups in the result."),
 }
 # By the field of stats.ClusterStats that each one shows. Many scrapes add a label `cluster`.
@@ -136,6 +138,10 @@ CLUSTER = {
         ("recent_share", "Their share of the recent records."),
     ]
 }
+# Apart from the shares, so that a new name does not break their series.
+CLUSTER_INFO = Metric(
+    "ksharp_cluster_info", "gauge", "Always 1. Their names.", ("model", "cluster_id", "name")
+)
 
 CATALOGUE = (
     *(BUILD_INFO, READY, RECORDS, REJECTS, VECTORS, LAST_VECTOR, LAG, WAIT, PARTITIONS),
@@ -146,4 +152,5 @@ CATALOGUE = (
     *(EVENTS, LAST_RESULT, RESULT_TIME),
     *RESULT.values(),
     *CLUSTER.values(),
+    CLUSTER_INFO,
 )

@@ -174,7 +174,7 @@ class MergerGauges:
     def __init__(self, series: Series) -> None:
         self._series = series
         self._models: dict[str, ResultStats] = {}  # those shown
-        self._clusters: dict[str, set[str]] = {}  # those shown, by model
+        self._clusters: dict[str, dict[str, str]] = {}  # the names of those shown, by model and id
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
         self._newest_ms = 0
 
@@ -236,11 +236,16 @@ class MergerGauges:
         for field, metric in catalogue.RESULT.items():
             self._set(metric, getattr(result, field), result.model)
         heaviest = {str(cluster.id): cluster for cluster in result.heaviest}
-        for cluster_id in self._clusters.get(result.model, set()) | heaviest.keys():
+        before = self._clusters.get(result.model, {})
+        names = {cluster_id: cluster.name for cluster_id, cluster in heaviest.items()}
+        for named in before.items() ^ names.items():
+            value = 1 if named in names.items() else None
+            self._set(catalogue.CLUSTER_INFO, value, result.model, *named)
+        for cluster_id in before.keys() | heaviest.keys():
             for field, metric in catalogue.CLUSTER.items():
                 share = getattr(heaviest.get(cluster_id), field, None)
                 self._set(metric, share, result.model, cluster_id)
-        self._clusters[result.model] = set(heaviest)
+        self._clusters[result.model] = names
 
     def _set(self, metric: Metric, value: float | None, *labels: str) -> None:
         if value is not None:

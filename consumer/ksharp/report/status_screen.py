@@ -17,6 +17,7 @@ RECENT_S = 600
 _RECENT_LOSS_S = 2 * 3600
 # As in the alerts: the share of records that may be rejected, and the fit ratio that is drift.
 _REJECTED_SHARE = 0.01
+_VERDICTS = {"clear": "", "unclear": "; the data has no clear k", "at_max_k": ", at --max-k"}
 _POOR_FIT = 2.0
 
 _LOSSES = {
@@ -150,6 +151,8 @@ class Status:
                     f"New vectors fit model {result.model!r} {result.fit_ratio:.3g} times worse "
                     "than the earlier ones. If that lasts, forget sooner or raise k."
                 )
+            if result.k_verdict == "at_max_k":
+                yield f"Model {result.model!r} has as many clusters as --max-k allows. Raise that."
         for model, staleness in self._staleness():
             if staleness.stale_since:
                 yield (
@@ -173,6 +176,8 @@ class Status:
         age = duration_text(self._age_s(newest.made_ms))
         clusters = f"{newest.clusters:,} clusters of {newest.count:,} vectors"
         yield "result", f"{newest.model} v{newest.version}, {age} old, {clusters}"
+        if newest.k_verdict:
+            yield "k", f"chosen by -k auto{_VERDICTS[newest.k_verdict]}"
         yield "drift", _drift_text(newest)
         for model, old in self._staleness():
             imbalances = f"imbalance {old.imbalance:.2f}, live {old.live_imbalance:.2f}"

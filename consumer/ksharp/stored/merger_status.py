@@ -3,6 +3,7 @@
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
+from ksharp.core.model.choice import Verdict
 from ksharp.core.model.staleness import Staleness
 from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs
 from ksharp.stored.commands import Answer
@@ -22,6 +23,7 @@ class ResultStatus(Struct, omit_defaults=True):
     fit_ratio: NonNegative | None
     change_point_ms: TimeMs | None = None
     staleness: Staleness | None = None
+    k_verdict: Verdict | None = None  # Only under -k auto
 
 
 class PinStatus(Struct):

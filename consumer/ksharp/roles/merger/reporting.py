@@ -56,7 +56,7 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
     heaviest = (-result.weights).argsort(kind="stable")[:CLUSTERS_WITH_METRICS]
     ids, shares = result.ids[heaviest].tolist(), (result.weights[heaviest] / result.weight).tolist()
     recent = {one.id: one.share for one in publication.recent_shares}
-    old = result.staleness
+    old, names = result.staleness, map(result.names.__getitem__, heaviest.tolist())
     return ResultStats(
         model=result.model,
         version=result.version,
@@ -71,9 +71,11 @@ def result_stats(result: Result, publication: Publication) -> ResultStats:
         staleness=old.ratio if old else None,
         imbalance=old.imbalance if old else None,
         stale=bool(old.stale_since) if old else None,
+        silhouette=result.silhouette,
+        at_max_k=result.choice.verdict == "at_max_k" if result.choice else None,
         emerging=len(publication.emerging),
         fleet=_fleet_stats(result.fleet) if result.fleet else None,
-        heaviest=list(map(ClusterStats, ids, shares, map(recent.get, ids))),
+        heaviest=list(map(ClusterStats, ids, shares, map(recent.get, ids), names)),
     )
 
 
@@ -150,4 +152,5 @@ def _result_status(result: Result, publication: Publication) -> ResultStatus:
     drift = result.center_shift, result.fit_ratio
     line = ResultStatus(result.model, result.version, publication.made_ms, *sizes, *drift)
     line.change_point_ms, line.staleness = result.usual.change_point_ms or None, result.staleness
+    line.k_verdict = result.choice.verdict if result.choice else None
     return line

@@ -243,6 +243,14 @@ groups:
           summary: The vectors of {{ $labels.pipeline }}, model {{ $labels.model }}, have suddenly changed.
           description: Look upstream for a new embedding model, other units or a new source.
 
+      - alert: KsharpAtMaxK
+        expr: max by (namespace, pipeline, model) (ksharp_result_at_max_k{pipeline=~".+"}) == 1
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.pipeline }}, model {{ $labels.model }}, has as many clusters as it may.'
+          description: Raise --max-k, and the memory with it, so that groups need not share a cluster.
+
       - alert: KsharpRetrain
         expr: max by (namespace, pipeline, model) (ksharp_result_stale{pipeline=~".+"}) == 1
         for: 10m
