@@ -27,11 +27,11 @@ def read(path: Path, names: list[str]) -> Iterator[Floats]:
     if path.suffix == ".parquet":
         batches = pq.ParquetFile(path).iter_batches(BATCH_ROWS, columns=names, use_threads=False)
     else:
-        batches = csv.read_csv(
+        batches = csv.open_csv(
             path,
             csv.ReadOptions(use_threads=False),
             convert_options=csv.ConvertOptions(include_columns=names),
-        ).to_batches()
+        )
     for batch in batches:
         columns = [batch[0].flatten()] if len(names) == 1 else batch.columns
         rows = np.column_stack([one.to_numpy() for one in columns]) if names[1:] else columns[0]

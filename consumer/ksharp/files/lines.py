@@ -47,17 +47,13 @@ class Text:
         self._blocks = self._numbered()
         self._data, self._at, self._number = b"", 0, 1  # the open block, and the place in it
         self._widening = 1
-        self.ended = False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Line:
         if self._at == len(self._data):
-            if (block := next(self._blocks, None)) is None:
-                self.ended = True
-                raise StopIteration
-            (self._number, _, self._data), self._at = block, 0
+            (self._number, _, self._data), self._at = next(self._blocks), 0
         start, self._at = self._at, self._data.find(b"\n", self._at) + 1 or len(self._data)
         self._number += 1
         return self._number - 1, self._data[start : self._at].decode()

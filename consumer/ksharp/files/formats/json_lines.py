@@ -18,7 +18,7 @@ from ksharp.errors import KsharpError
 from ksharp.files.columns import listing
 from ksharp.files.fields import matching
 from ksharp.files.formats.json_records import Plan, Records
-from ksharp.files.lines import Line, Text, first_rows, sample_of, whole_lines
+from ksharp.files.lines import Line, Text, first_rows, is_sample, sample_of, whole_lines
 from ksharp.files.streams import Stream
 from ksharp.files.table import NoRows, Table
 from ksharp.limits import MAX_RECORD_BYTES
@@ -43,10 +43,11 @@ def read_json(stream: Stream, settings: FileSettings) -> Table:
             f"{file} is one JSON object that seems to hold a whole table. Write a JSON object for "
             "each row, as pandas' to_json(orient='records') does."
         )
+    has_more = is_sample(len(sample), sum(map(len, sample.data)))
     sample, skipped = _first_matches(file, sample, rows, settings)
     paths = _columns([one for one in sample.documents if type(one) is not Reject])
     found = len(paths)
-    paths |= _on_request(sample, paths, settings, has_more=not text.ended)
+    paths |= _on_request(sample, paths, settings, has_more=has_more)
     plan = Plan(list(paths.values()), sample.documents, settings)
     if unit == "line":
         later = map(Records.of_block, text.blocks())
