@@ -4,16 +4,14 @@ import json
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.manual import examples
 from tests.support.processes import run_ksharp
-from tests.support.waiting import wait_until
 
 PAGE = "guides/alert-on-telemetry.md"
+READINGS = 4 * 288 * 40
 
 
-def test_the_slow_host_is_flagged_for_its_latency(kafka, start_ksharp, tmp_path):
+def test_both_faults_are_named_by_host_and_field(kafka, start_ksharp, tmp_path):
     topic, config = kafka.create_topic(), tmp_path / "telemetry.toml"
     script, settings = (
         examples(PAGE, language)[0]
@@ -23,24 +21,30 @@ def test_the_slow_host_is_flagged_for_its_latency(kafka, start_ksharp, tmp_path)
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     config.write_text(settings + 'flush-interval = "1s"\nemit-interval = "200ms"\n')
-    for command in examples(PAGE, "sh")[0].splitlines():
-        start_ksharp(*command.replace(config.name, str(config)).split()[1:])
+    run, label, outliers = (
+        line.replace(config.name, str(config)).split()[1:]
+        for line in "".join(examples(PAGE, "sh")[:2]).splitlines()
+    )
 
-    def outliers():
-        name = f"ksharp-{topic}.outliers"
-        records = kafka.read(name) if name in kafka.admin.list_topics().topics else []
-        found = [json.loads(record.value()) for record in records]
-        return found and found[-1]["offset"] == 19_999 and found
+    service = start_ksharp(*run)
+    service.wait_until(lambda: service.metric("ksharp_result_vectors") == READINGS, "a result")
+    labeller = start_ksharp(*label)
+    labeller.wait_until(lambda: labeller.metric("ksharp_vectors_total") == READINGS, "the labels")
 
-    *others, slow = wait_until(outliers, "the last reading's label", interval_s=0.5)
+    table = run_ksharp(*outliers).stdout
 
-    shown = json.loads(examples(PAGE, "json")[0])
-    assert 4 <= len(others) <= 80
-    assert slow["outlier_score"] == pytest.approx(shown["outlier_score"], rel=0.2)
-    assert slow["fields"] == shown["fields"]
-    assert slow["why"][0]["name"] == shown["why"][0]["name"] == "latency_ms"
+    def named(text):
+        return {(line.split()[0], line.split()[-1]) for line in text.splitlines()}
 
-    for command, name in ("centers", "centers.csv"), ("report", "report.html"):
-        run_ksharp(command, "--config", config, "-o", tmp_path / name)
-    assert "cpu,bytes,latency_ms" in (tmp_path / "centers.csv").read_text()
-    assert "latency_ms" in (tmp_path / "report.html").read_text()
+    assert named(table) == named(examples(PAGE, "text")[0])
+    for source, field in ("web-0", "bytes"), ("web-7", "memory"):
+        assert labeller.metric("ksharp_source_outliers", source=source, field=field) >= 20
+    assert "sources    40\n" in run_ksharp("status", "--config", config).stdout
+
+    # A saved model holds the baselines: this reading is usual for one host and not for another.
+    model, probes = tmp_path / "model.json", tmp_path / "probes.csv"
+    run_ksharp("centers", "--config", config, "-o", model)
+    rows = [f"{host},2024-03-05T06:00:00Z,40,30,6200" for host in ("web-10", "web-30")]
+    probes.write_text("\n".join(["host,time,cpu,memory,bytes", *rows]))
+    found = run_ksharp("outliers", probes, "--centers", model, "--time-column=time", "--json")
+    assert json.loads(found.stdout)["source"] == "web-30"

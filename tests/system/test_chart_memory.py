@@ -21,6 +21,7 @@ SETTINGS = [
     {"model-by": "key", "reducer": "kmeans#"},
     {"model-by": "key", "max-models": 200, "window": "1h"},
     {"model-by": "key", "window": "1.001s", "field": "v", "keep": ["id"]},
+    {"baseline-by": "key", "half-life": "7d"},
     {"field": "v", "text-field": "text", "keep": ["id", "url"]},
     {"model-by": "key", "window": "1.5d", "pane": "720m"},
 ]

@@ -1,5 +1,6 @@
 """What `ksharp check` learns from a sample of the input."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from ksharp.core.spec import Spec
 from ksharp.decode.candidates import Candidate, as_candidate
 from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.shapes import are_embeddings
+from ksharp.decode.sources import likely_source
 from ksharp.decode.suggest import Suggestion
 from ksharp.errors import KsharpError
 from ksharp.pipeline.decoding import make_decoder
@@ -102,6 +104,8 @@ def decode_sample(
     elif used.text_field != input.text_field:
         flag = Suggestion(text_field=used.text_field).flags
         yield Finding("note", "suggestion", f"for keywords and examples, add {flag}")
+    if input.fields and not (model.model_by or model.baseline_by):
+        yield from _sources(likely_source(records, decoder.form))
     if used.metric == "cosine" != model.metric:
         text = "these look like embeddings, which need --metric cosine from the first run on"
         yield Finding("note", "metric", text)
@@ -148,6 +152,14 @@ def _vector_at(input: InputSettings, records: Sequence[Record]) -> Candidate | N
         return None
     written = make_decoder(input, Spec(Space(1))).written_vectors(records)
     return as_candidate("vector", written, input.dtype)
+
+
+def _sources(source: str | None) -> Iterator[Finding]:
+    if source:
+        flag = f"--baseline-by {shlex.quote(source)}"
+        yield Finding(
+            "note", "outliers", f"to judge each reading against its own source, add {flag}"
+        )
 
 
 def _scales(points: Points) -> Iterator[Finding]:

@@ -3,6 +3,8 @@
 The chart has a copy, in _memory.tpl, and docs/reference/memory.md gives the terms.
 """
 
+from ksharp.core.fleet.baselines import HOURS
+from ksharp.core.fleet.learning import most_sources
 from ksharp.core.model.spikes import MOST_WATCHED_CLUSTERS
 from ksharp.core.model.timeline import ENTRIES_PER_CELL, MOST_COUNTED_CELLS
 from ksharp.core.params import Params
@@ -34,6 +36,10 @@ _PANE_BYTES = 8 * 2**10
 _MODEL_BYTES = 32 * 2**10
 _COUNTS_BYTES = ENTRIES_PER_CELL * ENTRY_BYTES  # a cell's counts by time
 _STEPS_BYTES = 2 * MOST_STEPS * ENTRY_BYTES  # a model's least counts, or one cluster's timeline
+_SOURCE_BYTES = 320  # its name
+_SUM_ROWS = 6  # for a reading while it is summed by source, if each has a source of its own
+# Copies of the baselines: learned, scored by, stored, published and in the client's queue.
+_MERGER_BASELINES, _LABELLER_BASELINES = 7, 6
 _RUNTIME_BYTES = 64 * MIB  # ONNX Runtime and a tokenizer
 _ACTIVATION_BYTES = 200  # for each dimension of each token in a run
 
@@ -70,6 +76,9 @@ class _Sizes:
         self._fields = _KEPT_BYTES * bool(settings.input.keep)
         # Workers know no limit on models, so each vector may become a piece of its own.
         self._piece = _PIECE_BYTES * bool(spec.model_by)
+        fleet = bool(spec.baseline_by)
+        self._piece += (_SUM_ROWS * self._row + _SOURCE_BYTES) * fleet
+        self._baselines = most_sources(params.dim) * HOURS * (8 * params.dim + 64) * fleet
 
     def worker(self) -> int:
         params, spec = self._params, self._spec
@@ -103,6 +112,7 @@ class _Sizes:
             + (models + min(params.max_k, MOST_WATCHED_CLUSTERS)) * _STEPS_BYTES
             + one_sample * _KEYWORD_BYTES * bool(self._text)
             + models * (_MODEL_BYTES + spec.forgetting.panes * _PANE_BYTES)
+            + _MERGER_BASELINES * self._baselines
             + documents  # each model may be pinned
             # Past results are held until their examples are forgotten.
             + (self._history + documents) * bool(spec.forgetting)
@@ -114,7 +124,8 @@ class _Sizes:
         model = _MODEL_BYTES + params.max_k * (16 * self._row + 8 * (self._text + self._fields))
         # All the labels of one record go in one transaction.
         labels = min(MAX_RECORD_ROWS, MAX_RECORD_BYTES // params.dim)
-        return self._models * model + labels * (_LABEL_BYTES + self._fields)
+        baselines = _LABELLER_BASELINES * self._baselines
+        return baselines + self._models * model + labels * (_LABEL_BYTES + self._fields)
 
 
 def batch_bytes(dim: int) -> int:

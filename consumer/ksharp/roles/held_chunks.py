@@ -13,6 +13,7 @@ from ksharp.core.spec import Spec
 # More chunks in a summary let a merger follow more workers, and are more to redo after a crash.
 MOST_CHUNKS = 8
 MOST_HELD_VALUES = 2**22  # 32 MiB of cells
+_CELLS_PER_SUM = 3  # a source's means, variances and name
 _PIECE_VALUES = 256  # what a piece's objects and sample weigh, however few its cells
 _ENTRY_VALUES = 8  # what a count by time weighs, with the work of joining it
 # A summary takes one more chunk for this many that came before, so a young model gets each at once.
@@ -46,6 +47,7 @@ class HeldChunks:
         self._guides = {**self._guides, **guides}
         self.chunks += 1
         cells = sum(len(piece.summary) for piece in self._pieces)
+        cells += sum(_CELLS_PER_SUM * len(piece.sums or ()) for piece in self._pieces)
         entries = sum(len(piece.summary.time_counts or ()) for piece in self._pieces)
         values = cells * self._params.dim + entries * _ENTRY_VALUES
         self.full = values + len(self._pieces) * _PIECE_VALUES >= MOST_HELD_VALUES

@@ -66,6 +66,7 @@ class Tier:
             for piece in message.pieces:
                 self._cells[piece.model] += len(piece.summary)
                 self._entries += len(piece.summary.time_counts or ())
+                self._sample_rows += len(piece.sums or ())
             self._samples += message.samples
             self._sample_rows += sum(len(sample) for _, sample in message.samples)
             self._tally += message.tally

@@ -52,6 +52,11 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
 {{- $fields := ternary 0 1100 (empty $s.keep) -}}
 {{- $kept := add $text $fields -}}
 {{- $piece := ternary 2048 0 $byModel -}}
+{{- $baselines := 0 -}}
+{{- if get $s "baseline-by" -}}
+  {{- $piece = add $piece (mul 6 $row) 320 -}}
+  {{- $baselines = mul (min 16384 (div 524288 $s.dim)) 24 (add (mul 8 $s.dim) 64) -}}
+{{- end -}}
 {{- $bytes := 0 -}}
 {{- if eq .role "worker" -}}
   {{- $chunks := ternary 4 2 (or $byModel (hasKey $s "window")) -}}
@@ -80,12 +85,13 @@ openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adapt
     (mul $oneSample (ternary 0 12288 (empty $text)))
     (mul $models (add 32768 (mul $panes 8192)))
     $documents
+    (mul 7 $baselines)
     (ternary $past 0 (or (hasKey $s "window") (hasKey $s "half-life")))
   -}}
 {{- else -}}
   {{- $model := add 32768 (mul $p.maxK (add (mul 16 $row) (mul 8 $kept))) -}}
   {{- $labels := min 262144 (div 16777216 $s.dim) -}}
-  {{- $bytes = add (mul $models $model) (mul $labels (add 512 $fields)) -}}
+  {{- $bytes = add (mul 6 $baselines) (mul $models $model) (mul $labels (add 512 $fields)) -}}
 {{- end -}}
 {{- if and $s.embed (has .role (list "worker" "labeller")) -}}
   {{- $sizeMiB := required "settings.embed needs embed.sizeMiB: the size of the model's files." .embed.sizeMiB -}}
