@@ -56,10 +56,10 @@ def partition(
 
 def spread_draws(mass: Float64s, count: int, rng: Rng) -> Ints:
     """Distinct indices, ascending: one draw from each of `count` equal parts of the mass."""
-    cumulative = np.cumsum(mass)
+    cumulative = mass.cumsum()
     marks = (np.arange(1, count + 1) - rng.random(count)) / count
-    draws = np.searchsorted(cumulative, marks * cumulative[-1])
-    distinct: Ints = draws[np.append(True, draws[1:] != draws[:-1])]
+    draws = cumulative.searchsorted(marks * cumulative[-1])
+    distinct: Ints = draws[np.concatenate([[True], draws[1:] != draws[:-1]])]
     return distinct
 
 
@@ -157,9 +157,9 @@ class _Tree:
 
 def _family_lists(parents: Ints, children: Ints, count: int) -> Shortlists:
     """For each parent, itself and its first children, up to the fan-out. Other lists are empty."""
-    heads = np.flatnonzero(np.bincount(parents))
+    heads = np.bincount(parents).nonzero()[0]
     owners = np.concatenate([heads, parents])
-    order = np.argsort(owners, kind="stable")
+    order = owners.argsort(kind="stable")
     owners, members = owners[order], np.concatenate([heads, children])[order]
-    kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < FAN_OUT
-    return Shortlists(np.searchsorted(owners[kept], np.arange(count + 1)), members[kept])
+    kept = np.arange(len(owners)) - owners.searchsorted(owners) < FAN_OUT
+    return Shortlists(owners[kept].searchsorted(np.arange(count + 1)), members[kept])

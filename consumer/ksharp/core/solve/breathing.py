@@ -3,6 +3,7 @@
 The idea is that of Fritzke's breathing k-means.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ _CENTERS_PER_BREATH = 10
 _PATIENCE = 6  # shallow breaths that may fail in a row; more trade time for a lower cost
 # Unless some breath changes the cost by this share, all local optima are taken to cost the same.
 RUGGED = 1e-2
-# A breath is level if it changes the cost by less than this share. So many in a row end a search.
+# A breath is level if it changes the cost by less than this share, or by a smaller one among many
+# clusters, where small gains go on for longer. So many in a row end a search.
 _LEVEL = 1e-3
 _LEVEL_BREATHS, _LEVEL_BREATHS_IF_RUGGED = 2, 4
 _WIDE_TOLERANCE = 3  # times the usual: the descent with extra centers need only rank them
@@ -44,13 +46,14 @@ def improve(
     they hardly change it.
     """
     depth, patience = k // _CENTERS_PER_BREATH + 2, min(_PATIENCE, k)
+    slight = _LEVEL * min(1, math.sqrt(_CENTERS_PER_BREATH / k))
     failures, level, swing = 0, 0, 0.0
     while tries and failures < patience and _has_room(problem, best):
         trial = breathe(problem, best, depth, k, rng)
         gain = 1 - trial.cost / best.cost
         best = trial if gain > 0 else best
         tries -= gain < little
-        swing, level = max(swing, abs(gain)), level + 1 if abs(gain) < _LEVEL else 0
+        swing, level = max(swing, abs(gain)), level + 1 if abs(gain) < slight else 0
         if level >= (_LEVEL_BREATHS if swing < RUGGED else _LEVEL_BREATHS_IF_RUGGED):
             break
         if gain > problem.tolerance:

@@ -11,7 +11,7 @@ from ksharp.core.kernels.numpy_loops import directions
 from ksharp.core.summary import Summary
 
 # The centers that a point may move to. More find rarer moves, and slow every step.
-_SHORTLIST = 16
+SHORTLIST = 16
 _RIVALS = 32  # the same after a survey, which knows the borders that are really contested
 _MAX_STEPS = 50  # a backstop: the tolerance nearly always ends a descent first
 # Steps that save less than this share of the cost end a descent. A large problem's steps are dear.
@@ -70,7 +70,7 @@ def survey(problem: Problem, centers: Float64s) -> Survey:
     at = Nearest(found[:, 0], distances[:, 0], found[:, -1])
     labels, count = close_gaps(at.labels)
     cost = problem.fixed_cost + float(problem.weights @ at.distances)
-    if count <= _SHORTLIST:
+    if count <= SHORTLIST:
         return Survey(labels, count, None, cost)
     renumbered = np.full(len(centers), -1)
     renumbered[at.labels] = labels
@@ -105,7 +105,7 @@ def descend(
 
 def _shortlists(centers: Float64s) -> Shortlists:
     """For each center, itself and its nearest neighbours."""
-    count, width = len(centers), min(len(centers), _SHORTLIST)
+    count, width = len(centers), min(len(centers), SHORTLIST)
     everyone = width == count
     near = np.arange(count * count) % count if everyone else CenterIndex(centers).neighbours(width)
     return Shortlists(np.arange(count + 1) * width, near.ravel())

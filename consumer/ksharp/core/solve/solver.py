@@ -14,7 +14,7 @@ from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.partition import partition, spread_draws
 from ksharp.core.seeding import seed
 from ksharp.core.solve.breathing import RUGGED, Improved, breathe, focus, improve, resize
-from ksharp.core.solve.lloyd import Clustering, Problem, descend, survey
+from ksharp.core.solve.lloyd import SHORTLIST, Clustering, Problem, descend, survey
 from ksharp.core.space import Metric
 from ksharp.core.summary import Summary
 
@@ -70,14 +70,23 @@ def solve(
     `warm` holds the last result's centers, and `guide` any that `solve_guide` has given since.
     """
     problem = _problem(summary, params)
-    if guide is not None:
-        best, swing = _guided(summary, problem, guide, params, rng)
-    elif warm is not None:
-        best, swing = _warm(summary, problem, warm, params, rng), 0.0
-    else:
+    # Clusters that have ids change only for a gain that is worth it.
+    least_gain = 0.0 if warm is None else _WORTHY_GAIN
+    if (start := warm if guide is None else guide) is None:
         best, swing = _cold(summary, problem, params, rng)
+    else:
+        settled, moved = _resume(problem, start, params.k, rng)
+        best, swing = settled, 0.0
+        # A guide has had little search, so it gets more even if the data stands still.
+        if _needs_search(problem, settled, moved or guide is not None, rng):
+            searched, swing = _search(problem, settled, params.k, rng)
+            best = _better(settled, searched, least_gain)
+            # Cells that were cut by a guide often leave nothing to find, from any start.
+            promising = moved or guide is None or swing > _WORTHY_GAIN
+            if promising and problem.points.size * params.k <= _RACE_VALUES:
+                best = _better(best, _cold(summary, problem, params, rng).best, least_gain)
     if warm is None and swing > RUGGED and problem.points.size * params.k <= _RESTART_VALUES:
-        best = _keep_if_better(best, _cold(summary, problem, params, rng).best)
+        best = _better(best, _cold(summary, problem, params, rng).best, least_gain)
     labels = resize(problem, best.nearest_to.labels, params.k, rng)
     return _finish(summary, problem, labels, params.metric)
 
@@ -139,6 +148,8 @@ def _cold(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Impro
 
 def _start(summary: Summary, problem: Problem, params: Params, rng: Rng) -> Clustering:
     labels = resize(problem, _first_labels(summary, problem, params, rng), params.k, rng)
+    if params.k <= SHORTLIST:
+        return descend(problem, labels, problem.tolerance)
     rough = descend(problem, labels, _SEED_ROUGHNESS * problem.tolerance)
     return _resume(problem, rough.centers, params.k, rng)[0]
 
@@ -153,31 +164,6 @@ def _resume(problem: Problem, centers: Float64s, k: int, rng: Rng) -> tuple[Clus
     return settled, len(centers) != k or settled.cost < (1 - _STALE_GAIN) * found.cost
 
 
-def _warm(
-    summary: Summary, problem: Problem, centers: Float64s, params: Params, rng: Rng
-) -> Clustering:
-    """Descend and probe. Go on only if either shows that the data has moved."""
-    settled, moved = _resume(problem, centers, params.k, rng)
-    if _needs_search(problem, settled, moved, rng):
-        searched = _search(problem, settled, params.k, rng).best
-        return _race(summary, problem, _keep_if_better(settled, searched), params, rng)
-    return settled
-
-
-def _guided(
-    summary: Summary, problem: Problem, guide: Float64s, params: Params, rng: Rng
-) -> Improved:
-    """A guide has had little search. But cells that were cut by it often leave nothing to find."""
-    settled, moved = _resume(problem, guide, params.k, rng)
-    if not _needs_search(problem, settled, True, rng):
-        return Improved(settled, 0.0)
-    searched, swing = _search(problem, settled, params.k, rng)
-    best = _keep_if_better(settled, searched)
-    if moved or swing > _WORTHY_GAIN:
-        best = _race(summary, problem, best, params, rng)
-    return Improved(best, swing)
-
-
 def _needs_search(problem: Problem, settled: Clustering, moved: bool, rng: Rng) -> bool:
     if _is_huge(problem, len(settled.centers)):
         return _is_trapped(problem, settled, _STALE_GAIN, rng)
@@ -188,28 +174,20 @@ def _is_huge(problem: Problem, k: int) -> bool:
     return problem.points.size > _HUGE_VALUES or k > _HUGE_CENTERS
 
 
-def _race(
-    summary: Summary, problem: Problem, searched: Clustering, params: Params, rng: Rng
-) -> Clustering:
-    """Try a cold start as well, where that is cheap."""
-    if problem.points.size * params.k > _RACE_VALUES:
-        return searched
-    return _keep_if_better(searched, _cold(summary, problem, params, rng).best)
-
-
 def _is_trapped(problem: Problem, start: Clustering, gain: float, rng: Rng) -> bool:
     """Whether a shallow breath saves this share. A large problem is tried only in part."""
     depth = len(start.centers) // _CENTERS_PER_PROBE + 1
+    most = 1 if problem.rough else _MOST_PROBES
     if problem.points.size > _PROBE_VALUES:
         problem, start = focus(problem, start, depth)
     k = len(start.centers)
-    probes = _allowance(problem, k, _PROBE_VALUES, min(_MOST_PROBES, k))
+    probes = _allowance(problem, k, _PROBE_VALUES, min(most, k))
     trials = (breathe(problem, start, depth, k, rng) for _ in range(probes))
     return any(trial.cost < (1 - gain) * start.cost for trial in trials)
 
 
-def _keep_if_better(incumbent: Clustering, challenger: Clustering) -> Clustering:
-    return challenger if challenger.cost < (1 - _WORTHY_GAIN) * incumbent.cost else incumbent
+def _better(incumbent: Clustering, challenger: Clustering, least_gain: float) -> Clustering:
+    return challenger if challenger.cost < (1 - least_gain) * incumbent.cost else incumbent
 
 
 def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Improved:
@@ -223,8 +201,11 @@ def _search(problem: Problem, start: Clustering, k: int, rng: Rng) -> Improved:
 
 def _finer(problem: Problem, start: Clustering) -> Clustering:
     """Breaths look only at neighbouring centers, so end with a look at all of them."""
+    tolerance = problem.tolerance / _LAST_DESCENT_PRECISION
+    if len(start.centers) <= SHORTLIST:
+        return descend(problem, start.nearest_to.labels, tolerance)
     found = survey(problem, start.centers)
-    return descend(problem, found.labels, problem.tolerance / _LAST_DESCENT_PRECISION, found.lists)
+    return descend(problem, found.labels, tolerance, found.lists)
 
 
 def _allowance(problem: Problem, k: int, values: int, most: int) -> int:
