@@ -52,6 +52,8 @@ def label(batches: Iterator[Floats], centers: Floats, output: Path) -> None:
     with output.open("wb") as file:
         for rows in batches:
             clusters = enumerate(model.predict(rows).tolist(), done)
-            file.write(b"\n".join([orjson.dumps({"row": n, "cluster": c}) for n, c in clusters]))
-            file.write(b"\n")
+            file.writelines(
+                orjson.dumps({"row": row, "cluster": cluster}, option=orjson.OPT_APPEND_NEWLINE)
+                for row, cluster in clusters
+            )
             done += len(rows)

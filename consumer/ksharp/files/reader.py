@@ -84,7 +84,8 @@ class Reader:
             try:
                 numbers = self._numbers.read(sample).vectors.astype(np.float64)
             except KsharpError as error:
-                raise KsharpError(f"{error}{embed_remedy(table, sample)}") from error
+                remedy = "" if settings.columns else embed_remedy(table, sample)
+                raise KsharpError(f"{error}{remedy}") from error
             if not settings.columns:
                 refuse_suspects(table, choice.vector, numbers, settings)
         self.beside = Beside(table, choice.beside, settings)
