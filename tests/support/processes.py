@@ -75,7 +75,7 @@ class Service:
         except urllib.error.HTTPError as response:
             return response.code, response.read().decode()
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the samples that have this name and at least these labels."""
         return sum(
             sample.value

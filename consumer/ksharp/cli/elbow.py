@@ -9,10 +9,10 @@ import click
 from rich.console import Console
 
 from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
-from ksharp.core.solve.elbow import Elbow
 from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.offline.fit import fit_files
 from ksharp.offline.study import read_pipeline, study_files, study_pipeline
+from ksharp.report.study import Elbow
 from ksharp.report.terminal import plain_table
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings

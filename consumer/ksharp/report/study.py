@@ -2,17 +2,29 @@
 
 from dataclasses import dataclass, replace
 
-from ksharp.core.model.choice import pick
+from ksharp.core.model.choice import Verdict, pick
 from ksharp.core.model.curve import trace
 from ksharp.core.model.silhouette import Probes
 from ksharp.core.params import Params
 from ksharp.core.sample.rows import Sample
-from ksharp.core.solve.elbow import Elbow
 from ksharp.core.solve.solver import Solution
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 
 _LEAST_TOP = 20  # of the curve around a k that was given
+
+
+@dataclass(frozen=True)
+class Elbow:
+    ks: list[int]  # rising
+    costs: list[float]  # upper bounds, never rising
+    silhouettes: list[float | None]  # None at k=1
+    chosen: int  # what -k auto takes
+    verdict: Verdict
+
+    @property
+    def suggested(self) -> int | None:
+        return None if self.verdict == "unclear" else self.chosen
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,11 @@ class Vocabulary:
 
     def __init__(self, texts: Sequence[str], weights: Float64s) -> None:
         codes: defaultdict[str, int] = defaultdict(count().__next__)
-        lists = [words_of(text).split() for text in texts]
-        self._lengths = np.array(list(map(len, lists)), np.int64)
+        spaced = list(map(words_of, texts))
+        self._lengths = np.array([words.count(" ") + bool(words) for words in spaced], np.int64)
         self._starts = self._lengths.cumsum() - self._lengths
-        self._codes = np.fromiter(map(codes.__getitem__, chain.from_iterable(lists)), np.int64)
+        every = chain.from_iterable(map(str.split, spaced))
+        self._codes = np.fromiter(map(codes.__getitem__, every), np.int64)
         self._words = list(codes)
         self._weights = weights
         self._totals = np.bincount(self._codes, np.repeat(weights, self._lengths))
