@@ -9,7 +9,7 @@ from benchmarks.measure import parser
 NAMES = [
     *("speed", "calls", "files", "peers", "worker", "labeller", "merger", "stored", "memory"),
     *("quality", "embeddings", "embed", "pipeline", "anomalies", "fleet", "sources", "emerging"),
-    *("auto_k", "ids", "drift", "papers", "chains"),
+    *("auto_k", "volume", "timeline", "ids", "drift", "papers", "chains"),
 ]
 
 parser(__doc__).parse_args()

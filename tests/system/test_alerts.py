@@ -34,6 +34,7 @@ STALE = 'ksharp_result_stale{role="merger",model="m"}'
 OUTLIERS = 'ksharp_outliers_total{role="labeller"}'
 EXPECTED = 'ksharp_expected_outliers_total{role="labeller"}'
 EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
+SPIKED = 'ksharp_events_total{role="merger",event="spiked"}'
 SUSPECT = 'ksharp_source_outliers{role="labeller",source="web-7",field="memory"}'
 SILENT = 'ksharp_source_silent_seconds{role="merger",source="web-7"}'
 
@@ -42,7 +43,7 @@ HEALTHY = {
         [READY, MERGER_READY, LABELLER_READY, ACTIVE, PARTITIONS, LABELLING, FIT], "1x120"
     ),
     **dict.fromkeys([LAST_VECTOR, LAST_RESULT, MADE, COMMITS], "0+60x120"),
-    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT, EMERGED], "0x120"),
+    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT, EMERGED, SPIKED], "0x120"),
     **dict.fromkeys([ACCEPTED, WEIGHT], "0+600000x120"),
     COST: "0+1200000x120",
     REJECTS: "0+600x120",
@@ -90,6 +91,7 @@ TROUBLE = {
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
     "too many groups": ({'ksharp_result_at_max_k{model="m"}': "0x60 1x59"}, 91, {"KsharpAtMaxK"}),
     "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
+    "an incident": ({SPIKED: "0x60 1x59"}, 61, {"KsharpSpike"}),
     "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
 }
 CALM = {

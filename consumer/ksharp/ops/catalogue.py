@@ -75,7 +75,10 @@ MERGER_ACTIVE = Metric(
     "ksharp_merger_active", "gauge", "1 on the merger that holds the restored state, else 0."
 )
 EVENTS = Metric(
-    "ksharp_events_total", "counter", "Clusters born or retired, and groups emerged.", ("event",)
+    "ksharp_events_total",
+    "counter",
+    "Clusters born, retired or spiked, and groups emerged.",
+    ("event",),
 )
 LAST_RESULT = Metric(
     "ksharp_last_result_timestamp_seconds", "gauge", "When the newest result of any model was made."

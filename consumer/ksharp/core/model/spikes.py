@@ -22,11 +22,11 @@ _RUNS = (1, 2, 4)  # in steps
 _LEAST_RECORDS = 8
 # A spike has so many times its usual odds, and lasts while it has the second.
 _RATIO, _LASTING_RATIO = 3.0, 2.0
-# Its count and share are so many standard deviations over their means. So neither a cluster that
-# is always bursty spikes, nor one whose share rises because the others fall silent.
+# Its count and share are so many standard deviations over their means, since some clusters are
+# always bursty.
 _DEVIATIONS = 4.0
-# The least log-likelihood ratio. Each 2.3 more make chance spikes ten times rarer.
-_EVIDENCE = 16.0
+# The least log-likelihood ratios. Each 2.3 more make chance spikes ten times rarer.
+_EVIDENCE, _RATE_EVIDENCE = 16.0, 11.0
 # It is part of a cycle if another day had this fraction of its excess within an hour of that time.
 _RECURRING_SHARE = 0.4
 _LAGS = (np.arange(1, 8)[:, None] * (DAY // HOUR) + [-1, 0, 1]).ravel()  # in hours
@@ -154,6 +154,10 @@ class _Grid:
         own, everyone = self._within(*runs)
         own_before, all_before = self._within(runs.clusters, 0 * runs.starts, runs.starts)
         high = own >= _RATIO * self._odds(runs.clusters, runs.starts) * (everyone - own)
+        # Its rate has risen too, so its share has not done so just because the others fell silent.
+        usual = (own_before + 0.5) * (runs.ends - runs.starts) / runs.starts
+        high &= own >= _LASTING_RATIO * usual
+        high &= own * np.log(own / usual) - own + usual >= _RATE_EVIDENCE
         # The last step is not over, and the others' records may be yet to come.
         others = (totals - self._counts)[runs.clusters, -2:]
         missing = (runs.ends == len(totals)) * np.maximum(others[:, 0] - others[:, 1], 0)

@@ -19,6 +19,8 @@ _NEIGHBOURS = np.array([8, 10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 64])
 _COUNTS = np.arange(_NEIGHBOURS[-1] + 1)
 _WAYS = np.array([[math.comb(size, count) for count in _COUNTS] for size in _NEIGHBOURS], float)
 _LEAST_MEMBERS = 8
+# A gap is where the next rows lie so many times as far away.
+GAP = 3.0
 # Recent rows are at least this share of a neighbourhood, or it is a known group that has grown.
 _LEAST_PURITY = 0.65
 # A group reaches further out where more than this share of the rows are recent.
@@ -60,9 +62,21 @@ def new_groups(vectors: Floats) -> list[Ints]:
     rows = rng.permutation(count)
     search = _Search(_coordinates(vectors[rows], rng), ages=count - 1 - rows)
     found = search.around(search.points[np.argsort(search.ages)[_starts(count)]])
-    best = np.argsort(-found.evidence, kind="stable")[:_FOLLOWED]
+    best = _to_follow(found, count)
     found = search.follow(found.rows[best, :_LEAST_MEMBERS], found.windows[best])
     return [np.sort(rows[members]) for members in _groups(found, search)]
+
+
+def _to_follow(found: _Neighbourhoods, count: int) -> Ints:
+    """The best, and others that pass the test elsewhere: one large group must not hide the rest."""
+    order = np.argsort(-found.evidence, kind="stable")
+    chosen, covered = order[:_FOLLOWED].tolist(), np.zeros(count, bool)
+    covered[found.rows[chosen]] = True
+    for at in order[_FOLLOWED : (found.evidence >= _EVIDENCE).sum()].tolist():
+        if covered[found.rows[at, :_LEAST_MEMBERS]].mean() < 0.5:
+            chosen.append(at)
+            covered[found.rows[at]] = True
+    return np.array(chosen)
 
 
 def _starts(count: int) -> Ints:
@@ -132,6 +146,18 @@ class _Search:
         means: Float32s = (weights[:, None] @ self.points[rows])[:, 0]
         return means
 
+    def island(self, row: int, known: list[Mask]) -> list[Mask]:
+        """The rows around this one up to a gap, if they are a group alone and in none yet.
+
+        Where a whole stream moves, a search from such a group runs on into the other recent rows.
+        """
+        if self.points.shape[1] >= LEAST_EMBEDDING_DIM or any(rows[row] for rows in known):
+            return []
+        offsets = self.points - self.points[row]
+        members = before_gap(np.vecdot(offsets, offsets))
+        evidence = members.sum() * np.log10(len(self.ages) / (self.ages[members].max() + 1))
+        return [members] if evidence >= _EVIDENCE else []
+
     def _judge(self, rows: Ints) -> _Neighbourhoods:
         sizes = _NEIGHBOURS[: np.searchsorted(_NEIGHBOURS, rows.shape[1], "right")]
         recent = self.ages[rows][:, None] < self._windows[:, None]
@@ -139,6 +165,14 @@ class _Search:
         evidence = self._evidence[(*np.indices(counts.shape[1:]), counts)].reshape(len(rows), -1)
         window, size = np.divmod(evidence.argmax(axis=1), len(sizes))
         return _Neighbourhoods(rows, evidence.max(axis=1), sizes[size], self._windows[window])
+
+
+def before_gap(squared: Floats) -> Mask:
+    """Of rows at these squared distances, those before the first gap; all if there is none."""
+    ranked = np.sort(squared)[_LEAST_MEMBERS - 1 :]
+    gaps = np.flatnonzero(ranked[1:] > GAP**2 * ranked[:-1])
+    within: Mask = squared <= ranked[gaps[0] if len(gaps) else -1]
+    return within
 
 
 def _lowest(scores: Float32s, count: int) -> Ints:
@@ -164,15 +198,18 @@ def _evidence_table(shares: Float64s) -> Float64s:
 def _groups(found: _Neighbourhoods, search: _Search) -> list[Mask]:
     """Each neighbourhood that passes the test, grown, and joined with those that it overlaps."""
     groups: list[Mask] = []
+    islands: list[Mask] = []
     judged = np.zeros(len(search.ages), bool)
     for at in np.argsort(-found.evidence, kind="stable")[: (found.evidence >= _EVIDENCE).sum()]:
         taken, recent = found.rows[at, : found.sizes[at]], search.ages < found.windows[at]
         if judged[taken].mean() > 0.5:
+            islands += search.island(taken[0], groups + islands)
             continue
         [scores] = search.scores(search.recent_means(taken[None], found.windows[[at]]))
         swelling = _grown(scores, taken, recent, (recent.mean() + _LEAST_PURITY) / 2)
         if swelling[~recent].mean() > _MOST_OLD_SHARE:
             judged |= swelling
+            islands += search.island(taken[0], groups + islands)
             continue
         members = _grown(scores, taken, recent, _MEMBER_PURITY) & recent
         judged |= members
@@ -180,7 +217,7 @@ def _groups(found: _Neighbourhoods, search: _Search) -> list[Mask]:
         for index in reversed(touched):
             members |= groups.pop(index)
         groups.insert(min(touched, default=len(groups)), members)
-    return groups
+    return groups + [one for one in islands if not any((one & rows).any() for rows in groups)]
 
 
 def _grown(scores: Float32s, taken: Ints, recent: Mask, purity: float) -> Mask:

@@ -7,7 +7,13 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.kernels.nearest import nearest
-from ksharp.core.sample.emerging import LEAST_EMBEDDING_DIM, RECENT_SHARE, new_groups
+from ksharp.core.sample.emerging import (
+    GAP,
+    LEAST_EMBEDDING_DIM,
+    RECENT_SHARE,
+    before_gap,
+    new_groups,
+)
 from ksharp.core.sample.profiles import Profile, Profiler
 from ksharp.core.sample.rows import Sample
 from ksharp.core.space import Metric
@@ -22,8 +28,7 @@ _DAY_MS = DAY * MINUTE_MS
 _REMEMBERED_MS, _LEEWAY_MS = 8 * _DAY_MS, 2 * HOUR * MINUTE_MS
 # Readings move as a whole once this fraction of them has changed clusters, beyond chance.
 _MOVED_SHARE = 0.1
-# A group stands apart if earlier rows lie so many times as far from its center as its own do.
-_GAP = 3.0
+# A group stands apart if there is a gap between its own rows and this many earlier ones.
 _NEAREST_EARLIER_ROWS = 4
 
 
@@ -64,13 +69,16 @@ class Watch:
         found: list[Emerging] = []
         others = list(sightings)
         next_id = max((one.id + 1 for one in sightings), default=0)
-        for members in new_groups(self._vectors):
+        for rows in new_groups(self._vectors):
+            drifts = self._drifts(rows)
+            members = self._farthest_part(rows) if drifts else rows
             center, first_ms = self._center(members), int(self._times_ms[members[0]])
             near = [one for one in others if self._is_at(one, members)]
             same = [one for one in near if one.last_seen_ms >= self._recent_ms]
-            if not same and (
-                any(map(self._is_due, near)) or self._is_drift(members, center, others)
-            ):
+            # Readings that rise and fall by the hour always have an edge where none has just been.
+            # Among them a group must stand apart, and at an hour when no other day had one.
+            is_due = any(map(self._is_due, others if drifts else near))
+            if not same and (is_due or (drifts and not self._stands_apart(members, center))):
                 continue
             earliest = min(same, key=lambda one: one.id, default=None)
             sighting = earliest or Sighting(center, first_ms, self._now_ms, next_id)
@@ -124,22 +132,21 @@ class Watch:
         lasted_ms = sighting.last_seen_ms - sighting.first_seen_ms + 2 * _LEEWAY_MS
         return _DAY_MS <= since_ms <= _REMEMBERED_MS + lasted_ms and since_ms % _DAY_MS <= lasted_ms
 
-    def _is_drift(self, members: Ints, center: Float64s, others: Sequence[Sighting]) -> bool:
-        """Readings that rise and fall by the hour always have an edge where none has just been.
+    def _farthest_part(self, members: Ints) -> Ints:
+        """From the member that is farthest from all earlier rows, up to the first gap."""
+        own = self._vectors[members]
+        seed = nearest(own, self._vectors[: max(1, members[0])])[1].argmax()
+        return members[before_gap(_squared(own, own[seed]))]
 
-        While they move as a whole, only a group that stands apart is news, and only on the first
-        day that they do so at this hour.
-        """
-        if self._vectors.shape[1] >= LEAST_EMBEDDING_DIM or not self._moves(members):
-            return False
-        if any(map(self._is_due, others)):
-            return True
+    def _stands_apart(self, members: Ints, center: Float64s) -> bool:
         squared = _squared(self._vectors, center)
         earlier = np.sort(squared[: members[0]])[:_NEAREST_EARLIER_ROWS]
-        return bool(earlier.max(initial=0) <= _GAP**2 * np.median(squared[members]))
+        return bool(earlier.max(initial=0) > GAP**2 * np.median(squared[members]))
 
-    def _moves(self, members: Ints) -> bool:
-        """Whether the other rows since the group's first are few, or unlike those before it."""
+    def _drifts(self, members: Ints) -> bool:
+        """Whether the other readings since the group's first are few, or unlike those before it."""
+        if self._vectors.shape[1] >= LEAST_EMBEDDING_DIM:
+            return False
         before, size = self._labels[: members[0]], self._labels.max() + 1
         since = np.delete(self._labels[members[0] :], members - members[0])
         if min(len(since), len(before)) < len(members):

@@ -273,3 +273,16 @@ groups:
         annotations:
           summary: Records unlike any before have come into {{ $labels.pipeline }}.
           description: Run `ksharp centers`, or read the events topic, for what they are.
+      - alert: KsharpSpike
+        expr: |
+          sum by (namespace, pipeline) (
+            increase(ksharp_events_total{pipeline=~".+", event="spiked"}[30m]) > 0
+            or (
+              ksharp_events_total{pipeline=~".+", event="spiked"} > 0
+              unless ksharp_events_total{pipeline=~".+", event="spiked"} offset 30m
+            )
+          )
+        labels: {severity: info}
+        annotations:
+          summary: A cluster of {{ $labels.pipeline }} is far above its usual share.
+          description: Run `ksharp timeline`, or read the events topic, for which and since when.
