@@ -53,6 +53,9 @@ def test_an_incident_is_not_usual_after_six_hours_or_the_next_day(level, every_h
     minutes = [(72 + at / 6, 72 + (at + 1) / 6) for at in range(36)]
     incident = [readings(hours, level, every_hours=every_hours) for hours in minutes]
     fleet = learned(readings((0, 72)), *incident)
+    assert fleet.incidents[:5].tolist() == [
+        learning.hour_keys(0, START_MS + hour * HOUR_MS) for hour in range(72, 77)
+    ]
     for hours in (78, 79), (96, 102):
         assert scores(fleet, readings(hours, level)).min() > 4
         assert np.median(scores(fleet, readings(hours))) < 2

@@ -67,6 +67,7 @@ class StoredFleet(Struct):
     counts: bytes  # int64[sources]
     waiting: StoredSums | None  # Not learned yet
     excess: Count  # Readings of sources past the limit
+    incidents: bytes  # int64[]: hours since 1970 times 16,384, plus the source's place
 
 
 def sums_slices(sums: HourSums, room_bytes: int) -> Iterator[tuple[StoredSums, int]]:
@@ -106,7 +107,8 @@ def pack_fleet(fleet: Fleet, slot_of: Callable[[HourTable], int]) -> StoredFleet
     first_ms, last_ms, counts = heard
     waiting = _pack_sums(fleet.waiting) if fleet.waiting else None
     sources = list(fleet.baselines.sources)
-    return StoredFleet(sources, tables, first_ms, last_ms, counts, waiting, fleet.excess)
+    rest = waiting, fleet.excess, binary(fleet.incidents, "<i8")
+    return StoredFleet(sources, tables, first_ms, last_ms, counts, *rest)
 
 
 def unpack_fleet(stored: StoredFleet, dim: int, table_at: Callable[[int], HourTable]) -> Fleet:
@@ -120,7 +122,9 @@ def unpack_fleet(stored: StoredFleet, dim: int, table_at: Callable[[int], HourTa
     if unknown or (counts < 1).any() or any(len(table) > len(sources) for table in tables):
         raise Unreadable("expected baselines and sums only of sources that have been heard from")
     baselines = Baselines(sources, {table.hour % HOURS: table for table in tables})
-    return Fleet(baselines, first_ms, last_ms, counts, waiting, stored.excess)
+    size = len(stored.incidents) // 8
+    incidents = array(stored.incidents, "incidents", (size,), MAX_INTEGER, "<i8")
+    return Fleet(baselines, first_ms, last_ms, counts, waiting, stored.excess, incidents)
 
 
 def table_parts(sources: Sequence[str], table: HourTable, room_bytes: int) -> list[BaselinePart]:

@@ -14,6 +14,9 @@ _MOST_SOURCES, _MOST_VALUES = 2**14, 2**19
 # An hour is learned as if it lay at most this many deviations from its baseline. So an incident
 # widens its source's deviations only slowly, however wild it is.
 _MOST_DEVIATIONS = 4.0
+# An hour of this many readings, whose mean lies further than that, is an incident. So many of the
+# latest are remembered, to be left out of percentiles.
+_INCIDENT_READINGS, _INCIDENTS = 3, 2**14
 # In its first day a source learns without waiting for the hour to end, from this many readings.
 _FIRST_READINGS = 16
 # Late readings wait for the next hour, unless they are this many rows for each source.
@@ -32,6 +35,11 @@ def most_sources(dim: int) -> int:
     return min(_MOST_SOURCES, _MOST_VALUES // dim)
 
 
+def hour_keys(rows: Ints, times_ms: Ints) -> Ints:
+    """One number for a source and an hour."""
+    return times_ms // HOUR_MS * _MOST_SOURCES + rows
+
+
 @dataclass(frozen=True, eq=False)
 class Fleet:
     """Immutable. Each array has a value for each of the baselines' sources.
@@ -46,6 +54,7 @@ class Fleet:
     counts: Ints = field(default_factory=_no_rows)
     waiting: HourSums | None = None  # not learned yet
     excess: int = 0  # readings of sources past the limit
+    incidents: Ints = field(default_factory=_no_rows)  # as `hour_keys`, the latest last
 
     @property
     def now_ms(self) -> int:
@@ -61,8 +70,10 @@ class Fleet:
             due |= over
         if not due.any():
             return replace(fleet, waiting=waiting)
-        baselines = _learn(fleet.baselines, waiting[due], rows[due], half_life_hours(forgetting))
-        return replace(fleet, baselines=baselines, waiting=waiting[~due] or None)
+        learned, odd = _learn(fleet.baselines, waiting[due], rows[due], half_life_hours(forgetting))
+        incidents = np.append(fleet.incidents, hour_keys(rows, waiting.last_ms)[due][odd])
+        left = waiting[~due] or None
+        return replace(fleet, baselines=learned, waiting=left, incidents=incidents[-_INCIDENTS:])
 
     def silent(self) -> list[tuple[str, int]]:
         """Sources that would have been heard from by now, and when they last were. Newest first."""
@@ -100,7 +111,9 @@ class Fleet:
         np.minimum.at(first_ms, rows, sums.last_ms)
         np.maximum.at(last_ms, rows, sums.last_ms)
         np.add.at(counts, rows, sums.counts.astype(np.int64))
-        return Fleet(fleet.baselines, first_ms, last_ms, counts, fleet.waiting, excess), sums
+        return replace(
+            fleet, first_ms=first_ms, last_ms=last_ms, counts=counts, excess=excess
+        ), sums
 
     def _keep(self, rows: Ints) -> "Fleet":
         tables = {slot: table.take(rows) for slot, table in self.baselines.tables.items()}
@@ -120,12 +133,17 @@ class Fleet:
         return early
 
 
-def _learn(baselines: Baselines, sums: HourSums, rows: Ints, half_life: float) -> Baselines:
-    """Hour by hour, so that a backlog is learned as the live stream would have been."""
+def _learn(
+    baselines: Baselines, sums: HourSums, rows: Ints, half_life: float
+) -> tuple[Baselines, Ints]:
+    """Hour by hour, so that a backlog is learned as the live stream would have been.
+
+    Also gives the places of the sums that were incidents.
+    """
     members, places = np.unique(rows, return_inverse=True)
     size, dim, hours = len(members), sums.means.shape[1], sums.hours
     own = {slot: table.take(members) for slot, table in baselines.tables.items()}
-    order = np.argsort(hours, kind="stable")
+    order, odd = np.argsort(hours, kind="stable"), []
     for step, at in enumerate(np.split(order, np.flatnonzero(np.diff(hours[order])) + 1)):
         if step % HOURS == 0:
             spread = Spread(own.values(), size, dim)
@@ -133,7 +151,7 @@ def _learn(baselines: Baselines, sums: HourSums, rows: Ints, half_life: float) -
         table = own.get(hour % HOURS) or HourTable.empty(hour, size, dim)
         table = own[hour % HOURS] = _faded(table, hour, half_life)
         weights = sums.counts[at] * 2 ** ((hour - table.hour) / half_life)
-        _fold(table, places[at], sums[at], weights, spread)
+        odd.append(at[_fold(table, places[at], sums[at], weights, spread)])
 
     tables, everyone = dict(baselines.tables), np.arange(len(baselines.sources))
     for slot in np.unique(hours % HOURS).tolist():
@@ -141,7 +159,7 @@ def _learn(baselines: Baselines, sums: HourSums, rows: Ints, half_life: float) -
         tables[slot] = _faded(old.take(everyone), own[slot].hour, half_life)
         for whole, part in zip(tables[slot].columns, own[slot].columns, strict=True):
             whole[members] = part
-    return replace(baselines, tables=tables)
+    return replace(baselines, tables=tables), np.concatenate(odd)
 
 
 def _faded(table: HourTable, hour: int, half_life: float) -> HourTable:
@@ -151,13 +169,17 @@ def _faded(table: HourTable, hour: int, half_life: float) -> HourTable:
     return replace(table, hour=hour, weights=(table.weights * decay).astype(np.float32))
 
 
-def _fold(table: HourTable, rows: Ints, sums: HourSums, weights: Float64s, spread: Spread) -> None:
-    """Changes the table in place. Sums that lie far from it are first pulled towards it."""
+def _fold(table: HourTable, rows: Ints, sums: HourSums, weights: Float64s, spread: Spread) -> Mask:
+    """Changes the table in place, and says which sums were incidents.
+
+    Sums that lie far from the table are first pulled towards it.
+    """
     before = table.weights[rows].astype(np.float64)
     gaps = sums.means - table.means[rows]
     most = _MOST_DEVIATIONS * spread.deviations(table, rows)
     pull = most / np.maximum(np.sqrt(gaps**2 + sums.variances), most)
     pull[(before == 0) | ~spread.known[rows]] = 1
+    odd: Mask = ((np.abs(gaps) > most) & (pull < 1)).any(axis=1)
     gaps *= pull
     # Nor does a flood of such readings outweigh the baseline.
     weights = np.where((pull < 1).any(axis=1), np.minimum(weights, before), weights)
@@ -166,3 +188,4 @@ def _fold(table: HourTable, rows: Ints, sums: HourSums, weights: Float64s, sprea
     table.deviations[rows] = np.sqrt((1 - share) * variances + share * pull**2 * sums.variances)
     table.means[rows] += share * gaps
     table.weights[rows] = before + weights
+    return odd & (sums.counts >= _INCIDENT_READINGS) & (sums.last_ms > 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ksharp.core.arrays import Float64s, Floats, Mask, Rng
 from ksharp.core.fleet.baselines import half_life_hours
+from ksharp.core.fleet.learning import hour_keys
 from ksharp.core.fleet.sums import HOUR_MS
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.percentiles import (
@@ -82,6 +83,10 @@ def with_source_percentiles(
     members = result.fleet.baselines.rows_of(sources)[gaps.rows]
     stretches = sample.times_ms[gaps.rows] // _INCIDENT_MS * len(result.fleet.counts) + members
     healthy = ~in_faulty_groups(scores, weights, members, stretches)
+    calm = healthy & ~np.isin(
+        hour_keys(members, sample.times_ms[gaps.rows]), result.fleet.incidents
+    )
+    healthy = calm if weights[calm].sum() > weights.sum() / 2 else healthy
     return replace(result, source_calibration=calibrate(scores[healthy], weights[healthy]))
 
 
