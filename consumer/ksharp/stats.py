@@ -14,6 +14,14 @@ class ClusterStats(NamedTuple):
     name: str = ""
 
 
+class News(NamedTuple):
+    """An event that an alert calls by name."""
+
+    model: str
+    event: str
+    name: str
+
+
 class Suspect(NamedTuple):
     """A source whose outliers come too thick to be chance."""
 
@@ -57,6 +65,7 @@ class MergerStats:
     """Gauges. None leaves one as it is."""
 
     results: Sequence[ResultStats] = ()
+    news: Mapping[News, int] = field(default_factory=dict)  # since the last, with times in ms
     state_bytes: int | None = None
     state_cells: int | None = None
     models: int | None = None

@@ -3,7 +3,7 @@ import pytest
 from ksharp.errors import TransientError
 from ksharp.ops.catalogue import MAX_MODEL_LABELS
 from ksharp.ops.health import ALIVE_WITHIN_S, READY_WITHIN_S
-from ksharp.stats import ClusterStats, MergerStats, Report, ResultStats
+from ksharp.stats import ClusterStats, MergerStats, News, Report, ResultStats
 
 
 @pytest.fixture
@@ -190,6 +190,15 @@ def test_a_labeller_shows_its_longest_wait_while_it_lasts(metrics, values):
     assert values("ksharp_model_wait_seconds") == {"labeller": 40}
     labeller.assigned(frozenset())
     assert values("ksharp_model_wait_seconds") == {"labeller": 0}
+
+
+def test_the_newest_news_is_shown_by_name_until_its_model_goes(merger, values):
+    news = {News("first", "spiked", f"name {n}"): 1000 * n for n in range(25)}
+    merger.committed(Report(merger=MergerStats(news=news)))
+    shown = {f"name {n}": n for n in range(5, 25)}
+    assert values("ksharp_event_timestamp_seconds", "name") == shown
+    merger.committed(Report(merger=MergerStats(model_names={"second"})))
+    assert values("ksharp_event_timestamp_seconds", "name") == {}
 
 
 def test_events_add_up_and_a_cluster_that_is_no_longer_heavy_leaves(merger, values):

@@ -33,8 +33,8 @@ CHANGE_POINT = 'ksharp_result_change_point_timestamp_seconds{role="merger",model
 STALE = 'ksharp_result_stale{role="merger",model="m"}'
 OUTLIERS = 'ksharp_outliers_total{role="labeller"}'
 EXPECTED = 'ksharp_expected_outliers_total{role="labeller"}'
-EMERGED = 'ksharp_events_total{role="merger",event="emerged"}'
-SPIKED = 'ksharp_events_total{role="merger",event="spiked"}'
+EMERGED = 'ksharp_event_timestamp_seconds{model="m",event="emerged",name="late, parcel"}'
+SPIKED = 'ksharp_event_timestamp_seconds{model="m",event="spiked",name="Refunds"}'
 SUSPECT = 'ksharp_source_outliers{role="labeller",source="web-7",field="memory"}'
 SILENT = 'ksharp_source_silent_seconds{role="merger",source="web-7"}'
 
@@ -43,7 +43,7 @@ HEALTHY = {
         [READY, MERGER_READY, LABELLER_READY, ACTIVE, PARTITIONS, LABELLING, FIT], "1x120"
     ),
     **dict.fromkeys([LAST_VECTOR, LAST_RESULT, MADE, COMMITS], "0+60x120"),
-    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT, EMERGED, SPIKED], "0x120"),
+    **dict.fromkeys([MISSED, GAP, OVERLAP, RECOVERIES, WAIT], "0x120"),
     **dict.fromkeys([ACCEPTED, WEIGHT], "0+600000x120"),
     COST: "0+1200000x120",
     REJECTS: "0+600x120",
@@ -90,12 +90,12 @@ TROUBLE = {
     "an old index": ({STALE: "0x60 1x59"}, 71, {"KsharpRetrain"}),
     "the data moves": ({FIT: "1x60 3x59"}, 76, {"KsharpDrift"}),
     "too many groups": ({'ksharp_result_at_max_k{model="m"}': "0x60 1x59"}, 91, {"KsharpAtMaxK"}),
-    "something new": ({EMERGED: "0x60 1x59"}, 61, {"KsharpEmerging"}),
-    "an incident": ({SPIKED: "0x60 1x59"}, 61, {"KsharpSpike"}),
-    "new before a first scrape": ({EMERGED: "_x61 1x59"}, 61, {"KsharpEmerging"}),
+    "something new": ({EMERGED: "_x61 3660x59"}, 61, {"KsharpEmerging"}),
+    "an incident": ({SPIKED: "_x61 3660x59"}, 61, {"KsharpSpike"}),
 }
 CALM = {
     "a busy stream": {},
+    "old news": {EMERGED: "-1800x120", SPIKED: "-1800x120"},
     "one huge record": {COST: JUMPED_COST},
     "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
     "a change point long ago": {CHANGE_POINT: "-9000x120", STALE: "0x120"},

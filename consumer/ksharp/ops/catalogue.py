@@ -80,6 +80,12 @@ EVENTS = Metric(
     "Clusters born, retired or spiked, and groups emerged.",
     ("event",),
 )
+NEWS = Metric(
+    "ksharp_event_timestamp_seconds",
+    "gauge",
+    "When a group of this name emerged, or a cluster spiked. The newest 20 are kept.",
+    ("model", "event", "name"),
+)
 LAST_RESULT = Metric(
     "ksharp_last_result_timestamp_seconds", "gauge", "When the newest result of any model was made."
 )
@@ -152,7 +158,7 @@ CATALOGUE = (
     *(SOURCES, EXCESS_READINGS, SILENT_SOURCES, SOURCE_SILENCE),
     *(STAGE_DURATION, TRANSACTIONS, REBALANCES, RECOVERIES, MERGER_ACTIVE),
     *STATE.values(),
-    *(EVENTS, LAST_RESULT, RESULT_TIME),
+    *(EVENTS, NEWS, LAST_RESULT, RESULT_TIME),
     *RESULT.values(),
     *CLUSTER.values(),
     CLUSTER_INFO,

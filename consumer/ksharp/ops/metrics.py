@@ -15,8 +15,10 @@ from ksharp.ops.reject_log import RejectLog
 from ksharp.ops.series import Families, Series
 from ksharp.ops.sources import FleetGauges, SuspectGauges
 from ksharp.runtime.ports import Stage
-from ksharp.stats import RECENT_CHANGE_S, MergerStats, Report, ResultStats
+from ksharp.stats import RECENT_CHANGE_S, MergerStats, News, Report, ResultStats
 from ksharp.stored.events import EventKind
+
+_MOST_NEWS = 20
 
 RoleName = Literal["worker", "merger", "labeller"]
 
@@ -176,6 +178,7 @@ class MergerGauges:
         self._models: dict[str, ResultStats] = {}  # those shown
         self._clusters: dict[str, dict[str, str]] = {}  # the names of those shown, by model and id
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
+        self._news: dict[News, int] = {}  # those shown
         self._newest_ms = 0
 
     def show(self, stats: MergerStats) -> None:
@@ -193,6 +196,7 @@ class MergerGauges:
                 self._show_result(result)
         if stats.results:
             self._set(catalogue.LAST_RESULT, self._newest_ms / 1000)
+        self._show_news(stats)
 
     def clear(self) -> None:
         for metric, labels in self._shown:
@@ -200,7 +204,17 @@ class MergerGauges:
         self._shown.clear()
         self._models.clear()
         self._clusters.clear()
+        self._news.clear()
         self._newest_ms = 0
+
+    def _show_news(self, stats: MergerStats) -> None:
+        """For any model, shown or not, until it is removed."""
+        times_ms, models = {**self._news, **stats.news}, stats.model_names
+        live = [one for one in times_ms if models is None or one.model in models]
+        newest = sorted(live, key=times_ms.__getitem__)[-_MOST_NEWS:]
+        self._news = {one: times_ms[one] for one in newest}
+        for one, time_ms in times_ms.items():
+            self._set(catalogue.NEWS, time_ms / 1000 if one in self._news else None, *one)
 
     def _make_room(self, result: ResultStats) -> bool:
         if len(self._models) < MAX_MODEL_LABELS:

@@ -24,6 +24,7 @@ from ksharp.roles.merger.sweeps import sweep, sweep_is_due
 from ksharp.roles.output import OutputTopic, read_summary
 from ksharp.roles.pending import Pending
 from ksharp.runtime.records import Batch, Checkpoint, Now, Output, Record
+from ksharp.stats import News
 from ksharp.stored.commands import is_command
 from ksharp.stored.events import Event, event_output
 from ksharp.stored.progress import Merged, merged_output
@@ -71,6 +72,7 @@ class Merger:
         self._commanded = False  # somebody waits for an answer
         self._pending = Pending()
         self._events = Counter[str]()  # since the last checkpoint
+        self._news: dict[News, int] = {}  # likewise
         self._excess = Excess(plan.max_models, topics.rejects)
         unsolved, history = bool(models.unsolved()), publisher.history
         self._changed = unsolved or bool(history and history.has_writes)
@@ -141,6 +143,7 @@ class Merger:
         ]
         events, self._events = self._events, Counter()
         stats = self._models.stats(results, len(self._backlog))
+        stats, self._news = replace(stats, news=self._news), {}
         report = replace(pending.report(), events=events, merger=stats)
         return Checkpoint(outputs, {PARTITION: self._ledger.offset}, report)
 
@@ -241,6 +244,8 @@ class Merger:
         outputs = []
         for event in events:
             self._events[event.event] += 1
+            if event.event in ("emerged", "spiked"):
+                self._news[News(event.model, event.event, event.name)] = event.made_ms
             if target := self._topics.events:
                 outputs.append(event_output(target.topic, target.limit_bytes, event))
         return outputs

@@ -259,30 +259,21 @@ groups:
           summary: The pinned or given centers of {{ $labels.pipeline }}, model {{ $labels.model }}, are stale.
           description: Rebuild what uses them from the live centers, and pin those.
 
-      # The second half is for a group that a new merger finds before its first scrape.
       - alert: KsharpEmerging
         expr: |
-          sum by (namespace, pipeline) (
-            increase(ksharp_events_total{pipeline=~".+", event="emerged"}[30m]) > 0
-            or (
-              ksharp_events_total{pipeline=~".+", event="emerged"} > 0
-              unless ksharp_events_total{pipeline=~".+", event="emerged"} offset 30m
-            )
-          )
+          time() - max by (namespace, pipeline, model, name) (
+            ksharp_event_timestamp_seconds{pipeline=~".+", event="emerged"}
+          ) < 1800
         labels: {severity: info}
         annotations:
-          summary: Records unlike any before have come into {{ $labels.pipeline }}.
+          summary: 'Records unlike any before have come into {{ $labels.pipeline }}{{ with $labels.name }}: {{ . }}{{ end }}.'
           description: Run `ksharp centers`, or read the events topic, for what they are.
       - alert: KsharpSpike
         expr: |
-          sum by (namespace, pipeline) (
-            increase(ksharp_events_total{pipeline=~".+", event="spiked"}[30m]) > 0
-            or (
-              ksharp_events_total{pipeline=~".+", event="spiked"} > 0
-              unless ksharp_events_total{pipeline=~".+", event="spiked"} offset 30m
-            )
-          )
+          time() - max by (namespace, pipeline, model, name) (
+            ksharp_event_timestamp_seconds{pipeline=~".+", event="spiked"}
+          ) < 1800
         labels: {severity: info}
         annotations:
-          summary: A cluster of {{ $labels.pipeline }} is far above its usual share.
-          description: Run `ksharp timeline`, or read the events topic, for which and since when.
+          summary: 'A cluster of {{ $labels.pipeline }} is far above its usual share: {{ $labels.name }}.'
+          description: Run `ksharp timeline`, or read the events topic, for how far and since when.
