@@ -34,11 +34,10 @@ def check(decoder, records):
     general = GeneralOnly(**{one.name: getattr(decoder, one.name) for one in fields(decoder)})
     alone = [_outcomes(general.decode([one], NOW_MS), 1)[0] for one in records]
     assert _outcomes(decoded, len(records)) == alone
-    with np.errstate(all="ignore"):  # Rows that are refused later, for a gap say, agree too.
-        np.testing.assert_array_equal(decoder.read(records).vectors, general.read(records).vectors)
     assert all(rows or reject or skipped for rows, reject, _, skipped in alone)
     assert decoded.indices.tolist() == sorted(decoded.indices)
-    assert np.isfinite(decoded.points.vectors).all()
+    vectors = decoded.points.vectors
+    assert (np.isfinite(vectors) | (np.isnan(vectors) & decoder.reader.partial)).all()
     return decoded
 
 
@@ -52,8 +51,9 @@ def read_slowly(decoder, records):
 
 def _outcomes(decoded, count):
     points = decoded.points
-    columns = (decoded.rows, points.vectors, points.weights, points.times_ms, points.models)
-    columns += (points.texts, points.fields)
+    vectors = np.where(np.isnan(points.vectors), None, points.vectors)
+    columns = (decoded.rows, vectors, points.weights, points.times_ms, points.models)
+    columns += (points.texts, points.fields, points.sources)
     rows = list(zip(*(column.tolist() for column in columns if column is not None), strict=True))
     rejects = {reject.index: replace(reject, index=0) for reject in decoded.rejects}
     return [

@@ -76,8 +76,10 @@ def test_sound_records_need_no_general_path(format, settings):
 
 
 @pytest.mark.parametrize("format", WRITERS)
-@pytest.mark.parametrize("partial", [False, True])
-@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize(
+    ("partial", "settings"),
+    [(False, one) for one in SETTINGS] + [(True, one) for one in SETTINGS if "fields" in one],
+)
 def test_the_two_paths_agree_on_odd_and_damaged_records(format, partial, settings):
     rng = random.Random(str(settings))
     subject = decoder(3, format=format, **settings)

@@ -29,6 +29,7 @@ NUMBERS = frozenset({float, int, Decimal})
 NUMBER_TEXT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
 _NUMBER_TEXT = re.compile(rf"\s*{NUMBER_TEXT}\s*", re.ASCII)
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
@@ -242,17 +243,19 @@ def _map_or(default: Any, convert: Callable[[Any], Any], values: list[Any]) -> l
 
 
 def _time_ms(value: Any, unit: str) -> float | None:
-    if (number := as_number(value)) is not None:
+    if type(value) is not datetime and (number := as_number(value)) is not None:
         return number * MILLISECONDS[unit]
-    with suppress(ValueError, OverflowError):
+    try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip().replace(" UTC", "Z").replace("/", "-"))
         elif hasattr(value, "to_unix_nano"):  # msgpack's timestamp
-            value = value.to_datetime()
+            return float(value.to_unix_nano() / 10**6)
         elif type(value) is date:
             value = datetime.combine(value, time())
         if isinstance(value, datetime):
-            return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) / timedelta(milliseconds=1)
+            return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH) / _MILLISECOND
+    except (ValueError, OverflowError):
+        pass
     return None
 
 

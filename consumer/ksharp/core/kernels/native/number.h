@@ -13,7 +13,8 @@ static uint64_t powers_of_ten[2 * MOST_POWER + 1];
 static void make_powers_of_ten(void) {
     unsigned __int128 up = (unsigned __int128)1 << 127, down = up;
     for (int power = 0; power <= MOST_POWER; power++) {
-        powers_of_ten[MOST_POWER + power] = up >> 64, powers_of_ten[MOST_POWER - power] = down >> 64;
+        powers_of_ten[MOST_POWER + power] = up >> 64;
+        powers_of_ten[MOST_POWER - power] = down >> 64;
         for (up = up / 8 * 5; !(up >> 127);) up <<= 1;
         for (down /= 5; !(down >> 127);) down <<= 1;
     }
@@ -43,7 +44,8 @@ static inline void append_digits(Digits *digits, uint64_t scale, uint64_t word) 
     digits->overflowed |= __builtin_add_overflow(digits->value, eight_digits(word), &digits->value);
 }
 
-static inline __attribute__((always_inline)) const char *read_digits(const char *at, Digits *digits) {
+static inline __attribute__((always_inline)) const char *
+read_digits(const char *at, Digits *digits) {
     static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
     for (;; at += 8) {
         uint64_t word = little_endian(at) ^ EACH_BYTE('0');
@@ -69,7 +71,8 @@ static __attribute__((noinline)) double slow_decimal(const char *at, const char 
 static inline uint64_t decimal_bits(uint64_t digits, int power) {
     if (power < -MOST_POWER || power > MOST_POWER) return 0;
     int zeros = __builtin_clzll(digits);
-    uint64_t product = (unsigned __int128)(digits << zeros) * powers_of_ten[MOST_POWER + power] >> 64;
+    unsigned __int128 scale = powers_of_ten[MOST_POWER + power];
+    uint64_t product = (digits << zeros) * scale >> 64;
     int top = product >> 63;
     product <<= !top;
     if ((product & 0x7FF) - (0x400 - 2 * TIE_MARGIN) <= 3 * TIE_MARGIN) return 0;

@@ -106,7 +106,8 @@ static At read_row(Scan *scan, At at) {
     }
     Container open;
     Scalar value;
-    if (!(at = open_container(scan, at, &open)) || open.is_map || open.left != scan->dim) return NULL;
+    at = open_container(scan, at, &open);
+    if (!at || open.is_map || open.left != scan->dim) return NULL;
     At end = scan->wide ? msgpack_floats(at, scan->bounds.end, scan->dim, 8, row)
                         : msgpack_floats(at, scan->bounds.end, scan->dim, 4, row);
     for (int64_t i = 0; !end && i < scan->dim; i++) {
@@ -124,9 +125,11 @@ static At read_vectors(Scan *scan, At start, int depth) {
     if (at) return scan->rows++, at;
     if (!(at = open_container(scan, start, &open))) {
         if (!(at = read_scalar(scan, start, &value))) return NULL;
-        return scan->rows += (value.kind == TEXT || value.kind == BYTES) && read_spelled(scan, &value), at;
+        if (value.kind == TEXT || value.kind == BYTES) scan->rows += read_spelled(scan, &value);
+        return at;
     }
-    for (; at && open.left && !open.is_map; scan->rows++) at = next_item(scan, read_row(scan, at), &open);
+    for (; at && open.left && !open.is_map; scan->rows++)
+        at = next_item(scan, read_row(scan, at), &open);
     if (at && !open.is_map) return at;
     return scan->spoiled = 1, skip(scan, start, depth, NULL);
 }
@@ -163,7 +166,8 @@ static inline int same_bytes(const char *name, Slice found) {
     int64_t i = 0;
     for (; i + 8 <= found.size; i += 8)
         if (little_endian(name + i) != little_endian(found.start + i)) return 0;
-    return !((little_endian(name + i) ^ little_endian(found.start + i)) << 8 << (56 - 8 * (found.size - i)));
+    uint64_t differences = little_endian(name + i) ^ little_endian(found.start + i);
+    return !(differences << 8 << (56 - 8 * (found.size - i)));
 }
 
 /* The child of this name, or without one at this position. Records mostly keep to one order, so
@@ -173,7 +177,8 @@ static inline const Node *find_child(const Scan *scan, const Node *node, const S
     for (int64_t tries = 0; tries < node->children; tries++) {
         *last = *last + 1 < node->children ? *last + 1 : 0;
         const Node *child = scan->nodes + node->first_child + *last;
-        if (name ? child->name_size == name->size && same_bytes(scan->names + child->name_start, *name)
+        const char *own = scan->names + child->name_start;
+        if (name ? child->name_size == name->size && same_bytes(own, *name)
                  : child->position == position)
             return child;
     }
@@ -193,13 +198,15 @@ static At walk_map(Scan *scan, At at, Container open, const Node *node, int dept
         if (scan->seen[child - scan->nodes] == map) return NULL; /* a name that repeats */
         scan->seen[child - scan->nodes] = map;
         int plain = child->dimension >= 0 && child->column < 0 && !child->roles;
-        at = plain ? read_dimension(scan, at, child->dimension, depth) : walk(scan, at, child, depth);
+        at = plain ? read_dimension(scan, at, child->dimension, depth)
+                   : walk(scan, at, child, depth);
     }
     return at;
 }
 
 /* `count` is the array's length, or 0 if no path counts from its end. */
-static At walk_array(Scan *scan, At at, Container open, const Node *node, int64_t count, int depth) {
+static At walk_array(Scan *scan, At at, Container open, const Node *node, int64_t count,
+                     int depth) {
     const Node *every = scan->nodes + node->first_child;
     for (int64_t item = 0, last = -1; at && open.left; item++, at = next_item(scan, at, &open)) {
         if (every->roles & IS_EVERY) {
@@ -261,7 +268,8 @@ static int64_t scan_record(Scan *scan, Slice record, Bounds bounds) {
     At start = scan->json ? json_space(record.start) : record.start;
     int sure = walk_whole(scan, start, scan->nodes, 0) == scan->bounds.end;
     if (!sure || scan->spoiled || scan->rows - before > bounds.items) scan->rows = before;
-    return !sure ? UNSURE : scan->too_narrow && scan->rows > before ? MUST_WIDEN : scan->rows - before;
+    if (!sure) return UNSURE;
+    return scan->too_narrow && scan->rows > before ? MUST_WIDEN : scan->rows - before;
 }
 
 typedef struct {

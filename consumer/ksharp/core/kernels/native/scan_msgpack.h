@@ -38,7 +38,8 @@ static inline At msgpack_scalar(At at, Bounds *bounds, Scalar *found) {
         return found->kind = width < 4 ? SINGLE : DOUBLE, at + 1 + width;
     }
     if (tag >= 0xD9 && tag <= 0xDB) return msgpack_content(at, end, 1 << (tag - 0xD9), TEXT, found);
-    if (tag >= 0xC4 && tag <= 0xC6) return msgpack_content(at, end, 1 << (tag - 0xC4), BYTES, found);
+    if (tag >= 0xC4 && tag <= 0xC6)
+        return msgpack_content(at, end, 1 << (tag - 0xC4), BYTES, found);
     found->kind = tag == 0xC3 ? TRUE : tag == 0xC2 ? FALSE : tag == NIL ? NOTHING : OTHER;
     if (found->kind != OTHER) return at + 1;
     if (tag == OPAQUE_TAG && !at[1]) return bounds->opaque++, at + 3;

@@ -81,8 +81,10 @@ static inline At copy_little(Transcoder *job, At at, At end, const Field *item, 
     const int width = item->size == 8 ? 8 : 4, tag = item->tag;
     uint8_t *to = count <= (end - at) / width ? extend(&job->out, count * (1 + width)) : NULL;
     if (!to) return NULL;
-    for (int64_t i = 0; width == 4 && i < count; i++) write_big_endian(to + 5 * i, tag, little_endian(at + 4 * i), 4);
-    for (int64_t i = 0; width == 8 && i < count; i++) write_big_endian(to + 9 * i, tag, little_endian(at + 8 * i), 8);
+    for (int64_t i = 0; width == 4 && i < count; i++)
+        write_big_endian(to + 5 * i, tag, little_endian(at + 4 * i), 4);
+    for (int64_t i = 0; width == 8 && i < count; i++)
+        write_big_endian(to + 9 * i, tag, little_endian(at + 8 * i), 8);
     return at + count * width;
 }
 
@@ -94,7 +96,8 @@ static At avro_blocks(Transcoder *job, At at, At end, const Field *field, int de
         if (count < at - end || count > end - at) return NULL;
         if (count < 0 && (count = -count, !(at = read_zigzag(at, end, &size)))) return NULL;
         total += count;
-        if (field->kind == AS_LIST && item->kind == AS_LITTLE) at = copy_little(job, at, end, item, count);
+        if (field->kind == AS_LIST && item->kind == AS_LITTLE)
+            at = copy_little(job, at, end, item, count);
         else
             while (at && count--) {
                 if (field->kind == AS_MAP) at = copy_text(job, at, end, 1, INT64_MAX);
@@ -112,7 +115,8 @@ static inline int wire_type(const Field *field) {
 /* Past the next tag, if it is the field's under this wire type. */
 static inline At after_tag(At at, At end, const Field *field, int wire) {
     uint64_t tag;
-    return (at = read_varint(at, end, 5, &tag)) && tag == ((uint64_t)field->number << 3 | wire) ? at : NULL;
+    at = read_varint(at, end, 5, &tag);
+    return tag == ((uint64_t)field->number << 3 | wire) ? at : NULL;
 }
 
 static At protobuf_items(Transcoder *job, At at, At end, const Field *field, int depth) {
@@ -136,7 +140,8 @@ static At protobuf_items(Transcoder *job, At at, At end, const Field *field, int
 }
 
 /* Only as writers lay a message out: its fields by ascending number, and each in one place. */
-static inline At protobuf_field(Transcoder *job, At at, At end, const Field *field, uint64_t *oneofs, int depth) {
+static inline At protobuf_field(Transcoder *job, At at, At end, const Field *field,
+                                uint64_t *oneofs, int depth) {
     static const uint8_t zeros[16];
     if (field->flags & IS_REPEATED) return protobuf_items(job, at, end, field, depth);
     At value = after_tag(at, end, field, wire_type(field));
@@ -153,7 +158,8 @@ static At copy_fields(Transcoder *job, At at, At end, const Field *record, int d
     for (int64_t i = 0; at && i < record->children; i++) {
         const Field *field = job->fields + record->first_child + i;
         append(&job->out, job->keys + field->key_start, field->key_size);
-        at = job->protobuf ? protobuf_field(job, at, end, field, &oneofs, depth) : transcode(job, at, end, field, depth);
+        at = job->protobuf ? protobuf_field(job, at, end, field, &oneofs, depth)
+                           : transcode(job, at, end, field, depth);
     }
     if (!at || (job->protobuf && at != end)) return NULL;
     if (record->kind != AS_TIMESTAMP) return at;
@@ -165,10 +171,14 @@ static At copy_fields(Transcoder *job, At at, At end, const Field *record, int d
 /* A varint within the field's range, which stands for a number, a time, a symbol or a branch. */
 static inline At copy_varint(Transcoder *job, At at, At end, const Field *field, int depth) {
     int64_t value;
-    at = field->kind == AS_VARINT ? read_varint(at, end, 10, (uint64_t *)&value) : read_zigzag(at, end, &value);
+    at = field->kind == AS_VARINT ? read_varint(at, end, 10, (uint64_t *)&value)
+                                  : read_zigzag(at, end, &value);
     if (!at || value < field->low || value > field->high) return NULL;
     if (field->kind <= AS_VARINT) return emit(job, field->tag, value, 8), at;
-    if (field->kind == AS_TIME) return emit_time(job, value / field->size, (uint64_t)value % field->size * (1000000000 / field->size)) ? at : NULL;
+    if (field->kind == AS_TIME) {
+        uint64_t nanoseconds = (uint64_t)value % field->size * (1000000000 / field->size);
+        return emit_time(job, value / field->size, nanoseconds) ? at : NULL;
+    }
     if ((uint64_t)value >= (uint64_t)field->children) return NULL;
     const Field *child = job->fields + field->first_child + value;
     if (field->kind == AS_UNION) return transcode(job, at, end, child, depth);
@@ -183,11 +193,13 @@ static inline At copy_value(Transcoder *job, At at, At end, const Field *field, 
     case AS_ZIGZAG: case AS_VARINT: case AS_TIME: case AS_ENUM: case AS_UNION:
         return copy_varint(job, at, end, field, depth);
     case AS_LITTLE: return copy_little(job, at, end, field, 1);
-    case AS_TEXT: case AS_BYTES: return copy_text(job, at, end, field->kind == AS_TEXT, field->high);
+    case AS_TEXT: case AS_BYTES:
+        return copy_text(job, at, end, field->kind == AS_TEXT, field->high);
     case AS_FIXED:
         if (size > end - at) return NULL;
         return emit(job, 0xC6, size, 4), append(&job->out, at, size), at + size;
-    case AS_LIST: case AS_MAP: return field->children ? avro_blocks(job, at, end, field, depth) : NULL;
+    case AS_LIST: case AS_MAP:
+        return field->children ? avro_blocks(job, at, end, field, depth) : NULL;
     case AS_RECORD: case AS_WRAPPER: case AS_TIMESTAMP:
         if (job->protobuf && !(at = read_size(job, at, end, &size))) return NULL;
         return copy_fields(job, at, job->protobuf ? at + size : end, field, depth);
@@ -199,13 +211,15 @@ static At transcode(Transcoder *job, At at, At end, const Field *field, int dept
     int64_t start = job->out.size;
     if (depth > MOST_DEPTH || start > job->most_bytes || job->out.failed) return NULL;
     at = copy_value(job, at, end, field, depth + 1);
-    if (field->flags & IS_OPAQUE) job->out.size = start, append(&job->out, (uint8_t[]){OPAQUE_TAG, 0, 0}, 3);
+    if (field->flags & IS_OPAQUE)
+        job->out.size = start, append(&job->out, (uint8_t[]){OPAQUE_TAG, 0, 0}, 3);
     return at;
 }
 
 /* Whether the whole payload is one value of the first field's type, which `out` then holds. */
 static int transcode_payload(Transcoder *job, At at, At end) {
     job->out.size = 0;
-    at = job->protobuf ? copy_fields(job, at, end, job->fields, 0) : transcode(job, at, end, job->fields, 0);
+    at = job->protobuf ? copy_fields(job, at, end, job->fields, 0)
+                       : transcode(job, at, end, job->fields, 0);
     return at == end && !job->out.failed && job->out.size <= job->most_bytes;
 }
