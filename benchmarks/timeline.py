@@ -6,7 +6,6 @@ Texts that are needed more often than a set has them get a little noise each tim
 """
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +25,7 @@ from ksharp.core.sample.chunks import Reduced, reduce_chunk
 from ksharp.core.solve.solver import as_guide
 from ksharp.core.space import Metric, Space
 from ksharp.core.spec import Spec
+from ksharp.core.time_counts import TimeCounts
 from ksharp.stored.summaries import SummaryMessage, decode_summary, encode_summary
 from ksharp.threads import limit_threads
 
@@ -187,14 +187,14 @@ def _cost_row(dim: int, span_ms: int) -> list[object]:
     for _ in range(4):
         pipeline.add(Points(rows))
     pipeline.answer()
-    pipeline.rows = 10**9  # Late in a stream, times do not enlarge the sample.
-    dated = Points(rows, times_ms=START_MS + np.arange(len(rows)) * span_ms // len(rows))
-    runs = [
-        [timed(partial(pipeline.summarize, one), 1)[0] for one in (Points(rows), dated)]
-        for _ in range(9)
-    ]
-    without_ns, with_ns = np.median(runs, axis=0) / len(rows) * 1e9
-    return [dim, f"{span_ms / HOUR_MS:.3g} h", f"{without_ns:.0f}", f"{with_ns - without_ns:.0f}"]
+    times_ms = START_MS + np.arange(len(rows)) * span_ms // len(rows)
+    reducing_s, _ = timed(lambda: pipeline.summarize(Points(rows)), 5)
+    # The hardest case: rows in any of a chunk's cells, and not a few cells that hold most.
+    size = pipeline.params.cells
+    cells = np.random.default_rng(0).integers(size, size=len(rows))
+    counting_s, _ = timed(lambda: TimeCounts.of_rows(cells, times_ms, size), 9)
+    each = (f"{seconds / len(rows) * 1e9:.0f}" for seconds in (reducing_s, counting_s))
+    return [dim, f"{span_ms / HOUR_MS:.3g} h", *each]
 
 
 def generated(count: int, dim: int) -> Corpus:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.datasets import load
 from benchmarks.measure import parser, print_table
-from benchmarks.timeline import DAY_MS, HOUR_MS, START_MS, Corpus, Pipeline, generated, texts
+from benchmarks.timeline import DAY_MS, HOUR_MS, START_MS, Corpus, Pipeline, texts
 from ksharp.core.arrays import Floats, Ints, Rng
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.points import Points
@@ -83,6 +83,13 @@ def _cycle_row(shape: str, half_life_ms: int | None, days: int) -> list[object]:
     return [shape, memory, sum(events[:12]), sum(events[12:])]
 
 
+def _blobs() -> Corpus:
+    rng = np.random.default_rng(0)
+    classes = rng.integers(30, size=2 * ROWS)
+    rows = rng.normal(size=(30, 64))[classes] + rng.normal(size=(len(classes), 64))
+    return Corpus("Blobs, dim 64", rows.astype(np.float32), classes, "euclidean", 30)
+
+
 def _wordnet(folder: Path) -> Corpus:
     """With the definitions of no class too, many of which are close to one."""
     with np.load(folder / "wordnet.npz") as archive:
@@ -98,7 +105,7 @@ def main() -> None:
     options = arguments.parse_args()
     limit_threads(1)
     runs, days = (20, 4) if options.full else (1 if options.quick else 6, 2)
-    corpora = [generated(ROWS, 16)]
+    corpora = [_blobs()]
     if options.data and not options.quick:
         corpora = [_wordnet(options.data), *[texts(options.data, "clinc150", 100)] * options.full]
     print_table(
