@@ -142,6 +142,7 @@ def test_equal_centers_are_each_their_own_neighbour():
 @pytest.mark.parametrize("dim", [2, 40])
 def test_nearest_by_lists_is_exact_at_any_offset_and_with_ties(dim, monkeypatch):
     monkeypatch.setattr("ksharp.core.kernels.index._MOST_FLAT_CENTERS", 50)
+    monkeypatch.setattr("ksharp.core.kernels.index._LEAST_SKIPPED", 0)
     rng = np.random.default_rng(6)
     for offset, scale in [*PLACES, (0, 1e-25)]:
         rows = offset + cloud(rng, 700, dim, scale=scale) * np.exp(rng.normal(size=(700, 1)))

@@ -17,6 +17,7 @@ _ROUTE_TOLERANCE = 0.1
 # nearest few. More probes miss fewer centers, and take longer.
 _MOST_FLAT_CENTERS = 4096
 _PROBES = 24
+_LEAST_SKIPPED = 0.25  # of the centers, or an exact search is quicker through them all
 _GROUPING_STEPS = 4
 # From this many centers on, a route searches one of about 2√k lists that overlap. A center in more
 # lists is missed less often, and makes each list longer.
@@ -41,8 +42,7 @@ class CenterIndex:
 
     def nearest(self, points: Floats) -> tuple[Ints, Float64s]:
         """The nearest center, exactly and with ties to the first, and the squared distance."""
-        packed = self._flat if len(self.centers) <= _MOST_FLAT_CENTERS else self._lists
-        labels, distances, _ = packed.nearest(points)
+        labels, distances, _ = self._exact.nearest(points)
         return labels[:, 0], distances[:, 0]
 
     def assign(self, points: Floats) -> Ints:
@@ -86,6 +86,11 @@ class CenterIndex:
         few = len(self.centers) < _LEAST_ROUTED_CENTERS
         packed = self._flat if few else self._overlapping_lists
         return packed.rank(points, count, _ROUTE_TOLERANCE)[:2]
+
+    @cached_property
+    def _exact(self) -> PackedCenters:
+        many = len(self.centers) > _MOST_FLAT_CENTERS
+        return self._lists if many and self._lists.skipped_share() >= _LEAST_SKIPPED else self._flat
 
     @cached_property
     def _flat(self) -> PackedCenters:

@@ -68,6 +68,16 @@ class PackedCenters:
         """Each point's nearest center, exactly. It skips the lists that lie too far away."""
         return self._search(points, 1, 0, 1, self._radii)
 
+    def skipped_share(self) -> float:
+        """About how many of the centers `nearest` skips, for points that lie as centers do."""
+        trial = self._trial()
+        reaches = np.sqrt(self.rank(trial, 2, 0).distances[:, 1:]) + self._radii
+        apart = np.array([np.linalg.norm(self.heads - row, axis=1) for row in trial])
+        return float((apart > reaches)[:, self._lists.owners].mean())
+
+    def _trial(self) -> Float64s:
+        return self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
+
     @cached_property
     def _radii(self) -> Float64s:
         radii, (heads, owners, members, _) = np.zeros(len(self.heads)), self._lists
@@ -105,7 +115,7 @@ class PackedCenters:
 
     def _too_coarse(self) -> bool:
         """Whether finding a few centers' neighbours leaves too many distances in doubt."""
-        trial = self._centers[:: math.ceil(len(self._centers) / _TRIAL_ROWS)]
+        trial = self._trial()
         measured = self.rank(trial, 2, 0).measured / len(trial) - 2 - self._probes
         widths = np.diff(self._starts)
         searched = widths[-1] + self._probes * widths.mean()
