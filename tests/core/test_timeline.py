@@ -61,16 +61,22 @@ def test_each_step_has_exactly_its_records(forgetting, reducer):
         assert timeline.counts.tolist() == truth.tolist()
 
 
-def test_counts_are_thinned_within_their_step_and_cluster():
+def test_counts_are_thinned_within_their_step_and_cluster(monkeypatch):
     batch = stream(30_000, 200)
-    rng = np.random.default_rng(0)
-    batch = replace(batch, times_ms=rng.permutation(batch.times_ms))
-    clusterer = clustered(*setup(3, 3, **SMALL), batch)
-    timeline, truth = compared(clusterer, batch)
-    assert timeline.counts.tolist() == truth.tolist()
-    model = clusterer.snapshot().models.by_name["default"]
-    entries = sum(len(block.time_counts or ()) for block in model.blocks())
-    assert entries <= ENTRIES_PER_CELL * model.cells + MOST_STEPS + 1
+    batch = replace(batch, times_ms=np.random.default_rng(0).permutation(batch.times_ms))
+
+    def run():
+        clusterer = clustered(*setup(3, 3, **SMALL), batch)
+        model = clusterer.snapshot().models.by_name["default"]
+        entries = sum(len(block.time_counts or ()) for block in model.blocks())
+        spare = ENTRIES_PER_CELL * model.cells + MOST_STEPS + 1 - entries
+        return compared(clusterer, batch)[0].counts.tolist(), spare
+
+    thinned, spare = run()
+    monkeypatch.setattr("ksharp.core.model.model.bound_counts", lambda *_: None)
+    unthinned, spare_without = run()
+    assert thinned == unthinned
+    assert spare >= 0 > spare_without
 
 
 @pytest.mark.parametrize("forgetting", [FOREVER, WINDOW])
