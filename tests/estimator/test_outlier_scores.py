@@ -36,3 +36,9 @@ def test_trim_keeps_a_wild_reading_from_taking_a_center(rows):
 def test_a_trim_out_of_range_is_refused(rows, trim):
     with pytest.raises(ValueError, match="trim: "):
         StreamingKMeans(trim=trim).fit(rows)
+
+
+def test_a_constant_column_that_changes_raises_the_score(rows):
+    rows = np.column_stack([rows, np.zeros(len(rows))])
+    model = StreamingKMeans(4, scales="auto", random_state=0).fit(rows)
+    assert model.score_samples([[0, 0, 0.1]])[0] < model.score_samples(rows).min()

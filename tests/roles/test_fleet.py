@@ -75,7 +75,10 @@ def test_faults_stay_outliers_while_the_pipeline_learns_them(readings):
     }
     assert read_models(rig.log.store, rig.names).models["default"].fleet.counts.sum() == rig.whole
     validate(labels[-1], "label")
-    validate(json.loads(rig.baseline_records()[-1].value()), "baselines")
+    validate(part := json.loads(rig.baseline_records()[-1].value()), "baselines")
+    # What 0.2.0's readers need to take it for a part of a document that never comes.
+    assert (part["model"], part["clusters"], part["version"]) == ("default", [], 0)
+    assert 0 < part["part"] < part["parts"] <= 65_536
 
 
 def test_an_hour_rewrites_its_own_baselines_and_a_drop_erases_all(readings):

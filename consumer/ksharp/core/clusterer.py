@@ -9,9 +9,11 @@ from typing import Self
 import numpy as np
 
 from ksharp.core.arrays import Rng
+from ksharp.core.model.assessment import assessed
 from ksharp.core.model.model import Finish
 from ksharp.core.model.models import DEFAULT_MAX_MODELS, Models
 from ksharp.core.model.result import Result
+from ksharp.core.model.scoring import Centers
 from ksharp.core.model.timeline import Timeline
 from ksharp.core.params import Params
 from ksharp.core.points import DEFAULT_MODEL, Points
@@ -67,6 +69,7 @@ class Clusterer:
         self._running: deque[tuple[int, Future[Reduced]]] = deque()
         self._results = {result.model: result for result in first_results}
         self._whole: Models | None = None
+        self._scoring: tuple[Result, Centers] | None = None
         for result in first_results:
             self._models.start_from(result)
 
@@ -122,6 +125,14 @@ class Clusterer:
     def describe(self, result: Result) -> Description:
         """For a result that was made without its description."""
         return self._with_open_chunk().by_name[result.model].describe(result, self.spec)
+
+    def scoring(self, result: Result) -> Centers:
+        """For a result that was made without what outlier scores need."""
+        if self._scoring is None or self._scoring[0] is not result:
+            model = self._with_open_chunk().by_name[result.model]
+            whole = assessed(result, None, model.sample(), model.summary, self.spec, 0)
+            self._scoring = result, Centers.of(whole, self.spec.space)
+        return self._scoring[1]
 
     def timeline(self, result: Result) -> Timeline | None:
         return self._with_open_chunk().by_name[result.model].timeline(result)

@@ -25,7 +25,6 @@ from ksharp.core.divergences import squared_euclidean
 from ksharp.core.model.model import Finish
 from ksharp.core.model.naming import with_names
 from ksharp.core.model.result import Result
-from ksharp.core.model.scoring import Centers
 from ksharp.core.params import Reducer, Seeding
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.scales import AUTO, LEAST_ROWS
@@ -245,7 +244,9 @@ class StreamingKMeans(
 
     def score_samples(self, X: ArrayLike) -> Float64s:
         """Minus each row's outlier score: near -1 for a typical row, and lower for an outlier."""
-        centers = Centers.of(self._result, self._clusterer.spec.space)
+        check_is_fitted(self)
+        with self._lock:
+            centers = self._clusterer.scoring(self._result)
         parts = self._vectors(self._rows(X, least=1))
         return -np.concatenate([centers.assign(part)[2] for part in parts])
 

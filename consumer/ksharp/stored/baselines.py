@@ -10,6 +10,8 @@ from ksharp.core.deferred import objects
 from ksharp.core.fleet.baselines import HOURS, Baselines, HourTable
 from ksharp.core.fleet.learning import Fleet, most_sources
 from ksharp.core.fleet.sums import HOUR_MS, HourSums
+from ksharp.core.points import DEFAULT_MODEL
+from ksharp.limits import MAX_K
 from ksharp.stored.cells import MOST_COORDINATE
 from ksharp.stored.codec import (
     MAX_INTEGER,
@@ -23,8 +25,6 @@ from ksharp.stored.codec import (
 )
 
 SCHEMA = 1
-# No document has so many parts, so a reader that knows no baselines waits for nothing.
-_PART = 2**20
 # Upper bounds on packed sizes: a Struct's names, and a row but for its name and fields.
 _FRAME_BYTES, _ROW_BYTES = 512, 24
 _MOST_TIME_MS = MAX_INTEGER // 2**20
@@ -53,8 +53,13 @@ class BaselinePart(Versioned, kw_only=True):
     """JSON on NAME.centers, under the key MODEL/baselines/HOUR/N. Bytes are in base64."""
 
     NEWEST = SCHEMA
-    version: Count = 0  # With `part`, it keeps this from being taken for a part of a document
-    part: Count = _PART
+    # The next five make it the last part of a document that never comes. So a reader that knows
+    # no baselines holds it, and goes on.
+    model: ModelName = DEFAULT_MODEL
+    version: Count = 0
+    part: Count = MAX_K - 1
+    parts: Count = MAX_K
+    clusters: tuple[()] = ()
     sources: list[ModelName]
     table: StoredTable
 
