@@ -162,3 +162,18 @@ def test_the_suggested_readings_reject_no_record(documents, where, vectors):
     assert found.where == where
     assert decoded.rejects == []
     assert decoded.points.vectors.tolist() == vectors
+
+
+@pytest.mark.parametrize(
+    ("name", "value_at", "fields"),
+    [
+        ("sent", lambda i: 37 * i, ("cpu",)),
+        ("energy", lambda i: i // 4 * 0.3, ("cpu",)),
+        ("sent", lambda i: 37 * i % 100, ("cpu", "sent")),
+        ("errors_total", lambda _: 0, ("cpu", "errors_total")),
+    ],
+)
+def test_a_field_that_only_rises_is_named_and_left_out(name, value_at, fields):
+    found = suggest([record(dumps({"cpu": i % 7, name: value_at(i)})) for i in range(40)])
+    assert found.fields == fields
+    assert (f"without {name}" in found.note) == (name not in fields)

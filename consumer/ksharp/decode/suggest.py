@@ -144,7 +144,7 @@ def _locate(records: Sequence[Leaves], dtype: str | None) -> Suggestion:
         )
     note = "These are the numeric fields" + " of the commonest kind of record" * bool(where)
     note += f", without {', '.join(numbers.left_out[:_MOST_OFFERED])}" if numbers.left_out else ""
-    note += f". Leave out any id or time, and lower --dim to match{hint}."
+    note += f". Leave out any id, time or counter, and lower --dim to match{hint}."
     if any(step.isdecimal() for path in fields for step in Path(path).steps):
         note += " A number in a path is a position, so the order in the records must not change."
     return replace(of_fields, note=note + f" Or, for the text: {of_text.flags}" * bool(text))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ksharp.core.arrays import Float64s
+from ksharp.decode.shapes import is_counter, only_rises
 from ksharp.errors import KsharpError
 from ksharp.files.columns import argument, excluding
 from ksharp.files.table import Table
@@ -18,11 +19,8 @@ _TIME_NAME = re.compile(
     r"(?i:time|date|epoch|unix|stamp|created|updated|(^|[_ .])(ts?|at|ms)($|_))|[a-z]At$"
 )
 _TIMESTAMP_NAME = re.compile(r"(?i).*time[_ ]?stamp(_?[mun]?s)?")  # whatever it counts from
-_COUNTER_NAME = re.compile(r"(?i)total|count|sum($|_)|cumul|uptime|bytes|energy|k?wh($|_)")
 # 1989 to 2096, in seconds, milliseconds, microseconds and nanoseconds; and as in 20240305.
 _TIME_RANGES = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)] + [(1.9e7, 2.1e7)]
-# Fewer rows than this may rise by chance.
-_LEAST_RISING_ROWS = 20
 _MOST_ID_STEP = 3  # a filtered frame's index has gaps
 
 
@@ -54,7 +52,7 @@ def _kind(name: str, values: Float64s, *, is_first: bool) -> str | None:
     middle = np.sort(values)[len(values) // 2]  # A missing time is often written as 0.
     timely = any(low <= middle < high for low, high in _TIME_RANGES)
     whole, steps = (values == values.round()).all(), np.diff(values)
-    rising = len(values) >= _LEAST_RISING_ROWS and steps.min() >= 0 < steps.max()
+    rising = only_rises(values)
     if _TIMESTAMP_NAME.fullmatch(name) or (timely and _TIME_NAME.search(name)):
         return "a time"
     counts_rows = is_first and rising and steps.min() > 0 and np.median(steps) <= _MOST_ID_STEP
@@ -62,6 +60,4 @@ def _kind(name: str, values: Float64s, *, is_first: bool) -> str | None:
         return "an id"
     if whole and _LABEL_NAME.fullmatch(name):
         return "known labels"
-    # A table that is sorted by a measurement rises too, but in fractions or with many ties.
-    counts = rising and (_COUNTER_NAME.search(name) or (whole and np.median(steps) > 0))
-    return "a counter" if counts or (rising and timely) else None
+    return "a counter" if is_counter(name, values) or (rising and timely) else None
