@@ -35,3 +35,10 @@ def test_columns_name_clusters_and_a_given_name_stays_text(ksharp):
         assert [row["name"] for row in csv.DictReader(saved)][1] == f"'{names[1]}"
     labels = ksharp("label", "rows.csv", "--centers=named.json").documents
     assert {label["name"] for label in labels} == set(names)
+
+
+def test_the_cluster_that_no_column_sets_apart_is_named_too(ksharp):
+    rows = blobs([[50, 50], [0, 50], [100, 50]], [50, 40, 40])
+    np.savetxt("rows.csv", rows, delimiter=",", header="cpu,disk", comments="")
+    [fitted] = ksharp("fit", "rows.csv", "-k3", "--json").documents
+    assert {one["name"] for one in fitted["clusters"]} == {"near average", "low cpu", "high cpu"}

@@ -61,6 +61,31 @@ def test_a_daily_cycle_is_no_change(ksharp):
     assert (found["All time"], found["Last 24 hours"]) == ([], [])
 
 
+def test_a_nightly_cluster_is_new_only_if_it_missed_some_nights(ksharp):
+    rng = np.random.default_rng(0)
+    steady = rng.uniform(0, 96, (2, 1000))
+    every_night, last_two = (
+        24 * rng.integers(first, 4, size=600) + rng.uniform(11, 24, 600) for first in (0, 2)
+    )
+    assert "new" not in changes_in(ksharp, *steady, every_night)["All time"]
+    assert "new" in changes_in(ksharp, *steady, last_two)["All time"]
+
+
+def test_under_a_window_the_page_counts_what_is_in_it(ksharp):
+    rows = [f"{hour % 2},{MONDAY_MS + hour * HOUR_MS}" for hour in range(100)]
+    Path("t.csv").write_text("\n".join(["x,time", *rows]))
+    flags = "-k2", "--time-column=time", "--time-column-unit=ms", "--window=12h"
+    assert report(ksharp, "t.csv", *flags)["summary"].startswith("12 records in 2 clusters")
+
+
+def test_copies_fill_their_disc_on_the_map(ksharp):
+    rows = np.random.default_rng(0).normal(size=(400, 8))
+    rows[:300] = 20 + rows[0]
+    np.save("rows", rows)
+    for disc in report(ksharp, "rows.npy", "-k2", "--metric=cosine")["plane"]["clusters"]:
+        assert np.linalg.eigvalsh(np.cov(disc["dots"])).min() > (disc["radius"] / 4) ** 2
+
+
 def test_a_flood_does_not_make_the_others_fall(ksharp):
     rng = np.random.default_rng(0)
     steady = rng.uniform(0, 168, (3, 1000))

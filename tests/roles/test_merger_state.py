@@ -71,7 +71,7 @@ def test_a_live_pipelines_models_can_be_read(rig):
     with pytest.raises(KsharpError, match="no result yet"):
         read_models(rig.log.store, rig.names)
     document = rig.merge(noise(rig))
-    spec, models, results = read_models(rig.log.store, rig.names)
+    spec, models, results, _ = read_models(rig.log.store, rig.names)
     assert (spec, models["default"].summary().weight) == (rig.spec, 100)
     assert results["default"].centers.tolist() == [one["center"] for one in document["clusters"]]
 

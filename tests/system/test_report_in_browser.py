@@ -164,8 +164,10 @@ def test_a_served_report_follows_any_of_a_thousand_models(visit, kafka, start_ks
     page.fill("#model", "t&777")
     page.press("#model", "Enter")
     expect(page.locator("h1")).to_contain_text("model t&777")
+    assert run_ksharp("pin", *pipeline, "--model=t&777").returncode == 0
     kafka.produce(topic, send("t&777", 5))
     expect(page.locator("#summary")).to_contain_text("25 records", timeout=90_000)
+    expect(page.locator("#k-note")).to_contain_text("the pinned version")
 
     assert status_of(url, headers={"Host": "rebound.example"}) == 403
     assert status_of(url, method="POST") == 405

@@ -73,7 +73,8 @@ def subject_of_pipeline(
     facts = {"Topic": connection.names.vectors, "Version": str(result.version)}
     facts |= {"Fields": listing(result.columns)} if result.columns else {}
     document = to_document(described, study.spec, 0)
-    return Subject(study, result, document, model.timeline(result), facts)
+    pinned = live.pinned_versions.get(study.model)
+    return Subject(study, result, document, model.timeline(result), facts, pinned_version=pinned)
 
 
 class LiveReport:

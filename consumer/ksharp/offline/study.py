@@ -49,7 +49,7 @@ def study_pipeline(
     algorithm: AlgorithmSettings,
     wanted: str | None,
 ) -> Study:
-    names, (spec, models, results) = connection.names, live
+    names, spec, models, results = connection.names, live.spec, live.models, live.results
     model = pick_model({name: result.count for name, result in results.items()}, wanted)
     result = results[model]
     trim = algorithm.trim or result.trimmed_weight / (result.weight + result.trimmed_weight)

@@ -82,6 +82,7 @@ class LiveModels(NamedTuple):
     spec: Spec
     models: dict[str, Model]
     results: dict[str, Result]
+    pinned_versions: dict[str, int]
 
     @property
     def summaries(self) -> dict[str, Summary]:
@@ -97,7 +98,8 @@ def read_models(store: Store, names: Names) -> LiveModels:
             f"Pipeline {names.pipeline} has no result yet. Check that its workers and merger run."
         )
     models = {one.name: one for one in state.models if one.name in results}
-    return LiveModels(state.ledger.spec, models, results)
+    pinned = {name: pin.version for name, pin in state.pins.items()}
+    return LiveModels(state.ledger.spec, models, results, pinned)
 
 
 def _read_live(store: Store, names: Names) -> State:

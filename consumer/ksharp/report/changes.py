@@ -32,6 +32,8 @@ _MOST_OF_A_KIND = 6
 # A new cluster had under this part of the records that its share since then would have given it,
 # and those must be so many.
 _NEW_PART, _LEAST_EXPECTED = 0.1, 20
+# A later absence of this part of the first one's length repeats it.
+_PART_OF_ABSENCE = 0.75
 # Trends are judged on this part of the records: many clusters are tested, in several periods.
 _PART_OF_RECORDS = 0.6
 
@@ -40,7 +42,7 @@ Kind = Literal["new", "spiking", "rising", "falling"]
 
 class Change(NamedTuple):
     kind: Kind
-    cluster: int | None  # its id; an emerging group has none
+    cluster: int | None  # its id; for an emerging group, that of the cluster it became, if any
     name: str
     detail: str
     quote: str
@@ -56,8 +58,8 @@ class Period(NamedTuple):
 def periods_of(document: Document, timeline: Timeline | None) -> list[Period]:
     """All time, then each shorter period. They end with the newest record."""
     groups = [
-        Change("new", None, group.name or "An emerging group", group_facts(group), _quote(group))
-        for group in emerging_groups(document)
+        Change("new", one.cluster, one.name or "An emerging group", group_facts(one), _quote(one))
+        for one in emerging_groups(document)
     ]
     if timeline is None:
         return [_by_recent_shares(document, groups)]
@@ -74,7 +76,12 @@ def periods_of(document: Document, timeline: Timeline | None) -> list[Period]:
         growth, trends = _trends(document, timeline, since_ms, calm)
         shown = timeline.since(since_ms).uniform(_MOST_STEPS)
         new = {change.cluster for change in found if change.kind == "new"}
-        apart = [one for one, home in zip(groups, homes, strict=True) if home not in new]
+        told = {change.cluster for change in found}
+        apart = [
+            one
+            for one, home in zip(groups, homes, strict=True)
+            if home not in new and one.cluster not in told
+        ]
         periods.append(Period(label, shown, growth, _foremost([*found, *apart, *trends])))
     return periods
 
@@ -119,7 +126,23 @@ def _arrivals(timeline: Timeline) -> dict[int, int]:
     last_third = np.searchsorted(everyone, everyone[-1] - all_later[steps] / 3, "right") - 1
     new &= shares[places, last_third] >= shares[places, steps] / 3
     new &= later[places, steps] >= _LEAST_EXPECTED / 2
-    return {at: int(steps[at]) for at in np.argsort(-own[:, -1]).tolist() if new[at]}
+    return {
+        at: int(steps[at])
+        for at in np.argsort(-own[:, -1]).tolist()
+        if new[at] and not _absent_again(own[at], everyone, steps[at])
+    }
+
+
+def _absent_again(own: Ints, everyone: Ints, step: int) -> bool:
+    """True for a cycle: it later misses about as many records as before it came at `step`.
+
+    `own` and `everyone` are running totals.
+    """
+    gap = _PART_OF_ABSENCE * everyone[step]
+    starts = everyone[step:][everyone[step:] + gap <= everyone[-1]]
+    within = np.interp(starts + gap, everyone, own) - np.interp(starts, everyone, own)
+    share = (own[-1] - own[step]) / (everyone[-1] - everyone[step])
+    return bool((within < _NEW_PART * share * gap).any())
 
 
 def _trends(

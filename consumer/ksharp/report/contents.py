@@ -39,6 +39,7 @@ class Subject:
     timeline: Timeline | None
     facts: dict[str, str] = field(default_factory=dict)  # on how the records were read
     agreement: Agreement | None = None
+    pinned_version: int | None = None
 
 
 def contents_of(subject: Subject, models: Sequence[str] | None = None) -> Contents:
@@ -51,7 +52,7 @@ def contents_of(subject: Subject, models: Sequence[str] | None = None) -> Conten
     return {
         "title": study.source + (f", model {study.model}" if study.spec.model_by else ""),
         "summary": _summary(document, subject.timeline),
-        "k_note": _K_NOTES.get(document.k_verdict or "", ""),
+        "k_note": _note(subject),
         "model": study.model,
         "models": models or [],
         "version": result.version,
@@ -70,10 +71,19 @@ def contents_of(subject: Subject, models: Sequence[str] | None = None) -> Conten
 
 def _summary(document: Document, timeline: Timeline | None) -> str:
     k = len(document.clusters)
-    text = f"{document.count:,} records in {k:,} cluster{'s' * (k > 1)}"
+    # The document's count includes what has left the window.
+    count = int(timeline.counts.sum()) if timeline and document.window else document.count
+    text = f"{count:,} records in {k:,} cluster{'s' * (k > 1)}"
     if timeline:
         text += ", from {} to {}".format(*map(time_text, timeline.edges_ms[[0, -1]].tolist()))
     return text + (f". The {_MOST_CLUSTERS:,} largest are listed." if k > _MOST_CLUSTERS else ".")
+
+
+def _note(subject: Subject) -> str:
+    note = _K_NOTES.get(subject.document.k_verdict or "", "")
+    if version := subject.pinned_version:
+        note += f" These are the newest clusters. Labels use those of the pinned version {version}."
+    return note.lstrip()
 
 
 def _cluster(cluster: Cluster, document: Document, telling: list[Telling]) -> Contents:
@@ -118,7 +128,8 @@ def _facts(study: Study, document: Document) -> dict[str, str]:
         "Cost at most": f"{document.cost_bound:,.6g}",
         "Summary": f"{len(study.summary):,} cells",
     }
-    figures = {"Silhouette": document.silhouette}
+    staleness = document.drift.staleness if document.drift else None
+    figures = {"Silhouette": document.silhouette, "Staleness": staleness or None}
     facts |= {name: f"{value:.2f}" for name, value in figures.items() if value is not None}
     if forgetting:
         memory = timedelta(milliseconds=forgetting.half_life_ms or forgetting.window_ms or 0)

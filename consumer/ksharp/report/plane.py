@@ -84,12 +84,13 @@ def _disc(offsets: Float64s, rng: np.random.Generator) -> Float64s:
     """Dots that fill the unit disc: typical cells in the middle, and like ones on the same side."""
     if not len(offsets):
         return np.empty((0, 2))
-    flat = _principal(offsets / (np.abs(offsets).max() or 1)) + rng.normal(
-        0, 1e-9, (len(offsets), 2)
-    )
-    ranks = np.vecdot(offsets, offsets).argsort().argsort()
-    lengths = np.sqrt(ranks / len(ranks)) / np.linalg.norm(flat, axis=1)
-    dots: Float64s = flat * lengths[:, None]
+    flat = _principal(offsets / (np.abs(offsets).max() or 1))
+    flat += rng.normal(0, 1e-9, flat.shape)  # parts the copies of one record
+    # By rank, so that the dots fill the disc whatever the cluster's shape.
+    measures = np.vecdot(offsets, offsets), np.arctan2(flat[:, 1], flat[:, 0])
+    areas, turns = (one.argsort().argsort() / len(one) for one in measures)
+    angles = np.pi * (2 * turns - 1)
+    dots: Float64s = np.sqrt(areas)[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     return dots
 
 

@@ -109,5 +109,6 @@ def _standing_out(centers: Float64s, result: Result) -> list[list[str]]:
             for at, score in zip(columns, own, strict=True)
             if abs(score) >= _LEAST_DEVIATIONS
         ]
+        or ["near average"]
         for columns, own in zip(order.tolist(), ranked.tolist(), strict=True)
     ]
