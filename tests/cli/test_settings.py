@@ -111,3 +111,9 @@ def test_the_reference_is_current():
 
 def test_a_replication_factor_must_fit_the_protocol():
     assert "not in the range" in parse("-k", 2, "--replication-factor", 2**31)
+
+
+def test_a_service_lists_no_setting_under_files():
+    text = CliRunner().invoke(main, ["run", "--help"]).output
+    assert "--embed TEXT" in text
+    assert "File settings" not in text

@@ -33,9 +33,10 @@ class Command(click.Command):
     """Lists its own options first, and then each group of settings under a heading."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # A setting of several groups stands under the first.
         headings = {
             (option.name, option.help): f"{title.capitalize()} settings"
-            for title, group in ALL_GROUPS.items()
+            for title, group in reversed(ALL_GROUPS.items())
             for option in options(group).values()
         }
         sections: dict[str, list[tuple[str, str]]] = defaultdict(list, Options=[])
