@@ -41,4 +41,6 @@ def test_a_pin_that_was_never_served(sound):
 
 
 def test_a_history_without_the_newest_result(sound):
-    assert "wrong history" in kinds(sound, history=sound.history[:-1])
+    # Tombstones may follow it.
+    newest = max(at for at, one in enumerate(sound.history) if one.value())
+    assert "wrong history" in kinds(sound, history=sound.history[:newest])
