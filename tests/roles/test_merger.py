@@ -136,6 +136,17 @@ def test_a_result_between_the_parts_of_a_summary_agrees_with_itself():
     assert read_progress(rig.log.store, rig.names).merged == Merged({0: 900}, 1, False, newest)
 
 
+def test_an_idle_merger_waits_for_the_sample_that_follows_the_cells():
+    rig = MergerRig(*setup(3, 3, cells=200), limit_bytes=1500)
+    rig.idle()
+    for part in rig.encode(three_blobs(rig)):
+        assert rig.newest() is None
+        rig.produce([part])
+        rig.loop.turn()
+    assert rig.settle()["silhouette"] > 0.9
+    assert len(rig.documents()) == 1
+
+
 def test_a_result_waits_a_moment_for_the_rest_of_a_summary():
     rig = MergerRig(*setup(3, 3, cells=200), limit_bytes=1500)
     for _ in range(2):

@@ -167,7 +167,7 @@ class Merger:
         pending.records["rejected" if excess else "accepted"] += 1
         pending.vectors += sum(p.count for p in message.pieces) - sum(p.count for p in excess)
         self._awaited |= bool(message.pieces) and not self._answered
-        self._mid_summary = bool(message.pieces) and not message.ranges
+        self._mid_summary = bool(message.pieces or message.samples) and not message.ranges
 
     def _vet(self, message: SummaryMessage) -> None:
         if overlap := self._ledger.overlap(message):

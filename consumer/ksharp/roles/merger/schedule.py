@@ -26,6 +26,7 @@ class Schedule:
         self._next_s = math.inf
         self._rested_s = self._records_s = self._ended_s = -math.inf
         self._emit: tuple[float, float] | None = None  # its start and work, until the next turn
+        self._first_records_s = -math.inf  # since the last emit
         self._caught_up = False
 
     def turned(self, now_s: float, had_records: bool) -> None:
@@ -39,6 +40,8 @@ class Schedule:
             self._ended_s = now_s
         if had_records:
             self._records_s = now_s
+            if self._first_records_s == -math.inf:
+                self._first_records_s = now_s
         fetching = self._records_s >= self._ended_s or now_s >= self._ended_s + _REFETCH_S
         self._caught_up = fetching and not had_records
 
@@ -57,15 +60,18 @@ class Schedule:
         if self._emit:
             return False
         if mid_summary:
-            # Workers' parts interleave, so there may never be a moment when all are whole.
+            # Workers' parts interleave, so there may never be a moment when all are whole. The
+            # wait counts from the first part too, or an idle merger would be overdue at once.
             awaited, now_s = False, now_s - _WAIT_FOR_PARTS_S
+            if now_s < self._first_records_s:
+                return False
         quiet = now_s >= max(self._records_s + self._interval_s, self._ended_s + _REFETCH_S)
         if now_s >= self._next_s and (quiet or now_s >= self._rested_s):
             return True
         return (awaited and self._caught_up) or (behind and quiet)
 
     def began(self, now_s: float, work: float = 0.0) -> None:
-        self._emit = now_s, work
+        self._emit, self._first_records_s = (now_s, work), -math.inf
         self._next_s = now_s + self._interval_s
 
     def _learn(self, work: float, took_s: float) -> None:
