@@ -128,10 +128,10 @@ def _events(history):
     found = Counter()
     for one in (json.loads(record.value()) for record in history.events):
         kind, model = one["event"], one["model"]
-        subject = one["first_seen_ms"] if kind == "emerged" else one["cluster"]
-        if kind == "spiked":  # which no document shows
-            spike = kind, model, one["first_seen_ms"], subject
-            wanted[spike], found[spike] = 1, found[spike] + 1
+        subject = one["first_seen_ms"] if kind == "emerged" else one.get("cluster")
+        if kind in ("spiked", "stale"):  # which no document shows
+            news = kind, model, one["first_seen_ms" if kind == "spiked" else "version"], subject
+            wanted[news], found[news] = 1, found[news] + 1
             continue
         version = None if kind == "retired" and (model, subject) in removed else one["version"]
         found[kind, model, version, subject] += 1
