@@ -1,6 +1,7 @@
 """A generated fleet, from `fit --baseline-by` to `outliers`."""
 
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 from ksharp.cli.main import main
 from tests.support.fleet import DAY_MS, FAULTS, START_MS, generate
+from tests.support.manual import examples
 from tests.support.schemas import validate
 
 pytestmark = pytest.mark.slow
@@ -85,6 +87,37 @@ def test_rows_without_times_have_one_baseline_for_each_source(ksharp, write):
 
     [incident] = ksharp("outliers", probes, "--centers=m.json", "--json").documents
     assert (incident["source"], incident["start_ms"], incident["count"]) == ("a", None, 1)
+
+
+def test_the_guides_backtest_takes_seconds_and_partial_readings(ksharp, write):
+    values = np.random.default_rng(0).normal(50, 1, 2000).tolist()
+    rows = [f"a,{START_MS // 1000 + 120 * row},{x},{x % 1}" for row, x in enumerate(values)]
+    write("\n".join(["host,time,x,y", *rows, f"a,{START_MS // 1000},,0.5"]), "march.csv")
+    write(f"host,time,x,y\na,{START_MS // 1000},90,\n", "april.csv")
+    commands = examples("guides/alert-on-telemetry.md", "sh")[-1].replace("\\\n", "")
+    fit, backtest = (shlex.split(line)[1:] for line in commands.splitlines())
+
+    ksharp(*fit)
+
+    [incident] = ksharp(*backtest, "--json").documents
+    assert (incident["source"], incident["fields"]) == ("a", ["x"])
+
+
+def test_a_model_too_young_for_baselines_still_knows_its_columns(ksharp, write):
+    path = write(f"host,time,x,y\na,{START_MS},1,2\nb,{START_MS},3,4\n")
+    ksharp("fit", path, "-k1", "--baseline-by=field:host", *TIMES, "-o", "m.json")
+
+    labelled = ksharp("label", path, "--centers=m.json")
+
+    assert [label["cluster"] for label in labelled.documents] == [0, 0]
+    assert "holds no baselines" in labelled.stderr
+
+
+def test_fit_counts_the_rows_of_sources_past_the_limit(ksharp, write):
+    path = write("\n".join(["host,x", *(f"h{row},{row % 7}" for row in range(16_384 + 5))]))
+    told = ksharp("fit", path, "-k1", "--baseline-by=field:host").stderr
+    assert "room for 16,384 sources" in told
+    assert "against the fleet alone: 5." in told
 
 
 @pytest.mark.parametrize(

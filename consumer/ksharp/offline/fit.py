@@ -19,7 +19,7 @@ from ksharp.files import open_vectors
 from ksharp.files.given import read_first_results
 from ksharp.files.reader import FileRows
 from ksharp.files.streams import STDIN
-from ksharp.report.reading import tell_what_was_read, with_progress
+from ksharp.report.reading import tell, tell_what_was_read, with_progress
 from ksharp.runtime.records import system_clock
 from ksharp.settings.algorithm import AlgorithmSettings
 from ksharp.settings.files import FileSettings
@@ -42,7 +42,14 @@ class Fitted:
     files: FileSettings
 
     def results(self) -> dict[str, Result]:
-        return self.clusterer.results(Finish(columns=self.columns))
+        results = self.clusterer.results(Finish(columns=self.columns))
+        for result in results.values():
+            if (fleet := result.fleet) and fleet.excess:
+                tell(
+                    f"Baselines have room for {len(fleet.counts):,} sources. Rows of the others, "
+                    f"which are judged against the fleet alone: {fleet.excess:,}."
+                )
+        return results
 
     def document(self, result: Result) -> Document:
         """It has no `made_ms`, so that the same rows and seed give the same bytes."""

@@ -131,11 +131,15 @@ def _with_baselines(
 ) -> FileSettings:
     """With the columns that a model's baselines were learned from, unless others are named."""
     saved, name = document.baselines, display_name(path)
+    chosen = settings.columns or settings.exclude
+    if saved and not chosen and are_named(centers.columns, document.dim):
+        settings = replace(settings, columns=centers.columns)
     if not (saved and centers.source_scorer):
         if saved or settings.baseline_by:
             tell(
                 f"{name} holds no baselines, so rows are judged against the fleet alone. With "
-                "--baseline-by, `ksharp fit` and `ksharp centers` save them under -o FILE.json."
+                "--baseline-by and over an hour of readings, `ksharp fit` and `ksharp centers` "
+                "save them under -o FILE.json."
             )
         return settings
     if not settings.time_column:
@@ -143,8 +147,6 @@ def _with_baselines(
         settings = replace(settings, time_column=saved.time_column or None, time_column_unit=unit)
     if centers.source_scorer.dated and not settings.time_column:
         raise KsharpError(f"The baselines in {name} go by the hour of the day. Give --time-column.")
-    if not (settings.columns or settings.exclude) and are_named(centers.columns, document.dim):
-        settings = replace(settings, columns=centers.columns)
     return replace(settings, baseline_by=settings.baseline_by or saved.by)
 
 
