@@ -42,8 +42,10 @@ def test_a_missing_column_takes_its_default_or_is_refused():
     plain = Points(np.zeros((2, 1)))
     weighted = Points(np.zeros((1, 1)), np.array([5.0]))
     assert Points.concatenate([plain, weighted]).weights.tolist() == [1, 1, 5]
-    with pytest.raises(ValueError, match="times_ms"):
-        Points.concatenate([plain, Points(np.zeros((1, 1)), times_ms=np.array([7]))])
+    dated = Points(np.zeros((1, 1)), times_ms=np.array([7]))
+    assert Points.concatenate([plain, dated]).times_ms.tolist() == [0, 0, 7]
+    with pytest.raises(ValueError, match="models"):
+        Points.concatenate([plain, Points(np.zeros((1, 1)), models=np.array(["a"], object))])
 
 
 def test_summaries_add_their_rounding_and_means_stand_in_for_sites():

@@ -146,7 +146,8 @@ def _from_map(node: dict[Any, Any]) -> Any:
             f"expected a sparse vector's 'size', from 1 to {MAX_DIM}, found {size or 'none'}",
         )
     indices, values = (_floats(node[name]) for name in ("indices", "values"))
-    if len(indices) != len(values) or not np.isin(indices, np.arange(int(size))).all():
+    inside = (indices >= 0) & (indices < int(size)) & (indices == np.floor(indices))
+    if len(indices) != len(values) or not inside.all():
         raise Reject(
             "wrong_dimension", f"expected an index below {size:.0f} for each value, found others"
         )
