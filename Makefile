@@ -17,7 +17,7 @@ test-quick: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick --ignore tests/system $(ARGS)
 
 test-system: $(INSTALLED)
-	$(TOOLS) $(BIN)/pytest tests/system $(ARGS)
+	$(TOOLS) $(BIN)/pytest --numprocesses 3 --dist loadfile tests/system $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

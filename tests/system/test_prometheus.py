@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -11,9 +12,13 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from prometheus_client import CollectorRegistry
 
 from deploy.paths import ALERTS, COMPOSE, DASHBOARD
 from ksharp.ops.catalogue import CATALOGUE
+from ksharp.ops.metrics import Metrics
+from ksharp.ops.server import serve
+from ksharp.stats import FleetStats, MergerStats, News, Report, ResultStats, Suspect
 from tests.support.cluster import free_port
 from tests.support.processes import Service
 from tests.support.waiting import wait_until
@@ -50,9 +55,31 @@ def pipeline(compose, kafka, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def query(program, pipeline, tmp_path_factory):
+def troubled():
+    """The address of a second pipeline's metrics, with the series that a healthy one lacks."""
+    registry, now_ms = CollectorRegistry(), int(time.time() * 1000)
+    metrics = Metrics(registry, "troubled")
+    merger, labeller = observers = metrics.observer("merger"), metrics.observer("labeller")
+    result = ResultStats(
+        *("m", 1, now_ms, 100, 100.0, 1.0, 2),
+        change_point_s=now_ms / 1000,
+        staleness=1.5,
+        imbalance=4.0,
+        stale=True,
+        at_max_k=True,
+        fleet=FleetStats(3, 1, {"quiet": 9000.0}),
+    )
+    news = {News("m", kind, "outage"): now_ms for kind in ("emerged", "spiked")}
+    merger.restored(Report(merger=MergerStats([result], news)))
+    labeller.committed(Report(suspects=[Suspect("loud", "cpu", 40)]))
+    with serve("127.0.0.1:0", registry, observers) as (host, port):
+        yield f"{host}:{port}"
+
+
+@pytest.fixture(scope="module")
+def query(program, pipeline, troubled, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("prometheus"), free_port()
-    targets = [service.address() for service in pipeline[0]]
+    targets = [troubled, *(service.address() for service in pipeline[0])]
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(ALERTS)],
@@ -101,16 +128,21 @@ def test_every_panel_has_data(query, pipeline):
     targets = [
         target for panel in json.loads(text)["panels"] for target in panel.get("targets", [])
     ]
+    for target in targets:
+        if re.search("staleness|imbalance", target["expr"]):  # Nothing is pinned in Compose.
+            target["expr"] = target["expr"].replace(pipeline[1], "troubled")
     wait_for_data(query, [target["expr"] for target in targets])
     for target in targets:
         labels = query(target["expr"])[0]["metric"]
         assert set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])) <= labels.keys()
 
 
-def test_every_alert_reads_series_that_exist_and_none_fires(query):
+def test_every_alert_reads_series_that_exist_and_only_trouble_fires(query):
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
     wait_for_data(query, {s for rule in group["rules"] for s in SELECTOR.findall(rule["expr"])})
-    assert query('ALERTS{alertstate="firing"}') == []
+    alerts = "KsharpSuddenDrift", "KsharpRetrain", "KsharpSpike", "KsharpEmerging"
+    wait_for_data(query, [f'ALERTS{{alertname="{one}", pipeline="troubled"}}' for one in alerts])
+    assert query('ALERTS{alertstate="firing", pipeline!="troubled"}') == []
 
 
 def test_the_metrics_follow_prometheus_conventions(program, pipeline):
