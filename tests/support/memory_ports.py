@@ -29,7 +29,8 @@ class MemorySource:
     def resume(self, offsets):
         self._log.step("source.resume")
         assert set(offsets) <= self.assignment.partitions, "only assigned partitions can resume"
-        self._positions = {**(self._positions or {}), **offsets}
+        assert self._positions is None, "a real source would lose what it has fetched"
+        self._positions = dict(offsets)
 
     def pause(self):
         self._positions = None

@@ -133,7 +133,8 @@ class KafkaSource:
                 # This steps past a last transaction marker, so that lag can reach 0.
                 positions[message.partition()] = message.offset()
             elif is_unreadable(message) and not self._paused:
-                unreadable[message.partition()] = message
+                if message.partition() in self._starts:  # A held one meets it again later.
+                    unreadable[message.partition()] = message
             else:
                 problem = failure(error, f"read {self._topic}")
                 if error.code() == KafkaError._FATAL:

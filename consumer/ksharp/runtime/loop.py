@@ -91,11 +91,12 @@ class Loop:
         waits = self._restored.waits() if self._restored else {}
         self._positions |= {partition: wait.offset for partition, wait in waits.items()}
         wanted = self._positions.keys() - waits.keys() if room else set()
-        if self._reading - wanted:
+        if wanted != self._reading:
+            # All start again, since resuming drops what is fetched and not yet delivered.
             self._pause()
-        if paused := wanted - self._reading:
-            self._reading = wanted  # first, so that a resume that fails half way is paused
-            self._source.resume({p: self._positions[p] for p in sorted(paused)})
+            if wanted:
+                self._reading = wanted  # first, so that a resume that fails half way is paused
+                self._source.resume({p: self._positions[p] for p in sorted(wanted)})
         with self._timed("poll"):
             return self._poll(room, _POLL_S)
 

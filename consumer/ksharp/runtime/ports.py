@@ -46,7 +46,7 @@ class Source(Protocol):
         """
 
     def resume(self, offsets: Offsets) -> None:
-        """Deliver these paused partitions from these offsets. Others stay as they are."""
+        """While paused: deliver these partitions from these offsets. Others stay paused."""
 
     def pause(self) -> None: ...
 
