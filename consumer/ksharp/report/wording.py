@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 
 from msgspec import UNSET
 
-from ksharp.stored.document import Cluster, Document, EmergingGroup, Group
+from ksharp.stored.document import Cluster, Document, EmergingGroup
 
 RISING, FALLING = "▲", "▼"
 # A share has changed if by this factor, and by this many standard errors of the recent records.
 _LEAST_RATIO = 1.25
 _STANDARD_ERRORS = 3.5
-_NAME_WORDS = 2
 
 
 def has_times(document: Document) -> bool:
@@ -35,12 +34,6 @@ def trend_of(recent: float, overall: float, records: float) -> str:
     if errors < _STANDARD_ERRORS or max(recent, overall) < _LEAST_RATIO * min(recent, overall):
         return ""
     return RISING if change > 0 else FALLING
-
-
-def group_name(group: Group) -> str:
-    """A few words for a cluster or an emerging group. Empty if it has no examples."""
-    keywords = ", ".join((group.keywords or [])[:_NAME_WORDS])
-    return keywords or (group.examples[0].line if group.examples else "")
 
 
 def emerging_groups(document: Document) -> list[EmergingGroup]:
