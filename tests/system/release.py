@@ -32,8 +32,18 @@ class Release:
             source, built = Path(folder, "source.tar"), Path(folder, "built")
             _git("archive", "--output", source, COMMITS[self.version])
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
-            subprocess.run([*pip, "--target", built, source], check=True)
+            subprocess.run([*pip, "--target", built, source, *self._dropped_pins()], check=True)
             built.rename(target)
+
+    def _dropped_pins(self):
+        """What this release needs, and today's environment no longer has."""
+        then = _pins(_git("show", f"{COMMITS[self.version]}:requirements.txt").decode())
+        now = _pins((ROOT / "requirements.txt").read_text())
+        return [pin for name, pin in then.items() if name not in now]
+
+
+def _pins(requirements):
+    return {line.split("==")[0]: line for line in requirements.splitlines() if "==" in line}
 
 
 def _git(*arguments):
