@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 TOOLS := PATH="$(CURDIR)/.cache/tools/bin:$$PATH"
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: demo test test-quick test-system lint kafka chaos bench docs manifests image
+.PHONY: demo test test-quick test-system lint kafka chaos bench docs manifests wheel image
 
 demo: $(INSTALLED)
 	$(BIN)/ksharp demo $(FILE)
@@ -40,6 +40,12 @@ docs: $(INSTALLED)
 
 manifests: $(INSTALLED)
 	$(TOOLS) $(BIN)/python -m deploy
+
+# For Linux on this CPU. auditwheel refuses a wheel that lacks the compiled kernels.
+wheel: $(INSTALLED)
+	rm -rf build/lib.* build/wheel
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
 
 image:
 	docker build --tag ksharp:$(VERSION) .
