@@ -2,8 +2,7 @@ ARG PYTHON_VERSION=3.11
 
 # The full image has a C compiler. Only the finished environment leaves this stage.
 FROM python:${PYTHON_VERSION}-bookworm AS builder
-# Add "report" to run `ksharp report` in the image too.
-ARG EXTRAS=embed,registry,msk
+ARG EXTRAS=embed,registry,msk,report
 WORKDIR /src
 COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir dist . \
@@ -24,6 +23,8 @@ ENV PATH=/opt/ksharp/bin:$PATH \
     KSHARP_LISTEN=0.0.0.0:9464
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
+# The one writable folder under a read-only root, so commands save their files here.
+WORKDIR /tmp
 EXPOSE 9464
 ENTRYPOINT ["ksharp"]
 CMD ["--help"]

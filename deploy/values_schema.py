@@ -60,10 +60,15 @@ def values_schema(alerts: list[str]) -> Schema:
 
 
 def _workloads() -> dict[str, Any]:
-    size = {
-        "cpu": {"type": ["number", "string"], "pattern": r"^\d+(\.\d+|m)?$", "exclusiveMinimum": 0},
+    amounts = {
+        "cpu": {
+            "type": ["number", "string", "null"],
+            "pattern": r"^\d+(\.\d+|m)?$",
+            "exclusiveMinimum": 0,
+        },
         "memory": {"type": ["string", "null"], "pattern": r"^\d+(\.\d+)?[MG]i?$"},
     }
+    size = {**amounts, "requests": _object(**amounts)}
     return {
         "image": _object(
             repository=_NAME,

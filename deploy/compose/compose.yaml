@@ -7,6 +7,7 @@ x-service: &service
   pull_policy: never
   restart: unless-stopped
   read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   stop_grace_period: 60s
   depends_on:

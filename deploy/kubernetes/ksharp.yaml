@@ -132,12 +132,17 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 626Mi}
+            requests: {cpu: "250m", memory: 626Mi}
             limits: {cpu: "1", memory: 626Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # On disk, since files in memory would count against the limit.
+        - {name: tmp, emptyDir: {}}
 ---
 # Source: ksharp/templates/deployments.yaml
 apiVersion: apps/v1
@@ -222,9 +227,14 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 690Mi}
+            requests: {cpu: "250m", memory: 690Mi}
             limits: {cpu: "1", memory: 690Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # On disk, since files in memory would count against the limit.
+        - {name: tmp, emptyDir: {}}

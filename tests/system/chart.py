@@ -73,6 +73,19 @@ def container_of(deployment):
     return container
 
 
+def mounts_of(deployment):
+    """By path: the volume's source, with how it is mounted."""
+    volumes = {volume["name"]: volume for volume in pod_of(deployment)["volumes"]}
+    return {
+        mount["mountPath"]: {
+            key: value
+            for key, value in (volumes[mount["name"]] | mount).items()
+            if key not in ("name", "mountPath")
+        }
+        for mount in container_of(deployment)["volumeMounts"]
+    }
+
+
 def environment_of(deployment):
     """The variables given by value, as the kubelet would pass them on."""
     passed = {}

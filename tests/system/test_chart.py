@@ -1,10 +1,13 @@
 """What the chart makes of its values."""
 
+import re
+import tomllib
+
 import pytest
 import yaml
 
 from deploy.generated import manifests
-from deploy.paths import MANIFESTS
+from deploy.paths import MANIFESTS, ROOT
 from ksharp.cli.services import worker
 from tests.support.manual import examples
 from tests.system.chart import (
@@ -14,6 +17,7 @@ from tests.system.chart import (
     HelmError,
     container_of,
     environment_of,
+    mounts_of,
     pod_of,
 )
 
@@ -92,6 +96,56 @@ def test_every_pod_is_locked_down_and_has_a_budget(chart):
     assert objects["Deployment"]["ksharp-merger"]["spec"]["replicas"] == 2
 
 
+def test_commands_can_write_where_the_image_has_them_write(chart):
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    folder = re.findall(r"^WORKDIR (.+)", dockerfile, re.MULTILINE)[-1]
+    assert folder == "/tmp"
+    assert f"HF_HOME={folder}/" in dockerfile
+    for deployment in chart.render(BUILT_IN)["Deployment"].values():
+        assert mounts_of(deployment)[folder] == {"emptyDir": {}}
+
+
+def test_the_image_has_every_extra_that_a_command_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = {name for name, needs in project["optional-dependencies"].items() if needs}
+    (built,) = re.findall(r"ARG EXTRAS=(.+)", (ROOT / "Dockerfile").read_text())
+    assert extras - set(built.split(",")) == {"all", "sklearn"}
+
+
+@pytest.mark.parametrize(
+    ("worker", "request_cpu", "limit_cpu"),
+    [
+        ({}, "250m", "1"),
+        ({"cpu": 2}, "2", "2"),
+        ({"cpu": "100m"}, "100m", "100m"),
+        ({"cpu": 2, "requests": {"cpu": 0.5}}, "0.5", "2"),
+    ],
+)
+def test_workers_of_every_tier_may_request_less_cpu(chart, worker, request_cpu, limit_cpu):
+    objects = chart.render({"worker": worker, "tiers": [{"replicas": 1}]})
+    for name in "ksharp-worker", "ksharp-worker-2":
+        resources = container_of(objects["Deployment"][name])["resources"]
+        assert (resources["requests"]["cpu"], resources["limits"]["cpu"]) == (
+            request_cpu,
+            limit_cpu,
+        )
+        assert resources["requests"]["memory"] == resources["limits"]["memory"]
+
+
+def test_a_request_for_less_memory_leaves_the_limit(chart):
+    usual, less = (
+        container_of(chart.render({"merger": size})["Deployment"]["ksharp-merger"])["resources"]
+        for size in ({}, {"requests": {"memory": "300Mi"}})
+    )
+    assert less == usual | {"requests": {"cpu": "250m", "memory": "300Mi"}}
+
+
+def test_an_upgrade_may_reuse_values_that_lack_the_newer_ones(chart):
+    older = {"embed": None, "worker": {"cpu": 1, "requests": None}, "tiers": [{"replicas": 1}]}
+    for deployment in chart.render(older | CUSTOM)["Deployment"].values():
+        assert container_of(deployment)["resources"]["limits"]["cpu"] == "1"
+
+
 def test_long_release_names_stay_short_and_distinct(chart):
     first, second = (chart.render(BUILT_IN, "r" * 52 + end)["Deployment"] for end in "ab")
     assert not first.keys() & second.keys()
@@ -115,20 +169,18 @@ def embedding(chart, model, **embed):
     return objects["Deployment"]["ksharp-worker"], {one["port"] for one in egress["ports"]}
 
 
-def test_a_model_by_name_gets_a_cache_and_the_network(chart):
-    deployment, ports = embedding(chart, "owner/model", sizeMiB=90)
-    [mount] = container_of(deployment)["volumeMounts"]
-    assert mount["mountPath"] == environment_of(deployment)["HF_HOME"]
-    assert pod_of(deployment)["volumes"] == [{"name": mount["name"], "emptyDir": {}}]
-    assert 443 in ports
+def test_a_model_by_name_gets_the_network(chart):
+    assert 443 in embedding(chart, "owner/model", sizeMiB=90)[1]
 
 
-def test_a_model_on_a_volume_gets_neither(chart):
+def test_a_model_in_the_image_does_not(chart):
+    assert 443 not in embedding(chart, "/opt/ksharp/model", sizeMiB=90)[1]
+
+
+def test_a_model_on_a_volume_is_mounted_read_only(chart):
     volume = {"persistentVolumeClaim": {"claimName": "mine"}}
     deployment, ports = embedding(chart, "/models/a", sizeMiB=90, volume=volume)
-    [mount] = container_of(deployment)["volumeMounts"]
-    assert (mount["mountPath"], mount["readOnly"]) == ("/models", True)
-    assert pod_of(deployment)["volumes"] == [{"name": mount["name"], **volume}]
+    assert mounts_of(deployment)["/models"] == {"readOnly": True, **volume}
     assert 443 not in ports
 
 

@@ -71,12 +71,14 @@ class Pod:
         ]
 
     def _mount(self, environment, folder, secrets):
-        for volume in self._spec.get("volumes", []):
-            for source in volume["projected"]["sources"]:
+        for volume in self._spec["volumes"]:
+            for source in volume.get("projected", {}).get("sources", []):
                 (item,) = source["secret"]["items"]
                 (folder / item["path"]).write_text(secrets[source["secret"]["name"]][item["key"]])
-            (mount,) = self._container["volumeMounts"]
-            return {k: v.replace(mount["mountPath"], str(folder)) for k, v in environment.items()}
+        for mount in self._container["volumeMounts"]:
+            if mount["name"] == "secrets":
+                path = mount["mountPath"]
+                return {k: v.replace(path, str(folder)) for k, v in environment.items()}
         return environment
 
 

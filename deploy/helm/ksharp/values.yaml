@@ -30,20 +30,24 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# For each role, `cpu` and `memory` are both request and limit. With no `memory`, it follows from
-# k, dim and the settings.
+# A role's `cpu` and `memory` are its limits, and also its requests unless `requests` sets lower
+# ones, such as {cpu: 100m, memory: 300Mi}. With no `cpu`, a pod requests 250m and may use 1.
+# With no `memory`, it follows from k, dim and the settings.
 worker:
   replicas: 2
-  cpu: 1
+  cpu: null
   memory: null
+  requests: {}
 merger:
   standby: false
-  cpu: 1
+  cpu: null
   memory: null
+  requests: {}
 labeller:
   replicas: 0
-  cpu: 1
+  cpu: null
   memory: null
+  requests: {}
 # Further tiers of workers between `worker` and the merger, such as [{replicas: 4}].
 tiers: []
 

@@ -25,6 +25,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- define "ksharp.services" -}}
 {{- $pipeline := include "ksharp.pipeline" . -}}
 {{- $worker := .Values.worker -}}
+{{- $cpu := dict "cpu" $worker.cpu "requests" (pick ($worker.requests | default dict) "cpu") -}}
 worker:
   role: worker
   command: worker
@@ -36,7 +37,7 @@ worker-{{ $tier }}:
   role: tier
   command: worker
   tier: {{ $tier }}
-  size: {{ mustMergeOverwrite (dict "cpu" $worker.cpu) $size | toJson }}
+  size: {{ mustMergeOverwrite (ternary (dict) $cpu (hasKey $size "cpu") | deepCopy) $size | toJson }}
 {{- end }}
 merger:
   role: merger

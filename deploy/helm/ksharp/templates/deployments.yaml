@@ -1,6 +1,7 @@
 {{- $config := include "ksharp.config" . | fromYaml }}
 {{- $pod := .Values.pod }}
-{{- $downloads := include "ksharp.downloads" . }}
+{{- /* `helm upgrade --reuse-values` leaves out the values that an earlier chart lacked. */}}
+{{- $embed := .Values.embed | default dict }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
 ---
 apiVersion: apps/v1
@@ -75,10 +76,6 @@ spec:
             - name: KSHARP_TIER
               value: {{ quote . }}
             {{- end }}
-            {{- if $downloads }}
-            - name: HF_HOME
-              value: /var/cache/huggingface
-            {{- end }}
             {{- with $pod.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: metrics, containerPort: 9464}
@@ -96,32 +93,29 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           {{- /* Few pipelines fill the default's places, so only a tenth of them is reserved. */}}
-          {{- $request := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 1000 "settings" $config.settings "embed" $.Values.embed)) }}
-          {{- $limit := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 10000 "settings" $config.settings "embed" $.Values.embed)) }}
+          {{- $request := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 1000 "settings" $config.settings "embed" $embed)) }}
+          {{- $limit := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 10000 "settings" $config.settings "embed" $embed)) }}
           resources:
-            requests: {cpu: {{ quote $service.size.cpu }}, memory: {{ $request }}}
-            limits: {cpu: {{ quote $service.size.cpu }}, memory: {{ $limit }}}
+            {{- $requests := $service.size.requests | default dict }}
+            requests: {cpu: {{ coalesce $requests.cpu $service.size.cpu "250m" | quote }}, memory: {{ $requests.memory | default $request }}}
+            limits: {cpu: {{ $service.size.cpu | default 1 | quote }}, memory: {{ $limit }}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- if or $config.files $.Values.embed.volume $downloads }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             {{- if $config.files }}
             - {name: secrets, mountPath: /etc/ksharp/secrets, readOnly: true}
             {{- end }}
-            {{- if $.Values.embed.volume }}
+            {{- if $embed.volume }}
             - {name: models, mountPath: /models, readOnly: true}
             {{- end }}
-            {{- if $downloads }}
-            - {name: downloads, mountPath: /var/cache/huggingface}
-            {{- end }}
       volumes:
-        {{- with $.Values.embed.volume }}
+        # On disk, since files in memory would count against the limit.
+        - {name: tmp, emptyDir: {}}
+        {{- with $embed.volume }}
         - {{ merge (dict "name" "models") . | toJson }}
-        {{- end }}
-        {{- if $downloads }}
-        - {name: downloads, emptyDir: {}}
         {{- end }}
         {{- with $config.files }}
         - name: secrets
@@ -134,5 +128,4 @@ spec:
                   items: [{key: {{ quote $source.key }}, path: {{ $setting }}}]
               {{- end }}
         {{- end }}
-      {{- end }}
 {{- end }}
