@@ -25,6 +25,10 @@ class MissingTopicError(KsharpError):
     """A topic does not exist."""
 
 
+class NoResultError(KsharpError):
+    """A pipeline has published no result yet."""
+
+
 class TransientError(Exception):
     """Something that time may mend. A service drops its uncommitted work and tries again."""
 

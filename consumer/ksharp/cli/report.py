@@ -10,7 +10,7 @@ from typing import Literal
 import click
 
 from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
-from ksharp.errors import needs_extra
+from ksharp.errors import MissingTopicError, NoResultError, needs_extra
 from ksharp.files.saving import check_destination, write_file
 from ksharp.offline.reporting import LiveReport, subject_of_files, subject_of_pipeline
 from ksharp.offline.study import read_pipeline
@@ -94,7 +94,10 @@ def report(
 def _serve(live: LiveReport, wanted_model: str | None, listen: str) -> None:
     from ksharp.ops.server import listening
 
-    live.contents(wanted_model)  # so that a wrong setting shows here, and not in a browser
+    try:
+        live.contents(wanted_model)  # so that a wrong setting shows here, and not in a browser
+    except (MissingTopicError, NoResultError) as error:  # It may start with its pipeline.
+        click.echo(f"{error} The page will show the first result.", err=True)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     with listening(listen, live_application(live.contents, local=is_loopback(listen))) as bound:

@@ -85,7 +85,7 @@ class LiveReport:
     ) -> None:
         self._connection, self._algorithm, self._first = connection, algorithm, first
         self._lock = threading.Lock()
-        self._read()
+        self._fresh_until_s = float("-inf")
 
     def contents(self, model: str | None) -> Contents:
         with self._lock:

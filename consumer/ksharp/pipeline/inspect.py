@@ -11,7 +11,7 @@ from ksharp.core.model.model import Model
 from ksharp.core.model.result import Result
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
-from ksharp.errors import KsharpError, MissingTopicError, TransientError
+from ksharp.errors import MissingTopicError, NoResultError, TransientError
 from ksharp.kafka.store import KafkaStore
 from ksharp.kafka.topics import exists
 from ksharp.names import Names
@@ -94,7 +94,7 @@ def read_models(store: Store, names: Names) -> LiveModels:
     state = _read_live(store, names)
     results = {one.name: one.result for one in state.models if one.result and one.panes}
     if state.ledger is None or not results:
-        raise KsharpError(
+        raise NoResultError(
             f"Pipeline {names.pipeline} has no result yet. Check that its workers and merger run."
         )
     models = {one.name: one for one in state.models if one.name in results}
