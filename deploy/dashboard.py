@@ -91,8 +91,32 @@ _ROWS = {
             "Rising and falling: recent share less overall share",
             "ksharp_cluster_recent_share{P} - ksharp_cluster_share{P}",
         ),
+        _by_model("Number of clusters", "ksharp_result_clusters{P}"),
+        _by_model("Silhouette", "ksharp_result_silhouette{P}"),
         _by_model("Emerging groups", "ksharp_result_emerging_groups{P}"),
         Panel("Events", "cps", {"{{event}}": _rate("ksharp_events_total", "event")}),
+    ],
+    "Fleet": [
+        Panel(
+            "Sources",
+            "short",
+            {"followed": "max(ksharp_sources{P})", "silent": "max(ksharp_silent_sources{P})"},
+        ),
+        Panel(
+            "Outliers of sources with a run of them",
+            "short",
+            {"{{source}} {{field}}": "max by (source, field) (ksharp_source_outliers{P})"},
+        ),
+        Panel(
+            "Time that sources have been silent",
+            "s",
+            {"{{source}}": "max by (source) (ksharp_source_silent_seconds{P})"},
+        ),
+        Panel(
+            "Readings past the limit on sources",
+            "short",
+            {"readings": "max(ksharp_excess_readings{P})"},
+        ),
     ],
     "Loop": [
         Panel(
@@ -129,10 +153,20 @@ _ROWS = {
             {"state": "max(ksharp_state_bytes{P})", "history": "max(ksharp_history_bytes{P})"},
         ),
         Panel(
+            "Models",
+            "short",
+            {
+                "all": "max(ksharp_models{P})",
+                "waiting for a result": "max(ksharp_waiting_models{P})",
+            },
+        ),
+        Panel(
             "Offsets that fail the audit",
             "short",
             {"gaps": "max(ksharp_gap_offsets{P})", "overlaps": "max(ksharp_overlap_offsets{P})"},
         ),
+    ],
+    "Processes": [
         Panel(
             "Memory", "bytes", {"{{instance}}": f"process_resident_memory_bytes {_OWN_PROCESSES}"}
         ),

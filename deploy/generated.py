@@ -8,6 +8,7 @@ import yaml
 
 from deploy import paths
 from deploy.dashboard import dashboard
+from deploy.memory_template import memory_template
 from deploy.values_schema import values_schema
 from ksharp.ops.catalogue import CATALOGUE
 
@@ -45,6 +46,7 @@ def manifests() -> str:
 
 
 WITHOUT_HELM = {
+    paths.MEMORY_TEMPLATE: memory_template,
     paths.VALUES_SCHEMA: schema_json,
     paths.DASHBOARD: dashboard_json,
     paths.MONITORING_DOC: monitoring_doc,

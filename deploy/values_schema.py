@@ -18,6 +18,7 @@ _TEXT = {"type": "string"}
 _NAME = {"type": "string", "minLength": 1}
 _SWITCH = {"type": "boolean"}
 _TEXT_MAP = {"type": "object", "additionalProperties": _TEXT}
+_PEERS = {"from": {"type": "array", "items": {"type": "object"}}}
 _KAFKA_NAME = {"type": "string", "pattern": "^[A-Za-z0-9._-]+$"}
 _KAFKA_OPTION = {
     "description": "key=value, with no spaces or secrets: those go in secrets.files.kafka-config.",
@@ -48,9 +49,7 @@ def values_schema(alerts: list[str]) -> Schema:
         secrets=_object(
             files=_secrets(files), env=_secrets([*sorted(free.keys() - files), *_PASSWORDS])
         ),
-        embed=_object(
-            sizeMiB={"type": ["integer", "null"], "minimum": 1}, volume={"type": "object"}
-        ),
+        embed=_object(sizeMiB=_count_or_null(1), volume={"type": "object"}),
         **_workloads(),
         **_integrations(alerts),
     )
@@ -78,7 +77,8 @@ def _workloads() -> dict[str, Any]:
         ),
         "worker": _object(replicas=_count(0), **size),
         "merger": _object(standby=_SWITCH, **size),
-        "labeller": _object(replicas=_count(0), **size),
+        "labeller": _object(replicas=_count_or_null(0), lagThreshold=_count_or_null(1), **size),
+        "report": _object(enabled=_SWITCH, **_PEERS, **size),
         "tiers": {
             **_list(_object(["replicas"], replicas=_count(1), **size)),
             "maxItems": _value(_service_options()["tiers"].type)["maximum"] - 1,
@@ -91,7 +91,7 @@ def _workloads() -> dict[str, Any]:
             affinity={"type": "object"},
             priorityClassName=_TEXT,
             env=_list({"type": "object"}),
-            user={"type": ["integer", "null"], "minimum": 1},
+            user=_count_or_null(1),
             listenHost=_NAME,
             terminationGracePeriodSeconds=_count(1),
         ),
@@ -106,7 +106,7 @@ def _integrations(alerts: list[str]) -> dict[str, Any]:
         "keda": _object(
             enabled=_SWITCH,
             maxReplicas=_count(1),
-            lagThreshold={"type": ["integer", "null"], "minimum": 1},
+            lagThreshold=_count_or_null(1),
             authenticationRef=_TEXT,
             metadata=_TEXT_MAP,
         ),
@@ -118,9 +118,7 @@ def _integrations(alerts: list[str]) -> dict[str, Any]:
         "podMonitor": _object(**switch),
         "alerts": _object(**switch, overrides=_map(alerts, override)),
         "dashboard": _object(**switch),
-        "networkPolicy": _object(
-            enabled=_SWITCH, egressPorts=_list(_count(1)), **{"from": _list({"type": "object"})}
-        ),
+        "networkPolicy": _object(enabled=_SWITCH, egressPorts=_list(_count(1)), **_PEERS),
     }
 
 
@@ -166,3 +164,7 @@ def _list(item: Schema) -> Schema:
 
 def _count(least: int) -> Schema:
     return {"type": "integer", "minimum": least}
+
+
+def _count_or_null(least: int) -> Schema:
+    return {"type": ["integer", "null"], "minimum": least}

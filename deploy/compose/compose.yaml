@@ -90,6 +90,13 @@ services:
     <<: *service
     command: [label]
 
+  report:
+    <<: *service
+    command: [report, --serve, --listen, "0.0.0.0:8484"]
+    ports: ["127.0.0.1:8484:8484"]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8484))"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]

@@ -132,8 +132,12 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "250m", memory: 626Mi}
-            limits: {cpu: "1", memory: 626Mi}
+            requests:
+              cpu: "250m"
+              memory: 626Mi
+            limits:
+              cpu: "1"
+              memory: 626Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -227,8 +231,12 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "250m", memory: 690Mi}
-            limits: {cpu: "1", memory: 690Mi}
+            requests:
+              cpu: "250m"
+              memory: 690Mi
+            limits:
+              cpu: "1"
+              memory: 690Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -24,6 +24,7 @@ BUILT_IN = {
     "merger": {"standby": True},
     "labeller": {"replicas": 1, "cpu": 0.5},
     "tiers": [{"replicas": 2}],
+    "report": {"enabled": True, "from": [{"podSelector": {"matchLabels": {"app": "proxy"}}}]},
     "pod": {
         "annotations": {"a": "1"},
         "labels": {"team": "data"},

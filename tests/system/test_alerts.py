@@ -37,6 +37,7 @@ EMERGED = 'ksharp_event_timestamp_seconds{model="m",event="emerged",name="late, 
 SPIKED = 'ksharp_event_timestamp_seconds{model="m",event="spiked",name="Refunds"}'
 SUSPECT = 'ksharp_source_outliers{role="labeller",source="web-7",field="memory"}'
 SILENT = 'ksharp_source_silent_seconds{role="merger",source="web-7"}'
+EXCESS = 'ksharp_excess_readings{role="merger"}'
 
 HEALTHY = {
     **dict.fromkeys(
@@ -85,6 +86,7 @@ TROUBLE = {
     "a flood": ({OUTLIERS: "0+1200x60 372000+300000x59"}, 63, {"KsharpOutliers"}),
     "one bad device in a fleet": ({SUSPECT: "_x61 5+1x59"}, 61, {"KsharpSourceOutliers"}),
     "a device falls silent": ({SILENT: "_x61 1800+60x59"}, 71, {"KsharpSourceSilent"}),
+    "a fleet past the limit": ({EXCESS: "0x60 9+9x59"}, 61, {"KsharpTooManySources"}),
     "a flood on a long history": ({FIT: "1x60 80 20 9x10 1x46"}, 71, {"KsharpCostJump"}),
     "a new embedding model": ({CHANGE_POINT: "_x61 3650x59"}, 61, {"KsharpSuddenDrift"}),
     "an old index": ({STALE: "0x60 1x59"}, 71, {"KsharpRetrain"}),
@@ -100,6 +102,7 @@ CALM = {
     "a few outliers on a slow stream": {OUTLIERS: "0x60 10x59", EXPECTED: "0+0.01x120"},
     "a change point long ago": {CHANGE_POINT: "-9000x120", STALE: "0x120"},
     "a partition that lags on a backlog": {SILENT: "_x61 9000x4 stale"},
+    "a fleet that was once past the limit": {EXCESS: "900x120"},
     "an idle stream": IDLE,
     "idle after a poor fit": {**IDLE, FIT: "1x59 9x60"},
     "a burst after an idle spell": {

@@ -14,6 +14,7 @@ from tests.system.chart import (
     BUILT_IN,
     CUSTOM,
     REQUIRED,
+    STRIMZI,
     HelmError,
     container_of,
     environment_of,
@@ -86,7 +87,7 @@ def test_a_service_reads_settings_as_they_were_written(chart, monkeypatch):
 
 def test_every_pod_is_locked_down_and_has_a_budget(chart):
     objects = chart.render(BUILT_IN)
-    roles = {f"ksharp-{role}" for role in ("worker", "worker-2", "merger", "labeller")}
+    roles = {f"ksharp-{role}" for role in ("worker", "worker-2", "merger", "labeller", "report")}
     assert objects["Deployment"].keys() == objects["PodDisruptionBudget"].keys() == roles
     for name, deployment in objects["Deployment"].items():
         assert container_of(deployment)["securityContext"]["readOnlyRootFilesystem"]
@@ -141,7 +142,12 @@ def test_a_request_for_less_memory_leaves_the_limit(chart):
 
 
 def test_an_upgrade_may_reuse_values_that_lack_the_newer_ones(chart):
-    older = {"embed": None, "worker": {"cpu": 1, "requests": None}, "tiers": [{"replicas": 1}]}
+    older = {
+        "embed": None,
+        "report": None,
+        "worker": {"cpu": 1, "requests": None},
+        "tiers": [{"replicas": 1}],
+    }
     for deployment in chart.render(older | CUSTOM)["Deployment"].values():
         assert container_of(deployment)["resources"]["limits"]["cpu"] == "1"
 
@@ -159,6 +165,69 @@ def test_the_network_policy_opens_only_what_the_settings_name(chart):
     assert {port["port"] for port in egress["ports"]} == {53, 443, 9092, 9093, 9094, 9095}
     closed = chart.render({"networkPolicy": {"enabled": True, "from": []}})
     assert "ingress" not in closed["NetworkPolicy"]["ksharp"]["spec"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"settings": {"outliers": 99.9}},
+        {"settings": {"baseline-by": "key"}},
+        {"settings": {"model-wait": "5m"}},
+        {"secrets": {"files": {"centers": {"name": "mine", "key": "centers.json"}}}},
+        {"secrets": {"env": {"outliers": {"name": "mine", "key": "percentile"}}}},
+    ],
+    ids=str,
+)
+def test_a_setting_for_labellers_brings_one_and_its_topics(chart, values):
+    objects = chart.render(values | STRIMZI)
+    assert objects["Deployment"]["ksharp-labeller"]["spec"]["replicas"] == 1
+    topics = {topic["spec"]["topicName"] for topic in objects["KafkaTopic"].values()}
+    assert "ksharp-vectors.labels" in topics
+    assert ("ksharp-vectors.outliers" in topics) == ("outliers" in str(values))
+
+
+@pytest.mark.parametrize(
+    ("settings", "replicas", "warned"),
+    [({"outliers": 99}, 0, True), ({"outliers": 99}, 3, False), ({}, 0, False)],
+)
+def test_given_labellers_stand_with_a_warning_if_none_will_act(chart, settings, replicas, warned):
+    values = {"settings": settings, "labeller": {"replicas": replicas}}
+    labeller = chart.render(values)["Deployment"].get("ksharp-labeller")
+    assert (labeller["spec"]["replicas"] if labeller else 0) == replicas
+    notes = chart.helm("install", "ksharp", "--dry-run=client", values=REQUIRED | values)
+    assert bool(re.search(r"WARNING: labeller\.replicas is 0.*outliers", notes)) == warned
+
+
+def test_by_default_there_is_no_labeller_no_report_and_no_service(chart):
+    objects = chart.render()
+    assert objects["Deployment"].keys() == {"ksharp-worker", "ksharp-merger"}
+    assert "Service" not in objects
+
+
+def test_the_report_is_closed_to_other_pods_even_without_the_network_policy(chart):
+    objects = chart.render({"report": {"enabled": True}})
+    report, merger = (objects["Deployment"][f"ksharp-{name}"] for name in ("report", "merger"))
+    service, policy = (objects[k]["ksharp-report"]["spec"] for k in ("Service", "NetworkPolicy"))
+    assert service["type"] == "ClusterIP"
+    assert service["selector"] == report["spec"]["selector"]["matchLabels"]
+    assert service["ports"][0]["targetPort"] == container_of(report)["ports"][0]["name"]
+    assert policy == {"podSelector": report["spec"]["selector"], "policyTypes": ["Ingress"]}
+    assert "annotations" not in report["spec"]["template"]["metadata"]  # It has no metrics.
+    assert container_of(report)["resources"] == container_of(merger)["resources"]
+
+
+def test_the_network_policy_covers_the_report_and_does_not_open_it_to_monitoring(chart):
+    objects = chart.render(BUILT_IN)
+    report = objects["Deployment"]["ksharp-report"]
+    shared, own = (objects["NetworkPolicy"][name]["spec"] for name in ("ksharp", "ksharp-report"))
+    labels = report["spec"]["template"]["metadata"]["labels"]
+    assert shared["podSelector"]["matchLabels"].items() <= labels.items()
+    (port,) = container_of(report)["ports"]
+    assert own["ingress"] == [
+        {"from": BUILT_IN["report"]["from"], "ports": [{"port": port["name"]}]}
+    ]
+    assert [rule["ports"] for rule in shared["ingress"]] == [[{"port": "metrics"}]]
+    assert port["name"] != "metrics"
 
 
 def embedding(chart, model, **embed):

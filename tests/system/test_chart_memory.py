@@ -1,4 +1,4 @@
-"""The chart's copy of the memory formula equals the program's."""
+"""The memory formula, translated into the chart, equals the program's."""
 
 import itertools
 import math
@@ -6,12 +6,21 @@ from dataclasses import replace
 
 import pytest
 
+from deploy.translator import Term, Translator
 from ksharp.cli.services import worker
 from ksharp.pipeline.memory import MIB, peak_bytes
 from tests.support.tiny_model import DIM, write_model
 from tests.system.chart import container_of, environment_of
 
-SIZES = [(1, 2), ("auto", 384), (100, 128), (256, 1536), (5000, 768), (65_536, 65_536)]
+SIZES = [
+    (1, 2),
+    ("auto", 384),
+    (100, 128),
+    (256, 1536),
+    (5000, 768),
+    (20, 50_000),
+    (65_536, 65_536),
+]
 SETTINGS = [
     {},
     {"reducer": "kmeans#"},
@@ -52,6 +61,14 @@ def test_each_role_gets_its_peak(chart, settings_of, size, settings):
 def test_roles_that_embed_get_room_for_the_model(chart, settings_of, tmp_path):
     settings = {"format": "text", "embed": write_model(tmp_path)}
     assert_peaks(chart, settings_of, {"dim": DIM, "settings": settings, "embed": {"sizeMiB": 1}})
+
+
+def test_arithmetic_that_a_template_would_get_wrong_stops_the_translation():
+    def half(size):
+        return size / 2
+
+    with pytest.raises(NotImplementedError, match="size / 2"):
+        Translator({}).call(half, Term(".size"))
 
 
 def assert_peaks(chart, settings_of, values):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
@@ -32,14 +33,16 @@ class Pod:
 
     def __init__(self, deployment, stack, folder, secrets):
         self._spec, self._container = pod_of(deployment), container_of(deployment)
-        self._port = free_port()
-        self._log_path = folder / f"{deployment['metadata']['name']}-{self._port}.log"
+        self.name, self._port = deployment["metadata"]["name"], free_port()
+        self._log_path = folder / f"{self.name}-{self._port}.log"
         environment = self._mount(environment_of(deployment), folder, secrets)
         (port,) = self._container["ports"]
-        assert environment["KSHARP_LISTEN"] == f"0.0.0.0:{port['containerPort']}"
-        environment["KSHARP_LISTEN"] = f"127.0.0.1:{self._port}"
+        listen, here = f"0.0.0.0:{port['containerPort']}", f"127.0.0.1:{self._port}"
+        command = [here if word == listen else word for word in self._container["command"]]
+        assert here in command or environment["KSHARP_LISTEN"] == listen
+        environment["KSHARP_LISTEN"] = here
         environment["PATH"] = str(Path(sys.executable).parent)
-        command = [*self._drop_root(), *self._container["command"]]
+        command = [*self._drop_root(), *command]
         self._process = stack.enter_context(
             daemon(command, self._log_path, env=environment, cwd="/")
         )
@@ -47,13 +50,21 @@ class Pod:
     def check_running(self):
         assert self._process.poll() is None, self._log_path.read_text()
 
-    def passes(self, probe):
-        request = self._container[probe]["httpGet"]
-        assert request["port"] == self._container["ports"][0]["name"]
-        timeout_s = self._container[probe]["timeoutSeconds"]
-        with suppress(OSError), closing(HTTPConnection("127.0.0.1", self._port, timeout_s)) as http:
-            http.request("GET", request["path"])
-            return http.getresponse().status == 200
+    def get(self, path, timeout_s=30):
+        with closing(HTTPConnection("127.0.0.1", self._port, timeout_s)) as http:
+            http.request("GET", path)
+            response = http.getresponse()
+            return response.status, response.read()
+
+    def passes(self, name):
+        probe = self._container[name]
+        action = probe.get("httpGet") or probe["tcpSocket"]
+        assert action["port"] == self._container["ports"][0]["name"]
+        with suppress(OSError):
+            if "path" in action:
+                return self.get(action["path"], probe["timeoutSeconds"])[0] == 200
+            socket.create_connection(("127.0.0.1", self._port), probe["timeoutSeconds"]).close()
+            return True
         return False
 
     def terminate(self):
@@ -136,16 +147,20 @@ def test_every_role_works_with_only_the_strimzi_users_rights(chart, start_pods, 
         _act_as_strimzi(broker, objects)
         kafka.create_topic("vectors", partitions=2)
         values = [json.dumps({"v": vector}) for vector in VECTORS]
-        kafka.produce("vectors", values[:400], key="a")
-        kafka.produce("vectors", values[400:], key="b")
         secrets = {
             "ksharp": {"password": broker.password},
             "main-cluster-ca-cert": {"ca.crt": broker.authority.path.read_text()},
         }
         pods = start_pods(objects, secrets)
+        (report,) = (pod for pod in pods if pod.name == "ksharp-report")
+        assert report.get("/")[0] == 503  # It is up before the first result.
+        kafka.produce("vectors", values[:400], key="a")
+        kafka.produce("vectors", values[400:], key="b")
         wait_on(pods, lambda: counts(kafka, names) == {"a": 400, "b": 200}, "centers")
         wait_on(pods, lambda: len(kafka.read(names.labels)) == 600, "labels")
-        assert [pod.terminate() for pod in pods] == [0] * 5
+        wait_on(pods, lambda: report.get("/?model=b")[0] == 200, "the report")
+        assert json.loads(report.get("/data")[1])["models"] == ["a", "b"]
+        assert [pod.terminate() for pod in pods] == [0] * 6
 
 
 def _every_role(bootstrap):
@@ -157,6 +172,7 @@ def _every_role(bootstrap):
         "tiers": [{"replicas": 1}],
         "merger": {"standby": True},
         "labeller": {"replicas": 1},
+        "report": {"enabled": True},
         "settings": {
             "format": "json",
             "field": "v",

@@ -55,6 +55,21 @@ def test_keda_scales_workers_and_labellers_but_never_the_merger(objects):
 
 
 @pytest.mark.parametrize(
+    ("values", "worker", "labeller"),
+    [
+        ({}, 262_144, 10_000),
+        ({"settings": {"embed": "/model"}, "embed": {"sizeMiB": 90}}, 5000, 1000),
+        ({"keda": {"enabled": True, "lagThreshold": 2_000_000}}, 2_000_000, 2_000_000),
+        ({"labeller": {"replicas": 1, "lagThreshold": 50}}, 262_144, 50),
+    ],
+)
+def test_each_role_has_its_own_threshold(chart, values, worker, labeller):
+    objects = chart.render(KEDA | {"labeller": {"replicas": 1}} | values)
+    for role, expected in ("worker", worker), ("labeller", labeller):
+        assert trigger_of(objects, role)["metadata"]["lagThreshold"] == str(expected)
+
+
+@pytest.mark.parametrize(
     ("values", "sasl", "tls", "parameters"),
     [
         ({}, "none", "disable", set()),

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
+from urllib.request import urlopen
 
 import pytest
 import yaml
@@ -129,7 +130,8 @@ def test_every_panel_has_data(query, pipeline):
         target for panel in json.loads(text)["panels"] for target in panel.get("targets", [])
     ]
     for target in targets:
-        if re.search("staleness|imbalance", target["expr"]):  # Nothing is pinned in Compose.
+        # Compose has no pin and no fleet.
+        if re.search("staleness|imbalance|source|excess", target["expr"]):
             target["expr"] = target["expr"].replace(pipeline[1], "troubled")
     wait_for_data(query, [target["expr"] for target in targets])
     for target in targets:
@@ -149,6 +151,22 @@ def test_the_metrics_follow_prometheus_conventions(program, pipeline):
     for service in pipeline[0]:
         command = [program("promtool"), "check", "metrics"]
         subprocess.run(command, input=service.get("/metrics")[1], text=True, check=True)
+
+
+def test_the_report_of_compose_shows_every_tenant(compose, pipeline, kafka, start_ksharp):
+    *command, listen = compose["report"]["command"]
+    assert listen == f"0.0.0.0:{compose['report']['ports'][0]['target']}"
+    here = {"KSHARP_BOOTSTRAP_SERVERS": kafka.bootstrap, "KSHARP_NAME": pipeline[1]}
+    port = free_port()
+    report = start_ksharp(
+        *command, f"127.0.0.1:{port}", env=compose["report"]["environment"] | here
+    )
+
+    def models():
+        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/data") as page:
+            return sorted(json.load(page)["models"])
+
+    report.wait_until(lambda: models() == ["north", "south", "west"], "the tenants' models")
 
 
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback(compose):

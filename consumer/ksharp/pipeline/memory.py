@@ -1,6 +1,7 @@
 """An upper bound on a service's resident memory, from its settings alone.
 
-The chart has a copy, in _memory.tpl, and docs/reference/memory.md gives the terms.
+`make manifests` translates `peak_bytes`, with all that it calls, into the chart's _memory.tpl.
+docs/reference/memory.md gives the terms.
 """
 
 from ksharp.core.fleet.baselines import HOURS
@@ -47,10 +48,13 @@ _ACTIVATION_BYTES = 200  # for each dimension of each token in a run
 def peak_bytes(role: str, settings: PipelineSettings, tier: int = 1) -> int:
     """`role` is worker, merger or labeller."""
     sizes = _Sizes(settings)
-    worker = sizes.tier if tier > 1 else sizes.worker
-    own = {"worker": worker, "merger": sizes.merger, "labeller": sizes.labeller}[role]
-    embeds = role == "labeller" or (role == "worker" and tier == 1)
-    return BASE_BYTES + own() + (_encoder_bytes(settings.model) if embeds else 0)
+    if role == "merger":
+        return BASE_BYTES + sizes.merger()
+    if role == "labeller":
+        return BASE_BYTES + sizes.labeller() + _encoder_bytes(settings.model)
+    if tier == 1:
+        return BASE_BYTES + sizes.worker() + _encoder_bytes(settings.model)
+    return BASE_BYTES + sizes.tier()
 
 
 def _encoder_bytes(model: ModelSettings) -> int:

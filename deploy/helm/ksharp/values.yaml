@@ -44,9 +44,18 @@ merger:
   memory: null
   requests: {}
 labeller:
-  replicas: 0
+  replicas: null # 1 if a setting needs labellers, such as outliers or baseline-by; else 0
   cpu: null
   memory: null
+  requests: {}
+  lagThreshold: null # for KEDA, in place of keda.lagThreshold
+# The live report. It has no login and shows example texts, so it gets a ClusterIP Service and a
+# network policy that admits only `from`. `kubectl port-forward` needs no entry there.
+report:
+  enabled: false
+  from: [] # such as [{podSelector: {matchLabels: {app: login-proxy}}}]
+  cpu: null
+  memory: null # the merger's, whose state it reads
   requests: {}
 # Further tiers of workers between `worker` and the merger, such as [{replicas: 4}].
 tiers: []
@@ -71,7 +80,9 @@ serviceAccount:
 keda:
   enabled: false
   maxReplicas: 8
-  lagThreshold: null # records for each replica; by default two chunks
+  # Records for each replica. By default two chunks for workers and 10,000 for labellers;
+  # with settings.embed, 5,000 and 1,000.
+  lagThreshold: null
   # For OAUTHBEARER, AWS_MSK_IAM or credentials in kafka-config: a TriggerAuthentication of your
   # own, and any further trigger metadata.
   authenticationRef: ""

@@ -195,6 +195,16 @@ groups:
           summary: "{{ $labels.source }} has sent nothing for {{ $value | humanizeDuration }}."
           description: Run `ksharp status` for the silent sources of {{ $labels.pipeline }}.
 
+      # The count is part of the merger's state, so only a rise is news.
+      - alert: KsharpTooManySources
+        expr: |
+          max by (namespace, pipeline) (ksharp_excess_readings{pipeline=~".+"})
+          > min by (namespace, pipeline) (min_over_time(ksharp_excess_readings{pipeline=~".+"}[30m]))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} has more sources than it can keep baselines for."
+          description: Check that --baseline-by names a source, not a reading. Or split the fleet with --where.
+
       # On heavy tails one record can move the cost, so the fit must have been poor as well.
       # A flood hardly moves the cost of a long history: the last part looks at new vectors alone.
       - alert: KsharpCostJump
@@ -268,6 +278,7 @@ groups:
         annotations:
           summary: 'Records unlike any before have come into {{ $labels.pipeline }}{{ with $labels.name }}: {{ . }}{{ end }}.'
           description: Run `ksharp centers`, or read the events topic, for what they are.
+
       - alert: KsharpSpike
         expr: |
           time() - max by (namespace, pipeline, model, name) (

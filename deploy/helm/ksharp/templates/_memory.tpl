@@ -1,101 +1,79 @@
-{{/* Copies of ksharp's own formulas. tests/system/test_chart_memory.py keeps them equal. */}}
+{{/* Made by `make manifests` from ksharp/pipeline/memory.py. */}}
 
-{{/* core.params.choose_params. Takes the settings. */}}
-{{- define "ksharp.params" -}}
-{{- $k := ternary (get . "max-k" | default 256) .k (eq (toString .k) "auto") -}}
-{{- $adaptive := max 2048 (mul $k (min 8 (max 2 (div 16777216 (mul $k .dim))))) -}}
-{{- /* ceil(3 log2 k) is the bit length of k³ - 1. */ -}}
-{{- $draws := sub (max 8 (mul $k $k $k)) 1 | printf "%b" | len -}}
-{{- $byReducer := dict "adaptive" $adaptive "kmeans#" (mul $k $draws) "kmeans++" $k -}}
-{{- $reducer := .reducer | default "adaptive" -}}
-{{- $cells := .cells | default (get $byReducer $reducer) -}}
-{{- $unit := max $cells $adaptive -}}
-{{- $roomy := max (mul 4 $unit) (min (mul 12 $unit) (div 12582912 .dim)) -}}
-{{- $leastChunk := max (mul 2 $unit) (min (mul 8 $unit) (div 50331648 .dim)) -}}
-{{- $chunkSize := get . "chunk-size" | default (max $leastChunk (min 131072 (div 25165824 .dim))) -}}
-{{- $cellBudget := get . "cell-budget" | default (div (mul $roomy (max 3 .levels)) 3) -}}
-{{- $opening := max (div $cellBudget 2) (min $chunkSize (mul 80 $k) (mul 4 $cellBudget)) -}}
-maxK: {{ int64 $k }}
-cells: {{ int64 $cells }}
-leastCells: {{ ternary (min $cells (mul 8 $k)) $cells (eq $reducer "adaptive") | int64 }}
-chunkSize: {{ int64 $chunkSize }}
-cellBudget: {{ int64 $cellBudget }}
-openingCells: {{ ternary $opening $cells (and (empty .cells) (eq $reducer "adaptive")) | int64 }}
+{{/* Takes `settings`, `role`, `tier` and the embedding model's `sizeMiB`. */}}
+{{- define "ksharp.peakBytes" -}}
+{{- $auto := (eq (toString (dig "k" "" .settings)) (toString "auto")) -}}
+{{- $max_k := (ternary (dig "k" "" .settings) (dig "max-k" 256 .settings) (not (eq (toString (dig "k" "" .settings)) (toString "auto")))) -}}
+{{- $adaptable := (and (eq (toString (dig "cells" "" .settings)) (toString "")) (eq (toString (dig "reducer" "adaptive" .settings)) (toString "adaptive"))) -}}
+{{- $affordable := (max 2 (div 16777216 (mul $max_k (dig "dim" "" .settings)))) -}}
+{{- $least := (min 2048 (div 8388608 (dig "dim" "" .settings))) -}}
+{{- $cells := (or (dig "cells" "" .settings) (ternary (ternary (max $least (mul (min 8 $affordable) $max_k)) $max_k (not (eq (toString (dig "reducer" "adaptive" .settings)) (toString "kmeans++")))) (mul $max_k (len (printf "%b" (sub (max 8 (mul $max_k $max_k $max_k)) 1)))) (not (eq (toString (dig "reducer" "adaptive" .settings)) (toString "kmeans#"))))) -}}
+{{- $affordable2 := (max 2 (div 16777216 (mul $max_k (dig "dim" "" .settings)))) -}}
+{{- $least2 := (min 2048 (div 8388608 (dig "dim" "" .settings))) -}}
+{{- $unit := (max $cells (ternary (ternary (max $least2 (mul (min 8 $affordable2) $max_k)) $max_k (not (eq (toString "adaptive") (toString "kmeans++")))) (mul $max_k (len (printf "%b" (sub (max 8 (mul $max_k $max_k $max_k)) 1)))) (not (eq (toString "adaptive") (toString "kmeans#"))))) -}}
+{{- $levels := (or (dig "levels" "" .settings) 3) -}}
+{{- $least3 := (max (mul 2 $unit) (min (mul 8 $unit) (div (mul 2 25165824) (dig "dim" "" .settings)))) -}}
+{{- $chunk_size := (or (dig "chunk-size" "" .settings) (max $least3 (min 131072 (div 25165824 (dig "dim" "" .settings))))) -}}
+{{- $roomy := (max (mul 4 $unit) (min (mul 12 $unit) (div 12582912 (dig "dim" "" .settings)))) -}}
+{{- $cell_budget := (or (dig "cell-budget" "" .settings) (div (mul $roomy (max $levels 3)) 3)) -}}
+{{- $unguided := (min $chunk_size (mul 80 $max_k) (mul 4 $cell_budget)) -}}
+{{- $opening_cells := (ternary $cells (max (div $cell_budget 2) $unguided) (not $adaptable)) -}}
+{{- $_models := (ternary 1 (dig "max-models" 10000 .settings) (not (dig "model-by" "" .settings))) -}}
+{{- $_history := (mul (dig "history-mib" 64 .settings) 1048576) -}}
+{{- $_row := (mul (add (dig "dim" "" .settings) 16) 8) -}}
+{{- $_cell := (mul $_row (ternary 2 1 (not (eq (toString (dig "reducer" "adaptive" .settings)) (toString "adaptive"))))) -}}
+{{- $_text := (mul 1100 (not (not (or (dig "text-field" "" .settings) (dig "embed" "" .settings))))) -}}
+{{- $_fields := (mul 1100 (not (not (dig "keep" "" .settings)))) -}}
+{{- $_piece := (mul 2048 (not (not (dig "model-by" "" .settings)))) -}}
+{{- $fleet := (not (not (dig "baseline-by" "" .settings))) -}}
+{{- $_piece2 := (add $_piece (mul (add (mul 6 $_row) 320) $fleet)) -}}
+{{- $_baselines := (mul (mul (mul (min 16384 (div 524288 (dig "dim" "" .settings))) 24) (add (mul 8 (dig "dim" "" .settings)) 64)) $fleet) -}}
+{{- $models := $_models -}}
+{{- $readable := (not (not (or $_text $_fields))) -}}
+{{- $rows := (ternary 4096 12288 (not true)) -}}
+{{- $wanted := (max $rows (div 1048576 (dig "dim" "" .settings)) (mul 4 $max_k)) -}}
+{{- $one_sample := (int64 (mulf 1.5 (add (max 16 (min $wanted (div $cell_budget 2))) (mul (mul (mul $readable 4) 2) $max_k)))) -}}
+{{- $rows2 := (ternary 4096 12288 (not true)) -}}
+{{- $wanted2 := (max $rows2 (div 1048576 (dig "dim" "" .settings)) (mul 4 $max_k)) -}}
+{{- $floors := (mul $models (int64 (mulf 1.5 (add (min (max 16 (min $wanted2 (div $cell_budget 2))) (max 16 (mul 4 $max_k))) (mul (mul (mul $readable 4) 2) $max_k))))) -}}
+{{- $sampled := (max $floors (min (mul $models $one_sample) (max $one_sample (mul $cell_budget (max 1 (min 12 (div 384 (dig "dim" "" .settings)))))))) -}}
+{{- $documents := (mul (mul (mul $models $max_k) 3) (add (add $_row $_text) $_fields)) -}}
+{{- $panes := (mul (ternary 1 $models (not (dig "model-by" "" .settings))) (include "ksharp.panes" .settings)) -}}
+{{- $counted := (min (max $cell_budget (mul $panes (ternary (min $cells (mul 8 $max_k)) $cells (not (ne (toString (dig "reducer" "adaptive" .settings)) (toString "adaptive")))))) (mul $models 65536)) -}}
+{{- $panes2 := (mul (ternary 1 $models (not (dig "model-by" "" .settings))) (include "ksharp.panes" .settings)) -}}
+{{- $model := (add 32768 (mul $max_k (add (mul 16 $_row) (mul 8 (add $_text $_fields))))) -}}
+{{- $labels := (min 262144 (div 16777216 (dig "dim" "" .settings))) -}}
+{{- $baselines := (mul 6 $_baselines) -}}
+{{- $runs := (mul (mul (mul 4 512) (dig "dim" "" .settings)) 200) -}}
+{{- $chunks := (ternary 2 4 (not (or (dig "model-by" "" .settings) (dig "window" "" .settings)))) -}}
+{{- $guide := (mul 2 $cells) -}}
+{{- $summary := (max (mul 2 $cells) $opening_cells) -}}
+{{- $cells2 := (add (add (mul $chunks $chunk_size) $guide) $summary) -}}
+{{- $per_vector := (add (add $_piece2 $_text) $_fields) -}}
+{{- $runs2 := (mul (mul (mul 4 512) (dig "dim" "" .settings)) 200) -}}
+{{- $held := (mul 16 $cells) -}}
+{{- $cells3 := (add (mul 3 $held) $cell_budget) -}}
+{{- $each := (add (add (add (add $_piece2 $_row) $_text) $_fields) (mul 4 512)) -}}
+{{- int64 (ternary (ternary (ternary (add 335544320 (add (mul $cells3 $_cell) (mul $held $each))) (add (add 335544320 (add (add 67108864 (mul $cells2 $_cell)) (mul $chunk_size $per_vector))) (ternary (add (add (add 67108864 33554432) (mul (mul 2 .sizeMiB) 1048576)) $runs2) 0 (not (not (dig "embed" "" .settings))))) (not (eq (toString .tier) (toString 1)))) (add (add 335544320 (add (add $baselines (mul $_models $model)) (mul $labels (add 512 $_fields)))) (ternary (add (add (add 67108864 33554432) (mul (mul 2 .sizeMiB) 1048576)) $runs) 0 (not (not (dig "embed" "" .settings))))) (not (eq (toString .role) (toString "labeller")))) (add 335544320 (add (add (add (add (add (add (add (add (mul (add (mul 4 (max $cell_budget (mul $panes2 (ternary (min $cells (mul 8 $max_k)) $cells (not (ne (toString (dig "reducer" "adaptive" .settings)) (toString "adaptive"))))))) (mul 8 $cells)) $_cell) (mul (mul 2 (add $sampled $one_sample)) (add (add $_row $_text) $_fields))) (mul (add (mul 2 $counted) (mul 6 (min $cell_budget 65536))) 512)) (mul (add $models (min $max_k 4096)) 20480)) (mul (mul $one_sample 12288) (not (not $_text)))) (mul $models (add 32768 (mul (include "ksharp.panes" .settings) 8192)))) (mul 7 $_baselines)) $documents) (mul (add $_history $documents) (not (not (or (dig "half-life" "" .settings) (dig "window" "" .settings))))))) (not (eq (toString .role) (toString "merger")))) -}}
 {{- end -}}
 
-{{- define "ksharp.milliseconds" -}}
-{{- $unit := regexFind "[a-z]+" . -}}
-{{- round (mulf (trimSuffix $unit .) (get (dict "ms" 1 "s" 1e3 "m" 6e4 "h" 36e5 "d" 864e5) $unit)) 0 | int64 -}}
-{{- end -}}
-
-{{/* Forgetting.panes. Takes the settings. */}}
-{{- define "ksharp.panes" -}}
-{{- $panes := 1 -}}
-{{- if .window -}}
-  {{- $window := include "ksharp.milliseconds" .window -}}
-  {{- range untilStep 1 13 1 }}{{ if eq (mod $window .) 0 }}{{ $panes = . }}{{ end }}{{ end -}}
-  {{- with .pane }}{{ $panes = div $window (include "ksharp.milliseconds" . | max 1) | max 1 }}{{ end -}}
-{{- end -}}
-{{- $panes -}}
-{{- end -}}
-
-{{/* memory.peak_bytes, rounded up to MiB. Takes a role, the settings and `embed`. `models` is the default of max-models. */}}
-{{- define "ksharp.memory" -}}
-{{- $s := .settings -}}
-{{- $p := include "ksharp.params" $s | fromYaml -}}
-{{- $byModel := hasKey $s "model-by" -}}
-{{- $models := ternary (get $s "max-models" | default .models) 1 $byModel -}}
-{{- $panes := include "ksharp.panes" $s -}}
-{{- $row := mul (add $s.dim 16) 8 -}}
-{{- $cell := mul $row (ternary 1 2 (eq ($s.reducer | default "adaptive") "adaptive")) -}}
-{{- $text := ternary 0 1100 (empty (or (get $s "text-field") $s.embed)) -}}
-{{- $fields := ternary 0 1100 (empty $s.keep) -}}
-{{- $kept := add $text $fields -}}
-{{- $piece := ternary 2048 0 $byModel -}}
-{{- $baselines := 0 -}}
-{{- if get $s "baseline-by" -}}
-  {{- $piece = add $piece (mul 6 $row) 320 -}}
-  {{- $baselines = mul (min 16384 (div 524288 $s.dim)) 24 (add (mul 8 $s.dim) 64) -}}
-{{- end -}}
-{{- $bytes := 0 -}}
-{{- if eq .role "worker" -}}
-  {{- $chunks := ternary 4 2 (or $byModel (hasKey $s "window")) -}}
-  {{- $cells := add (mul $chunks $p.chunkSize) (mul 2 $p.cells) (max (mul 2 $p.cells) $p.openingCells) -}}
-  {{- $bytes = add 67108864 (mul $cells $cell) (mul $p.chunkSize (add $piece $kept)) -}}
-{{- else if eq .role "tier" -}}
-  {{- $held := mul 16 $p.cells -}}
-  {{- $bytes = add (mul (add (mul 3 $held) $p.cellBudget) $cell) (mul $held (add 2048 $piece $row $kept)) -}}
-{{- else if eq .role "merger" -}}
-  {{- $atRest := max $p.cellBudget (mul $models $panes $p.leastCells) -}}
-  {{- /* core.sample.reservoir */ -}}
-  {{- $modelRows := max 16 (min (max 12288 (div 1048576 $s.dim) (mul 4 $p.maxK)) (div $p.cellBudget 2)) -}}
-  {{- $leastRows := min $modelRows (max 16 (mul 4 $p.maxK)) -}}
-  {{- $examples := ternary 0 (mul 8 $p.maxK) (empty $kept) -}}
-  {{- $oneSample := div (mul 3 (add $modelRows $examples)) 2 -}}
-  {{- $floors := mul $models (div (mul 3 (add $leastRows $examples)) 2) -}}
-  {{- $rowBudget := mul $p.cellBudget (max 1 (min 12 (div 384 $s.dim))) -}}
-  {{- $sampled := max $floors (min (mul $models $oneSample) (max $oneSample $rowBudget)) -}}
-  {{- $documents := mul $models $p.maxK 3 (add $row $kept) -}}
-  {{- $past := add $documents (mul 1048576 (dig "history-mib" 64 $s)) -}}
-  {{- $bytes = add
-    (mul (add (mul 4 $atRest) (mul 8 $p.cells)) $cell)
-    (mul 2 (add $sampled $oneSample) (add $row $kept))
-    (mul (add (mul 2 (min $atRest (mul $models 65536))) (mul 6 (min $p.cellBudget 65536))) 512)
-    (mul (add $models (min $p.maxK 4096)) 20480)
-    (mul $oneSample (ternary 0 12288 (empty $text)))
-    (mul $models (add 32768 (mul $panes 8192)))
-    $documents
-    (mul 7 $baselines)
-    (ternary $past 0 (or (hasKey $s "window") (hasKey $s "half-life")))
-  -}}
-{{- else -}}
-  {{- $model := add 32768 (mul $p.maxK (add (mul 16 $row) (mul 8 $kept))) -}}
-  {{- $labels := min 262144 (div 16777216 $s.dim) -}}
-  {{- $bytes = add (mul 6 $baselines) (mul $models $model) (mul $labels (add 512 $fields)) -}}
-{{- end -}}
-{{- if and $s.embed (has .role (list "worker" "labeller")) -}}
-  {{- $sizeMiB := required "settings.embed needs embed.sizeMiB: the size of the model's files." .embed.sizeMiB -}}
-  {{- $bytes = add $bytes (mul (add 64 32 (mul 2 $sizeMiB)) 1048576) (mul 4 512 $s.dim 200) -}}
-{{- end -}}
-{{- add 320 (div (add $bytes 1048575) 1048576) }}Mi
+{{/* Takes `settings`. */}}
+{{- define "ksharp.chunkSize" -}}
+{{- $auto := (eq (toString (dig "k" "" .settings)) (toString "auto")) -}}
+{{- $max_k := (ternary (dig "k" "" .settings) (dig "max-k" 256 .settings) (not (eq (toString (dig "k" "" .settings)) (toString "auto")))) -}}
+{{- $adaptable := (and (eq (toString (dig "cells" "" .settings)) (toString "")) (eq (toString (dig "reducer" "adaptive" .settings)) (toString "adaptive"))) -}}
+{{- $affordable := (max 2 (div 16777216 (mul $max_k (dig "dim" "" .settings)))) -}}
+{{- $least := (min 2048 (div 8388608 (dig "dim" "" .settings))) -}}
+{{- $cells := (or (dig "cells" "" .settings) (ternary (ternary (max $least (mul (min 8 $affordable) $max_k)) $max_k (not (eq (toString (dig "reducer" "adaptive" .settings)) (toString "kmeans++")))) (mul $max_k (len (printf "%b" (sub (max 8 (mul $max_k $max_k $max_k)) 1)))) (not (eq (toString (dig "reducer" "adaptive" .settings)) (toString "kmeans#"))))) -}}
+{{- $affordable2 := (max 2 (div 16777216 (mul $max_k (dig "dim" "" .settings)))) -}}
+{{- $least2 := (min 2048 (div 8388608 (dig "dim" "" .settings))) -}}
+{{- $unit := (max $cells (ternary (ternary (max $least2 (mul (min 8 $affordable2) $max_k)) $max_k (not (eq (toString "adaptive") (toString "kmeans++")))) (mul $max_k (len (printf "%b" (sub (max 8 (mul $max_k $max_k $max_k)) 1)))) (not (eq (toString "adaptive") (toString "kmeans#"))))) -}}
+{{- $levels := (or (dig "levels" "" .settings) 3) -}}
+{{- $least3 := (max (mul 2 $unit) (min (mul 8 $unit) (div (mul 2 25165824) (dig "dim" "" .settings)))) -}}
+{{- $chunk_size := (or (dig "chunk-size" "" .settings) (max $least3 (min 131072 (div 25165824 (dig "dim" "" .settings))))) -}}
+{{- $roomy := (max (mul 4 $unit) (min (mul 12 $unit) (div 12582912 (dig "dim" "" .settings)))) -}}
+{{- $cell_budget := (or (dig "cell-budget" "" .settings) (div (mul $roomy (max $levels 3)) 3)) -}}
+{{- $unguided := (min $chunk_size (mul 80 $max_k) (mul 4 $cell_budget)) -}}
+{{- $opening_cells := (ternary $cells (max (div $cell_budget 2) $unguided) (not $adaptable)) -}}
+{{- int64 $chunk_size -}}
 {{- end -}}

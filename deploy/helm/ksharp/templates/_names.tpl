@@ -7,6 +7,11 @@
 {{- $name -}}
 {{- end -}}
 
+{{/* Unlike a release's name, a Service's may hold no dot. */}}
+{{- define "ksharp.reportService" -}}
+{{- include "ksharp.fullname" . | replace "." "-" }}-report
+{{- end -}}
+
 {{- define "ksharp.pipeline" -}}
 {{- .Values.settings.name | default (printf "ksharp-%s" .Values.topic) -}}
 {{- end -}}
@@ -21,7 +26,18 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
-{{/* Each Deployment by name: its role, command and size, and its group if it reads the vectors. */}}
+{{/* The given settings that only labellers act on. */}}
+{{- define "ksharp.labelling" -}}
+{{- $config := include "ksharp.config" . | fromYaml -}}
+{{- pick (merge (dict) $config.settings $config.env) "outliers" "baseline-by" "centers" "model-wait" | keys | sortAlpha | join ", " -}}
+{{- end -}}
+
+{{- define "ksharp.labellers" -}}
+{{- $replicas := .Values.labeller.replicas -}}
+{{- ternary (include "ksharp.labelling" . | len | min 1) $replicas (kindIs "invalid" $replicas) | int -}}
+{{- end -}}
+
+{{/* Each Deployment by name: the role that its memory follows, its command and size, and its group if it reads the vectors. */}}
 {{- define "ksharp.services" -}}
 {{- $pipeline := include "ksharp.pipeline" . -}}
 {{- $worker := .Values.worker -}}
@@ -34,7 +50,7 @@ worker:
 {{- range $index, $size := .Values.tiers }}
 {{- $tier := add $index 2 }}
 worker-{{ $tier }}:
-  role: tier
+  role: worker
   command: worker
   tier: {{ $tier }}
   size: {{ mustMergeOverwrite (ternary (dict) $cpu (hasKey $size "cpu") | deepCopy) $size | toJson }}
@@ -43,11 +59,18 @@ merger:
   role: merger
   command: merger
   size: {{ merge (dict "replicas" (ternary 2 1 .Values.merger.standby)) .Values.merger | toJson }}
-{{- if .Values.labeller.replicas }}
+{{- with include "ksharp.labellers" . | int }}
+{{- $size := merge (dict "replicas" .) $.Values.labeller }}
 labeller:
   role: labeller
   command: label
   group: {{ printf "%s.labellers" $pipeline | quote }}
-  size: {{ toJson .Values.labeller }}
+  size: {{ toJson $size }}
+{{- end }}
+{{- if (.Values.report).enabled }}
+report:
+  role: merger
+  command: report
+  size: {{ merge (dict "replicas" 1) .Values.report | toJson }}
 {{- end }}
 {{- end -}}

@@ -44,7 +44,7 @@ KSHARP_{{ . | upper | replace "-" "_" }}
 {{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
 {{- end -}}
 
-{{/* Settings are in the pod's own spec, so that any change restarts it. Takes ksharp.config. */}}
+{{/* Settings are in the pod's own spec, so that any change restarts it. Takes `settings` and `env`. */}}
 {{- define "ksharp.env" -}}
 {{- range $name, $value := .settings }}
 {{- if not (hasKey $.env $name) }}

@@ -3,6 +3,7 @@
 {{- /* `helm upgrade --reuse-values` leaves out the values that an earlier chart lacked. */}}
 {{- $embed := .Values.embed | default dict }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
+{{- $report := eq $name "report" }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,7 +30,7 @@ spec:
         app.kubernetes.io/component: {{ $name }}
         {{- with $pod.labels }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9464" }}
-      {{- with merge (dict) $pod.annotations (ternary (dict) $scrape $.Values.podMonitor.enabled) }}
+      {{- with merge (dict) $pod.annotations (ternary (dict) $scrape (or $report $.Values.podMonitor.enabled)) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -69,14 +70,24 @@ spec:
         - name: ksharp
           image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          command: [ksharp, {{ $service.command }}]
+          command: [ksharp, {{ $service.command }}{{ if $report }}, --serve, --listen, "{{ $pod.listenHost }}:8484"{{ end }}]
           env:
-            {{- include "ksharp.env" $config | trim | nindent 12 }}
+            {{- /* The report shows the k of the newest result, which trails a change of the setting. */}}
+            {{- $settings := omit $config.settings (ternary "k" "" $report) }}
+            {{- include "ksharp.env" (dict "settings" $settings "env" $config.env) | trim | nindent 12 }}
             {{- with $service.tier }}
             - name: KSHARP_TIER
               value: {{ quote . }}
             {{- end }}
             {{- with $pod.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- if $report }}
+          ports:
+            - {name: http, containerPort: 8484}
+          # Not over HTTP, since a request for the page reads the merger's whole state.
+          startupProbe: {tcpSocket: {port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
+          livenessProbe: {tcpSocket: {port: http}, periodSeconds: 20, timeoutSeconds: 10}
+          readinessProbe: {tcpSocket: {port: http}, periodSeconds: 5, timeoutSeconds: 5}
+          {{- else }}
           ports:
             - {name: metrics, containerPort: 9464}
           startupProbe:
@@ -92,13 +103,8 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- /* Few pipelines fill the default's places, so only a tenth of them is reserved. */}}
-          {{- $request := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 1000 "settings" $config.settings "embed" $embed)) }}
-          {{- $limit := $service.size.memory | default (include "ksharp.memory" (dict "role" $service.role "models" 10000 "settings" $config.settings "embed" $embed)) }}
-          resources:
-            {{- $requests := $service.size.requests | default dict }}
-            requests: {cpu: {{ coalesce $requests.cpu $service.size.cpu "250m" | quote }}, memory: {{ $requests.memory | default $request }}}
-            limits: {cpu: {{ $service.size.cpu | default 1 | quote }}, memory: {{ $limit }}}
+          {{- end }}
+          resources: {{- include "ksharp.resources" (dict "service" $service "settings" $config.settings "embed" $embed) | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

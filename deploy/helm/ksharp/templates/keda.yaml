@@ -38,10 +38,13 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- /* An open chunk is lag, so a lower threshold would scale out a worker that keeps up. */}}
-{{- $threshold := .Values.keda.lagThreshold | default (mul 2 (include "ksharp.params" $settings | fromYaml).chunkSize) }}
+{{- /* Uncommitted records are lag: up to a chunk in a worker, and a second's worth in a labeller.
+A lower threshold would scale out one that keeps up. Embedding is far slower than either. */}}
+{{- $usual := dict "worker" (mul 2 (include "ksharp.chunkSize" (dict "settings" $settings))) "labeller" 10000 }}
+{{- if $settings.embed }}{{ $usual = dict "worker" 5000 "labeller" 1000 }}{{ end }}
 {{- range $name, $service := include "ksharp.services" . | fromYaml }}
 {{- with $service.group }}
+{{- $threshold := coalesce $service.size.lagThreshold $.Values.keda.lagThreshold (get $usual $name) }}
 {{- $trigger := dict "bootstrapServers" $.Values.bootstrapServers "topic" $.Values.topic "consumerGroup" . "lagThreshold" (int64 $threshold | toString) "offsetResetPolicy" (ternary "latest" "earliest" (eq (toString $settings.start) "latest")) }}
 ---
 apiVersion: keda.sh/v1alpha1

@@ -6,8 +6,9 @@
 
 {{- if $strimzi.topics.enabled }}
 {{- $partitions := dict "summaries" 1 "rejects" 1 "progress" 1 "state" 1 "centers" 1 "history" 1 "events" 1 }}
-{{- if .Values.labeller.replicas }}{{ $_ := set $partitions "labels" $strimzi.topics.partitions }}{{ end }}
-{{- if and .Values.labeller.replicas .Values.settings.outliers }}{{ $_ := set $partitions "outliers" $strimzi.topics.partitions }}{{ end }}
+{{- $labellers := include "ksharp.labellers" . | int }}
+{{- if $labellers }}{{ $_ := set $partitions "labels" $strimzi.topics.partitions }}{{ end }}
+{{- if and $labellers (contains "outliers" (include "ksharp.labelling" .)) }}{{ $_ := set $partitions "outliers" $strimzi.topics.partitions }}{{ end }}
 {{- range $index, $_ := .Values.tiers }}
 {{- $_ := set $partitions (printf "tier-%d" (add $index 2)) $strimzi.topics.partitions }}
 {{- end }}
