@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
@@ -19,6 +20,7 @@ from ksharp.names import Names
 from tests.support.cluster import free_port
 from tests.support.processes import run_ksharp
 from tests.support.secured import secured_broker
+from tests.support.tiny_model import write_model
 from tests.support.waiting import wait_until
 from tests.system.chart import STRIMZI, container_of, environment_of, pod_of
 from tests.system.daemons import daemon
@@ -138,6 +140,14 @@ def test_the_four_required_values_are_enough_for_centers(chart, kafka, start_pod
     shown = run_ksharp("centers", "--json", env=environment_of(merger))
     assert json.loads(shown.stdout)["count"] == 600
     assert [pod.terminate() for pod in pods] == [0] * 3
+
+
+def test_an_embedding_model_starts_no_telemetry_and_needs_no_home(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    script = "import sys; from ksharp.embed.encoder import encoder_for; encoder_for(sys.argv[1])"
+    command = [sys.executable, "-c", script, write_model(tmp_path / "model")]
+    subprocess.run(command, env={"HOME": str(home)}, check=True)
+    assert list(home.iterdir()) == []
 
 
 def test_every_role_works_with_only_the_strimzi_users_rights(chart, start_pods, tmp_path):

@@ -1,5 +1,6 @@
 """A model in ONNX Runtime: the tokenizer, the graph and the pooling."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +36,8 @@ class Network:
 
     def __init__(self, files: ModelFiles) -> None:
         """It tries the longest text, so that no record can be the first to show a fault."""
+        # ONNX Runtime would otherwise report its use to its makers, and store an id in the home.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         with needs_extra("embed", "--embed"):
             import onnxruntime  # type: ignore[import-untyped]
             import tokenizers
