@@ -1,18 +1,24 @@
+import re
 import signal
 
 import numpy as np
 import pytest
 
+from tests.support.manual import examples
 from tests.support.processes import run_ksharp
 
 
 @pytest.mark.slow
-def test_generated_data_is_all_counted():
+def test_the_fleet_gives_the_names_and_the_two_faults_that_the_readme_shows():
+    def facts(output):
+        """Less what depends on how the workers' chunks fell: order, scores and a leak's start."""
+        return sorted(re.sub(r"(?m)^(\w+-\d) .* (\w+)$", r"\1 \2", output).splitlines())
+
     result = run_ksharp("demo")
 
     assert result.returncode == 0, result.stderr
-    assert "8 clusters of 300,000 vectors" in result.stdout
-    assert "Sent 300,000, counted 300,000, rejected 0." in result.stdout
+    assert facts(result.stdout) == facts(examples("../README.md", "text")[0])
+    assert {"web-3 memory", "db-2 cpu"} < set(facts(result.stdout))
 
 
 @pytest.mark.slow

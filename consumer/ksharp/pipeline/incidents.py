@@ -30,7 +30,7 @@ class OutliersReader:
         self._incidents = Incidents()
         self._newest_ms = 0
         # An outlier is written after its event, so none that counts lies before these.
-        self._next = dict(self._store.offsets_at(self._topic, since_ms))
+        self._next = dict(self._store.offsets_at(self._topic, since_ms)) if since_ms else {}
 
     def so_far(self) -> list[Incident]:
         extents = self._store.extents(self._topic).items()
