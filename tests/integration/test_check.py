@@ -53,3 +53,19 @@ def test_text_gets_a_model_and_a_typo_still_fails(pipeline):
     assert result.returncode == 1
     assert "Did you mean 'text'?" in result.stdout
     assert "give every service --format json --text-field text --embed " in result.stdout
+
+
+def test_a_time_gets_its_field_and_unit_and_many_models_get_their_limit(pipeline):
+    readings = [{"ts": 1767225600 + n, "cpu": n % 3, "disk": n % 5} for n in range(30)]
+    pipeline.kafka.produce(pipeline.topic, map(json.dumps, readings), key="a")
+    flags = "--format json --fields cpu,disk --dim 2 -k 3 --model-by key --time-field ts"
+
+    unaided = pipeline.command("check").stdout
+    partly = pipeline.command("check", *flags.split()).stdout
+    advised = pipeline.command("check", *flags.split(), "--time-unit=s", "--max-models=100").stdout
+
+    assert "add --time-field ts --time-unit s\n" in unaided
+    assert "ts is not in ms: give --time-unit s\n" in partly
+    promised = re.search(r"lower --max-models: with 100, the merger needs at most (.*)", partly)[1]
+    assert f"merger {promised}," in advised
+    assert "note" not in advised

@@ -81,12 +81,16 @@ def leaves(node: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
         yield steps, node
 
 
+def last_step(path: str) -> str:
+    """In snake case."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path).lower().rpartition(".")[2]
+
+
 def as_candidate(name: str, values: Sequence[Any], dtype: str | None) -> Candidate | None:
     """None unless most of the values that are there spell vectors."""
     present = [one for one in values if one is not None and type(one) is not Reject]
     present = [one for one in present if not _is_empty(one)]
-    last_step = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().rpartition(".")[2]
-    misnamed = bool(_OTHER_NAME.search(last_step))
+    misnamed = bool(_OTHER_NAME.search(last_step(name)))
     named = bool(_VECTOR_NAME.search(name)) and not misnamed
     if not present or all(as_number(one) is not None for one in present[:9]):
         return None

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ksharp.core.kernels.loops import FALLBACK, compiled_kernels
+from ksharp.core.model.models import DEFAULT_MAX_MODELS
 from ksharp.decode.suggest import suggest
 from ksharp.errors import KsharpError, TransientError
 from ksharp.files.documents import read_for_space
@@ -29,6 +32,8 @@ from ksharp.stored.centers import published_versions
 from ksharp.stored.progress import Progress
 from ksharp.stored.state.state import State
 
+_FEW_MODELS = 100
+
 
 class Check:
     def __init__(self, store: KafkaStore, settings: PipelineSettings) -> None:
@@ -38,6 +43,8 @@ class Check:
         self._names = settings.connection.names
 
     def findings(self) -> Iterator[Finding]:
+        kernels = compiled_kernels()
+        yield Finding("ok" if kernels else "note", "kernels", kernels or FALLBACK)
         yield Finding("ok", "connection", self._settings.connection.bootstrap_servers)
         yield (first := _probe("input", self._input))
         if first.verdict == "FAIL":
@@ -60,6 +67,8 @@ class Check:
             if init := self._settings.algorithm.init:
                 yield _probe("init", partial(self._first_centers, init))
             yield self._memory()
+            if self._settings.algorithm.k and self._settings.model.model_by:
+                yield from self._memory_of_models()
 
     def _input(self) -> str:
         topic = self._names.vectors
@@ -149,6 +158,17 @@ class Check:
         sizes = ", ".join(f"{role} {math.ceil(size / MIB):,} MiB" for role, size in peaks.items())
         chunks = f"chunks of {params.chunk_size:,} vectors, {params.cells:,} cells each"
         return Finding("ok", "memory", f"at most: {sizes} ({chunks})")
+
+    def _memory_of_models(self) -> Iterator[Finding]:
+        settings, most = self._settings, self._settings.model.max_models
+        if most == DEFAULT_MAX_MODELS:
+            fewer = replace(settings, model=replace(settings.model, max_models=_FEW_MODELS))
+            merger_mib = math.ceil(peak_bytes("merger", fewer) / MIB)
+            text = (
+                f"that is for {most:,} models. If you have fewer, lower --max-models: "
+                f"with {_FEW_MODELS}, the merger needs at most {merger_mib:,} MiB"
+            )
+            yield Finding("note", "memory", text)
 
     def _sample(self) -> Iterator[Finding]:
         records = newest_records(self._store, self._names.vectors, {})

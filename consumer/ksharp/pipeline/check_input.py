@@ -18,6 +18,7 @@ from ksharp.decode.decoder import BatchDecoder
 from ksharp.decode.shapes import are_embeddings
 from ksharp.decode.sources import likely_source
 from ksharp.decode.suggest import Suggestion
+from ksharp.decode.times import likely_time
 from ksharp.errors import KsharpError
 from ksharp.pipeline.decoding import make_decoder
 from ksharp.pipeline.named_paths import path_search
@@ -43,17 +44,20 @@ def advise_on_text(
     """For records of text, and settings with no model. None is tried, which would download it."""
     input = settings.input
     yield Finding("ok", "sample", f"the newest {len(records):,} records hold text")
+    timing: list[Finding] = []
     if guess.text_field:
         # Only its parser is used.
         found = {"format": guess.format, "field": guess.text_field, "where": input.where}
         spec = replace(settings.model, dim=1, scales=None).spec()
         decoder = make_decoder(InputSettings(**found), spec)  # type: ignore[arg-type]
         yield from (faults := _absent_paths(input, spec, decoder, records))
+        timing = _timing(input, decoder, records)
         if not faults:
             guess = replace(
                 guess, where=input.where, text_field=input.text_field or guess.text_field
             )
     yield Finding("note", "suggestion", f"give every service {guess.flags}  {guess.note}".strip())
+    yield from timing
 
 
 def with_suggestion(
@@ -91,6 +95,7 @@ def decode_sample(
         if outcome.verdict == "FAIL" and guess.embed:
             flags = replace(guess, embed=model.embed).flags
             yield Finding("note", "suggestion", f"the records look like {flags}")
+        yield from _timing(input, decoder, records)
         return
     used = _advised(settings, guess, decoded.points)
     mistyped = guess.dtype and not input.dtype and guess.field == input.field
@@ -104,6 +109,7 @@ def decode_sample(
     elif used.text_field != input.text_field:
         flag = Suggestion(text_field=used.text_field).flags
         yield Finding("note", "suggestion", f"for keywords and examples, add {flag}")
+    yield from _timing(input, decoder, records)
     if input.fields and not (model.model_by or model.baseline_by):
         yield from _sources(likely_source(records, decoder.form))
     if used.metric == "cosine" != model.metric:
@@ -152,6 +158,20 @@ def _vector_at(input: InputSettings, records: Sequence[Record]) -> Candidate | N
         return None
     written = make_decoder(input, Spec(Space(1))).written_vectors(records)
     return as_candidate("vector", written, input.dtype)
+
+
+def _timing(
+    input: InputSettings, decoder: BatchDecoder, records: Sequence[Record]
+) -> list[Finding]:
+    if (found := likely_time(records, decoder.form, system_clock().wall_ms)) is None:
+        return []
+    unit = f" --time-unit {found.unit}" if found.unit not in (None, input.time_unit) else ""
+    if not input.time_field:
+        flags = f"--time-field {shlex.quote(found.path)}{unit}"
+        return [Finding("note", "time", f"to go by the records' own time, add {flags}")]
+    if unit and input.time_field == found.path:
+        return [Finding("note", "time", f"{found.path} is not in {input.time_unit}: give{unit}")]
+    return []
 
 
 def _sources(source: str | None) -> Iterator[Finding]:

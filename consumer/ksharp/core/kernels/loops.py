@@ -1,6 +1,9 @@
 """The loops that touch every vector, compiled where a compiler was found at install."""
 
+import logging
+import platform
 from dataclasses import dataclass, field, replace
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +20,19 @@ try:
 except ImportError:
     backend = numpy_loops
 
+log = logging.getLogger(__name__)
+
+FALLBACK = (
+    "numpy, several times slower than the compiled ones, which this install lacks. "
+    "Install ksharp from a wheel, or again with a C compiler and Python's headers"
+)
+_BUILDS = {
+    "vnni": "AVX-512 VNNI",
+    "avx512": "AVX-512",
+    "avx2": "AVX2",
+    "dotprod": "NEON with dot products",
+    "baseline": "NEON" if platform.machine() in ("aarch64", "arm64") else "portable",
+}
 _REASSIGN_TOLERANCE = 1e-3
 
 
@@ -36,6 +52,21 @@ class Shortlists:
 
     starts: Ints
     candidates: Ints
+
+
+def compiled_kernels() -> str | None:
+    """The instruction set in use, or None if numpy does the work."""
+    # No build has the empty name, so this only asks.
+    return None if backend is numpy_loops else _BUILDS[backend.use_build("")]
+
+
+@cache
+def log_kernels() -> None:
+    """Once a process. Where logging is not set up, only the warning shows, on standard error."""
+    if name := compiled_kernels():
+        log.info("kernels: %s", name)
+    else:
+        log.warning("kernels: %s.", FALLBACK)
 
 
 def as_points(rows: Floats) -> Floats:
