@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ksharp.core.kernels.loops import log_kernels
 from ksharp.settings.define import options
 from ksharp.settings.pipeline import ALL_GROUPS
 from ksharp.settings.service import ServiceSettings
@@ -31,6 +32,11 @@ def threads_option(callback: Callback) -> Callback:
 
 class Command(click.Command):
     """Lists its own options first, and then each group of settings under a heading."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        if ctx.params.get("paths"):  # A service says it in its log, and `check` in a finding.
+            log_kernels()
+        super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # A setting of several groups stands under the first.

@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.clusterer import Clusterer
 from ksharp.core.divergences import squared_euclidean
+from ksharp.core.kernels.loops import log_kernels
 from ksharp.core.model.model import Finish
 from ksharp.core.model.naming import with_names
 from ksharp.core.model.result import Result
@@ -426,6 +427,7 @@ class StreamingKMeans(
         return auto and not self.__sklearn_is_fitted__()
 
     def _begin(self, dim: int, scales: ArrayLike | None) -> None:
+        log_kernels()
         self._clusterer = make_clusterer(self.get_params() | {"scales": scales}, dim)
         self._placed, self._lock = None, RLock()
 

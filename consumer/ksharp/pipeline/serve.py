@@ -12,6 +12,7 @@ from threading import Event, Timer
 
 from prometheus_client import CollectorRegistry
 
+from ksharp.core.kernels.loops import log_kernels
 from ksharp.embed.encoder import BATCH_S, encoder_for
 from ksharp.errors import TransientError
 from ksharp.kafka.config import member_config, transaction_config
@@ -60,6 +61,7 @@ def run_services(roles: Sequence[RoleName], settings: PipelineSettings) -> None:
         log.info("listening", extra={"address": f"{host}:{port}"})
         if service.tiers > 1 and "worker" in roles:
             log.info("tier %d of %d: each tier needs a worker", service.tier, service.tiers)
+        log_kernels()
         limit_threads(service.threads)
         store = open_store(connection)
         # No role joins its group until all have passed their checks.
