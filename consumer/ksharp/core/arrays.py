@@ -1,5 +1,6 @@
 """The array types that the core passes around, and rows grouped by their labels."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,5 +16,7 @@ Rng = np.random.Generator
 
 def members_of(labels: Ints, count: int) -> list[Ints]:
     """The rows of each label below `count`, ascending."""
-    ends = np.cumsum(np.bincount(labels, minlength=count))
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+    sizes = np.bincount(labels, minlength=count).tolist() or [0]
+    # numpy sorts 16 bits by radix, which is several times as fast.
+    order = (labels.astype(np.uint16) if len(sizes) <= 2**16 else labels).argsort(kind="stable")
+    return [order[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]

@@ -58,11 +58,11 @@ class Labels(Columnar):
     source: NDArray[np.object_] | None = None
 
     @classmethod
-    def missing(cls, count: int, reason: Any, model: str | None = None) -> Self:
+    def missing(cls, count: int, reason: Any) -> Self:
         """For rows that have no cluster. `reason` is one for all, or one for each."""
         none, no_id, nan = repeated(None, count), np.full(count, -1), np.full(count, np.nan)
         reasons = repeated(reason, count)
-        return cls(repeated(model, count), no_id, no_id, none, nan, nan, nan, none, reasons, no_id)
+        return cls(none, no_id, no_id, none, nan, nan, nan, none, reasons, no_id)
 
     def dated(self, times_ms: Ints | None) -> Self:
         """With the points' event times."""

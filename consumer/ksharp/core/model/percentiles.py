@@ -1,6 +1,7 @@
 """Where an outlier score stands among the scores of a model's own data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _ROUNDS = 8  # in which faulty sources are left out, as the worst hide the other
 # A repeated vector ranks below its copies, however each was rounded.
 _MARGIN = 1 + 1e-4
 _DECIMALS = 3
+_LEAST_RARITY = -np.log(100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +42,25 @@ class Calibration:
 
     def rank(self, scores: Float64s) -> Float64s:
         """The percentage of the data that scores lower."""
-        rarities = np.interp(scores, self.scores, -np.log(100 - self.percentiles), right=np.inf)
-        rarities[scores <= self.scores[0]] = -np.log(100)
-        ranks: Float64s = (100 - np.exp(-rarities)).clip(min=0).round(_DECIMALS)
-        return ranks
+        return as_percentiles(self.rarities(scores))
+
+    def rarities(self, scores: Float64s) -> Float64s:
+        """-log of the percentage that scores no lower."""
+        rarities = np.interp(scores, self.scores, self._rarities, right=np.inf)
+        rarities[scores <= self.scores[0]] = _LEAST_RARITY
+        return rarities
 
     def score_at(self, percentile: float) -> float:
         return float(np.interp(percentile, self.percentiles, self.scores))
+
+    @cached_property
+    def _rarities(self) -> Float64s:
+        return -np.log(100 - self.percentiles)
+
+
+def as_percentiles(rarities: Float64s) -> Float64s:
+    ranks: Float64s = (100 - np.exp(-rarities)).clip(min=0).round(_DECIMALS)
+    return ranks
 
 
 def is_enough(weights: Float64s, *, calibrated: bool) -> bool:

@@ -1,5 +1,6 @@
 """What each field of a model has been, so that no field can hide what happens in another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,16 @@ class Ranges:
     variance: float = 0.0  # the mean squared radius of the clusters, once compressed
     unit: float = 1.0  # the score of a typical vector, before it is divided by this
 
+    @staticmethod
+    def by_row(each: Sequence["Ranges"], sizes: Sequence[int]) -> "Ranges":
+        """For a batch that has so many rows of each model in turn. All have widths, or none has."""
+        if len(each) == 1:
+            return each[0]
+        names = ["medians", "lows", "highs", *["widths"] * (each[0].widths is not None)]
+        stacked = (np.array([getattr(one, name) for one in each]) for name in names)
+        medians, lows, highs, *widths = (one.repeat(sizes, axis=0) for one in stacked)
+        return Ranges(medians, lows, highs, widths[0] if widths else None)
+
     def compressed(self, vectors: Floats) -> Floats:
         """Linear near the median and logarithmic far from it, which tames a long tail."""
         if self.widths is None:
@@ -47,9 +58,13 @@ class Ranges:
     def escapes(self, vectors: Floats) -> tuple[Ints, Float64s]:
         """The rows that pass a limit, and by how much each field does: 0 within, else from 1 up."""
         outside = (vectors < self.lows) | (vectors > self.highs)
-        rows = np.flatnonzero(outside.any(axis=1)) if outside.any() else np.empty(0, np.int64)
-        gaps = vectors[rows] - self.medians
-        ratios = gaps / (np.where(gaps > 0, self.highs, self.lows) - self.medians)
+        if not outside.any():
+            return np.empty(0, np.int64), np.empty((0, vectors.shape[1]))
+        rows = np.flatnonzero(outside.any(axis=1))
+        limits = self.medians, self.lows, self.highs
+        medians, lows, highs = (one if one.ndim == 1 else one[rows] for one in limits)
+        gaps = vectors[rows] - medians
+        ratios = gaps / (np.where(gaps > 0, highs, lows) - medians)
         return rows, np.where(outside[rows], 1 + np.log(np.fmax(ratios, 1)), 0)
 
 

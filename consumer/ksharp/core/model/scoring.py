@@ -1,25 +1,27 @@
 """Labels vectors by a model's centers: cluster, distance, outlier score, percentile and why."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import accumulate, compress
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.arrays import Float64s, Floats, Ints, Mask
 from ksharp.core.deferred import objects
 from ksharp.core.kernels.index import CenterIndex
-from ksharp.core.model.labels import Cause, Labels, repeated
+from ksharp.core.model.causes import causes
+from ksharp.core.model.labels import Labels, repeated
 from ksharp.core.model.outliers import Scorer
-from ksharp.core.model.percentiles import Calibration
+from ksharp.core.model.percentiles import Calibration, as_percentiles
 from ksharp.core.model.ranges import Ranges
 from ksharp.core.model.result import Result
-from ksharp.core.model.rounding import significant
 from ksharp.core.model.source_scores import Gaps, SourceScorer
 from ksharp.core.points import DEFAULT_MODEL, Points
-from ksharp.core.space import Space, dimension_names
+from ksharp.core.space import Space
 
 # A label says why from this percentile up, or from this score while there is no percentile.
 WHY_PERCENTILE = 99.0
@@ -30,8 +32,6 @@ _ESCAPE_SCORE = 3.0
 # Beside a baseline, the clusters' score counts to this power, and up to this percentile. More
 # catches more of what is odd for the fleet, and more often flags a source that is merely unusual.
 _FLEET_POWER, _FLEET_PERCENTILE = 0.25, 99.0
-_CAUSES = 3
-_NAME_CHARACTERS = 100  # keeps a label small
 _TINY = 1e-30
 
 
@@ -71,21 +71,12 @@ class Centers:
 
         A vector with NaN for some fields is judged on the others.
         """
-        whole = self._completed(vectors)
-        nearest, squared = self._index.nearest(whole)
-        distances = squared / 2 if self.space.metric == "cosine" else np.sqrt(squared)
-        scores = self.cluster_scores(whole, nearest)
-        if self.ranges:
-            rows, escapes = self.ranges.escapes(vectors)
-            table = self.calibration
-            least = table.score_at(_ESCAPE_PERCENTILE) if table else _ESCAPE_SCORE
-            scores[rows] = np.maximum(scores[rows], least * escapes.max(axis=1))
+        nearest, distances, scores = _Batch.of(self, vectors).assign()
         return self.ids[nearest], distances, scores
 
     def cluster_scores(self, vectors: Floats, nearest: Ints) -> Float64s:
         """Outlier scores by the clusters alone. `nearest` has the index of each vector's center."""
-        scores = self._scorer.scores(self._compressed(vectors), nearest)
-        return scores / self.ranges.unit if self.ranges else scores
+        return _Batch.of(self, vectors).cluster_scores(nearest)
 
     def blended(self, scores: Float64s, gaps: Gaps) -> Float64s:
         """For the readings that have a baseline: their scores by the clusters, and by that."""
@@ -101,66 +92,35 @@ class Centers:
         times_ms: Ints | None = None,
     ) -> Labels:
         """They say why from the 99th percentile up, or from `why_percentile` if that is lower."""
-        ids, distances, scores = self.assign(vectors)
-        least = min(why_percentile, WHY_PERCENTILE)
-        ranks = self.calibration.rank(scores) if self.calibration else np.full(len(ids), np.nan)
-        unusual = ranks >= least if self.calibration else scores >= _WHY_SCORE
-        whys, reasons = repeated(None, len(ids)), repeated(None, len(ids))
+        batch, least = _Batch.of(self, vectors), min(why_percentile, WHY_PERCENTILE)
+        labels = batch.labels()
+        unusual = batch.unusual(labels, least)
         if sources is not None and self.source_scorer and self.source_calibration:
             gaps = self.source_scorer.gaps(vectors, sources.tolist(), times_ms)
-            scores[gaps.rows] = self.blended(scores[gaps.rows], gaps)
-            ranks[gaps.rows] = self.source_calibration.rank(scores[gaps.rows])
-            unusual[gaps.rows] = False
-            odd = ranks[gaps.rows] >= least
-            causes = self._causes(vectors[gaps.rows[odd]], gaps.expected[odd], gaps.losses[odd])
-            whys[gaps.rows[odd]] = objects(causes)
-        if unusual.any():
-            whys[unusual] = objects(self._why(vectors[unusual]))
-        models, versions = repeated(self.model, len(ids)), np.full(len(ids), self.version)
-        names = np.fromiter(map(self.names.get, ids.tolist()), object, len(ids))
-        rest = ranks, whys, reasons, np.full(len(ids), -1)
-        named = None if sources is None else np.where(sources == "", np.array(None), sources)
-        return Labels(models, versions, ids, names, distances, scores, *rest, named)
-
-    def _why(self, vectors: Floats) -> list[list[Cause]]:
-        places, losses = self._scorer.explain(self._compressed(self._completed(vectors)))
-        losses[np.isnan(vectors)] = 0
-        if self.ranges:  # A field that is outside its range outweighs all that are not.
-            rows, escapes = self.ranges.escapes(vectors)
-            losses[rows] += escapes * losses[rows].sum(axis=1, keepdims=True).clip(min=_TINY)
-        return self._causes(vectors, self.centers[places], losses)
-
-    def _causes(self, vectors: Floats, expected: Floats, losses: Floats) -> list[list[Cause]]:
-        shares = losses / losses.sum(axis=1, keepdims=True).clip(min=_TINY)
-        fields = _greatest(np.where(np.isnan(vectors), -1, shares), _CAUSES)
-        scales = self.space.original_units(np.ones(self.space.dim))[fields]
-        picked = np.arange(len(fields))[:, None], fields
-        columns = (
-            self._names[fields],
-            significant(vectors[picked] * scales, 15),  # without the error of scaling and back
-            significant(expected[picked] * scales, 7),
-            shares[picked].round(3),
-        )
-        causes = list(map(Cause, *(column.ravel().tolist() for column in columns)))
-        starts = np.arange(len(fields)) * fields.shape[1]
-        ends = starts + (~np.isnan(columns[1])).sum(axis=1)  # A missing field comes last.
-        return [causes[at:end] for at, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            scores = self.blended(labels.outlier_score[gaps.rows], gaps)
+            ranks = self.source_calibration.rank(scores)
+            labels.outlier_score[gaps.rows], labels.outlier_percentile[gaps.rows] = scores, ranks
+            unusual[gaps.rows], odd = False, ranks >= least
+            found = vectors[gaps.rows[odd]], gaps.expected[odd], gaps.losses[odd]
+            labels.why[gaps.rows[odd]] = causes(*found, self.space, self.columns)
+        batch.explain(labels, unusual)
+        if sources is None:
+            return labels
+        return replace(labels, source=np.where(sources == "", np.array(None), sources))
 
     def _completed(self, vectors: Floats) -> Floats:
         """With each missing field taken from the center that is nearest in the other fields."""
-        if self.space.metric == "cosine" or not np.isnan(np.vdot(vectors, vectors)):
-            return vectors
-        rows = np.flatnonzero(np.isnan(vectors).any(axis=1))
         origin = self.centers[self.weights.argmax()]  # Far from it, products would lose the gaps.
-        present, centers = ~np.isnan(vectors[rows]), self.centers - origin
-        known = np.where(present, vectors[rows] - origin, 0)
+        present, centers = ~np.isnan(vectors), self.centers - origin
+        known = np.where(present, vectors - origin, 0)
         nearest = (present @ (centers**2).T - 2 * known @ centers.T).argmin(axis=1)
-        whole = vectors.astype(np.float64)
-        whole[rows] = np.where(present, vectors[rows], self.centers[nearest])
-        return whole
+        return np.where(present, vectors, self.centers[nearest])
 
-    def _compressed(self, vectors: Floats) -> Floats:
-        return self.ranges.compressed(vectors) if self.ranges else vectors
+    @cached_property
+    def _kind(self) -> Hashable:
+        """Models of one kind are scored by the same steps."""
+        compressed = self.ranges and self.ranges.widths is not None
+        return self.columns, compressed, self.calibration is None
 
     @cached_property
     def _index(self) -> CenterIndex:
@@ -169,24 +129,127 @@ class Centers:
     @cached_property
     def _scorer(self) -> Scorer:
         if self.ranges and self.ranges.widths is not None:
-            centers = self._compressed(self.centers).astype(np.float64)
+            centers = self.ranges.compressed(self.centers).astype(np.float64)
             return Scorer(centers, self.weights, np.full(len(centers), self.ranges.variance))
         errors = self.costs * (2 if self.space.metric == "cosine" else 1)
         return Scorer(self.centers, self.weights, errors / self.weights)
 
     @cached_property
     def _names(self) -> NDArray[np.object_]:
-        names = dimension_names(self.space.dim, self.columns)
-        return objects([one[:_NAME_CHARACTERS].encode(errors="replace").decode() for one in names])
+        return objects(list(map(self.names.get, self.ids.tolist())))
 
 
-def _greatest(values: Floats, count: int) -> Ints:
-    """The places of each row's greatest values, in order. It overwrites them."""
-    places = np.empty((len(values), min(count, values.shape[1])), np.int64)
-    for column in places.T:
-        column[:] = values.argmax(axis=1)
-        values[np.arange(len(values)), column] = -np.inf
-    return places
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Vectors of models of one kind, sorted by model.
+
+    Little is done model by model, so that a thousand models cost not much more than one.
+    """
+
+    models: Sequence[Centers]
+    sizes: list[int]  # each one's number of vectors
+    vectors: Floats
+
+    @classmethod
+    def of(cls, centers: Centers, vectors: Floats) -> Self:
+        return cls([centers], [len(vectors)], vectors)
+
+    def assign(self) -> tuple[Ints, Float64s, Float64s]:
+        """The index of each vector's center in its model, its distance and its outlier score."""
+        whole, space = self._whole, self.models[0].space
+        found = [one._index.nearest(whole[rows]) for one, rows in self._parts]
+        nearest, squared = map(np.concatenate, zip(*found, strict=True))
+        scores = self.cluster_scores(nearest)
+        if self._ranges and len((escaped := self._ranges.escapes(self.vectors))[0]):
+            rows, escapes = escaped
+            part = self._at(rows)
+            tables = [one.calibration for one in part.models]
+            least = [one.score_at(_ESCAPE_PERCENTILE) if one else _ESCAPE_SCORE for one in tables]
+            scores[rows] = np.maximum(scores[rows], part._by_row(least) * escapes.max(axis=1))
+        return nearest, squared / 2 if space.metric == "cosine" else np.sqrt(squared), scores
+
+    def cluster_scores(self, nearest: Ints) -> Float64s:
+        vectors = self._compressed
+        scores = [one._scorer.scores(vectors[rows], nearest[rows]) for one, rows in self._parts]
+        units = [one.ranges.unit if one.ranges else 1 for one in self.models]
+        divided: Float64s = np.concatenate(scores) / self._by_row(units)
+        return divided
+
+    def labels(self) -> Labels:
+        """They do not say why yet."""
+        (nearest, distances, scores), count = self.assign(), len(self.vectors)
+        starts = np.cumsum([0, *(len(one.ids) for one in self.models[:-1])])
+        places = nearest + self._by_row(starts)
+        tables = [(one.calibration, rows) for one, rows in self._parts if one.calibration]
+        rarities = [table.rarities(scores[rows]) for table, rows in tables]
+        return Labels(
+            model=self._by_row(objects([one.model for one in self.models])),
+            version=self._by_row([one.version for one in self.models]),
+            cluster=np.concatenate([one.ids for one in self.models])[places],
+            name=np.concatenate([one._names for one in self.models])[places],
+            distance=distances,
+            outlier_score=scores,
+            outlier_percentile=(
+                as_percentiles(np.concatenate(rarities)) if tables else np.full(count, np.nan)
+            ),
+            why=repeated(None, count),
+            reason=repeated(None, count),
+            time_ms=np.full(count, -1),
+        )
+
+    def unusual(self, labels: Labels, percentile: float) -> Mask:
+        calibrated = self.models[0].calibration
+        return labels.outliers(percentile) if calibrated else labels.outlier_score >= _WHY_SCORE
+
+    def explain(self, labels: Labels, rows: Mask) -> None:
+        """Have the labels of these rows say why."""
+        if rows.any():
+            labels.why[rows] = self._at(np.flatnonzero(rows))._why()
+
+    def _why(self) -> NDArray[np.object_]:
+        expected, losses = np.empty(self.vectors.shape), np.empty(self.vectors.shape)
+        for one, part in self._parts:
+            places, losses[part] = one._scorer.explain(self._compressed[part])
+            expected[part] = one.centers[places]
+        losses[np.isnan(self.vectors)] = 0
+        if self._ranges:  # A field that is outside its range outweighs all that are not.
+            rows, escapes = self._ranges.escapes(self.vectors)
+            losses[rows] += escapes * losses[rows].sum(axis=1, keepdims=True).clip(min=_TINY)
+        return causes(self.vectors, expected, losses, self.models[0].space, self.models[0].columns)
+
+    def _at(self, rows: Ints) -> "_Batch":
+        """For ascending rows."""
+        sizes = np.diff(rows.searchsorted(np.cumsum(self.sizes)), prepend=0)
+        models = list(compress(self.models, sizes.tolist()))
+        return _Batch(models, sizes[sizes > 0].tolist(), self.vectors[rows])
+
+    def _by_row(self, values: ArrayLike) -> NDArray[Any]:
+        return np.repeat(values, self.sizes, axis=0)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Centers, slice]]:
+        edges = list(accumulate(self.sizes, initial=0))
+        return list(zip(self.models, map(slice, edges, edges[1:]), strict=True))
+
+    @cached_property
+    def _ranges(self) -> Ranges | None:
+        each = [one.ranges for one in self.models if one.ranges]
+        return Ranges.by_row(each, self.sizes) if each else None
+
+    @cached_property
+    def _whole(self) -> Floats:
+        vectors = self.vectors
+        if self.models[0].space.metric == "cosine" or not np.isnan(np.vdot(vectors, vectors)):
+            return vectors
+        rows, whole = np.flatnonzero(np.isnan(vectors).any(axis=1)), vectors.astype(np.float64)
+        partial = self._at(rows)
+        for one, part in partial._parts:
+            whole[rows[part]] = one._completed(partial.vectors[part])
+        return whole
+
+    @cached_property
+    def _compressed(self) -> Floats:
+        return self._ranges.compressed(self._whole) if self._ranges else self._whole
 
 
 def label_points(
@@ -198,12 +261,20 @@ def label_points(
         return labels.dated(points.times_ms)
     if not (members := points.rows_by_model()):
         return Labels.missing(0, None)
-    parts = [
-        centers.labels(points.vectors[rows], why_percentile)
-        if (centers := models.get(model))
-        else Labels.missing(len(rows), "no_model", model)
-        for model, rows in members.items()
-    ]
+    kinds: dict[Hashable, list[str]] = defaultdict(list)
+    for model in members:
+        kinds[models[model]._kind if model in models else None].append(model)
+    parts, order = [], []
+    for kind, names in kinds.items():
+        order.append(rows := np.concatenate([members[name] for name in names]))
+        sizes = [len(members[name]) for name in names]
+        if kind is None:
+            unknown = Labels.missing(len(rows), "no_model")
+            parts.append(replace(unknown, model=objects(names).repeat(sizes)))
+            continue
+        batch = _Batch([models[name] for name in names], sizes, points.vectors[rows])
+        parts.append(labels := batch.labels())
+        batch.explain(labels, batch.unusual(labels, min(why_percentile, WHY_PERCENTILE)))
     places = np.empty(len(points), np.int64)
-    places[np.concatenate(list(members.values()))] = np.arange(len(points))
+    places[np.concatenate(order)] = np.arange(len(points))
     return Labels.concatenate(parts)[places].dated(points.times_ms)

@@ -17,6 +17,7 @@ typedef struct {
     void (*pack)(const Packed *, const Frame *);
     void (*rank)(Rank *, const Frame *);
     void (*unit)(Points, int64_t, char *);
+    void (*huber)(Points, int64_t, const double *, const int64_t *, double, double *);
 } Loops;
 
 typedef struct {

@@ -83,13 +83,14 @@ TARGET static void NAMED(measure)(const Measure *job) {
     }
 }
 
+#include "huber.h"
 #include "pack.h"
 #include "pool.h"
 #include "rank.h"
 #include "unit.h"
 
 static const Loops NAMED(loops) = {NAMED(reassign), NAMED(pool), NAMED(measure), NAMED(pack),
-                                   NAMED(rank), NAMED(unit)};
+                                   NAMED(rank), NAMED(unit), NAMED(huber)};
 
 #undef INLINE
 #undef Lanes

@@ -84,7 +84,19 @@ KERNEL(measure, MEASURE) {
     return NULL;
 }
 
-#include "huber.h"
+#define HUBER(ARG)                                                                                 \
+    ARG(points, IN, FLOATS, N, DIM)                                                                \
+    ARG(targets, IN, FLOAT64, K, DIM)                                                              \
+    ARG(labels, IN, INT64, N)                                                                      \
+    ARG(knee, IN, FLOAT64)                                                                         \
+    ARG(losses, OUT, FLOAT64, N)
+
+KERNEL(huber, HUBER) {
+    if (!all_below(a.labels, size[K])) return "labels";
+    build.loops->huber(points_of(a.points, size[DIM]), size[N], a.targets.data, a.labels.data,
+                       a.knee.number, a.losses.data);
+    return NULL;
+}
 
 #define UNIT(ARG)                                                                                  \
     ARG(points, IN, FLOATS, N, DIM)                                                                \
