@@ -71,7 +71,7 @@ class EmbeddedStore(KafkaStore):
             with self._writing[topic]:
                 for output in group:
                     self._await_room(producer, output)
-                    send(producer, output)
+                    send(producer, [output])
                 producer.flush()
 
     def feed(self, outputs: Iterable[Output]) -> None:
@@ -125,5 +125,5 @@ class EmbeddedSink(KafkaSink):
         super().__init__(transaction_config(store.config, transactional_id), input_topic)
         self._store = store
 
-    def _send(self, producer: Producer, output: Output) -> None:
-        self._store.send_paced(producer, [output])
+    def _send(self, producer: Producer, outputs: Iterable[Output]) -> None:
+        self._store.send_paced(producer, outputs)

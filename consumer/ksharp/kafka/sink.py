@@ -1,6 +1,6 @@
 """Outputs and offsets in one transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from threading import Thread
@@ -45,8 +45,7 @@ class KafkaSink:
             try:
                 producer.poll(0)
                 producer.begin_transaction()
-                for output in checkpoint.outputs:
-                    self._send(producer, output)
+                self._send(producer, checkpoint.outputs)
                 self._send_offsets(producer, offsets, membership)
                 _retrying(lambda: producer.commit_transaction(self._timeout_s))
             except KafkaException:
@@ -61,8 +60,8 @@ class KafkaSink:
             self._producer.purge(blocking=False)
         self._producer = None
 
-    def _send(self, producer: Producer, output: Output) -> None:
-        send(producer, output)
+    def _send(self, producer: Producer, outputs: Iterable[Output]) -> None:
+        send(producer, outputs)
 
     def _send_offsets(
         self, producer: Producer, offsets: list[TopicPartition], membership: object

@@ -12,26 +12,28 @@ from ksharp.runtime.records import Output
 
 
 def send(
-    producer: Producer, output: Output, on_delivery: Callable[[Any, Any], None] | None = None
+    producer: Producer,
+    outputs: Iterable[Output],
+    on_delivery: Callable[[Any, Any], None] | None = None,
 ) -> None:
-    """Queue one output, waiting while the queue is full."""
-    topic, key, value, headers, partition = output
-    partition = -1 if partition is None else partition
-    while True:
-        try:
-            if headers:
-                producer.produce(topic, value, key, partition, on_delivery, headers=list(headers))
-            else:  # labels, for which the keyword would take a third longer
-                producer.produce(topic, value, key, partition, on_delivery)
-        except BufferError as error:
-            if not len(producer):
-                raise KsharpError(
-                    f"A record of {len(output.value or b''):,} bytes for {output.topic} does not "
-                    "fit the client's queue. Raise -X queue.buffering.max.kbytes to 1024 or more."
-                ) from error
-            producer.poll(0.01)
-        else:
-            return
+    """Queue the outputs, waiting while the queue is full."""
+    produce = producer.produce
+    for topic, key, value, headers, partition in outputs:
+        partition = -1 if partition is None else partition
+        while True:
+            try:
+                if headers:
+                    produce(topic, value, key, partition, on_delivery, headers=list(headers))
+                else:  # labels, for which the keyword would take a third longer
+                    produce(topic, value, key, partition, on_delivery)
+                break
+            except BufferError as error:
+                if not len(producer):
+                    raise KsharpError(
+                        f"A record of {len(value or b''):,} bytes for {topic} does not fit the "
+                        "client's queue. Raise -X queue.buffering.max.kbytes to 1024 or more."
+                    ) from error
+                producer.poll(0.01)
 
 
 class KafkaWriter:
@@ -46,7 +48,7 @@ class KafkaWriter:
         try:
             for output in outputs:
                 with attempt(f"write to {output.topic}"):
-                    send(self._producer, output, self._delivered)
+                    send(self._producer, [output], self._delivered)
                 if self._failures:
                     break
         finally:

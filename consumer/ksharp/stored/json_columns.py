@@ -22,7 +22,7 @@ class Cells(NamedTuple):
 
 
 def json_lines(columns: Mapping[str, Any], count: int) -> bytes:
-    """A line for each of `count` rows. No line holds another newline, so `splitlines` parts them.
+    """A line for each of `count` rows. No line holds another newline.
 
     A column is an array, or one value for all rows. A negative integer and NaN are written as
     null. Bytes are taken to be JSON already.

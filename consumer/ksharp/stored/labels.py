@@ -82,7 +82,7 @@ class LabelWriter:
         columns = {"schema": SCHEMA, **sources, "row": found.rows, **found.labels.columns()}
         if found.fields is not None:
             columns["fields"] = np.asarray(found.fields)
-        values = json_lines(columns, len(found.rows)).splitlines()
+        values = json_lines(columns, len(found.rows)).split(b"\n")[:-1]
         keys, room_bytes = self._keys[found.indices].tolist(), limit_bytes - _VALUE_BYTES
         if self._longest_key > room_bytes:
             keys = [None if key and len(key) > room_bytes else key for key in keys]
