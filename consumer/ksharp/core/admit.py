@@ -261,6 +261,8 @@ def _time_ms(value: Any, unit: str) -> float | None:
 
 def _model_name(value: Any) -> str:
     """Empty if there is none."""
+    if type(value) is str and value.isascii():
+        return value if len(value) <= MAX_MODEL_NAME_BYTES else ""
     with suppress(UnicodeError):
         name = str(value).encode() if type(value) in (str, int) else value
         if type(name) is bytes and len(name) <= MAX_MODEL_NAME_BYTES:

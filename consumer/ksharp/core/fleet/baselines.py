@@ -49,7 +49,9 @@ class HourTable:
 
     def take(self, rows: Ints) -> "HourTable":
         """A copy of these rows. One past the end is that of a source that sent nothing."""
-        taken, held = self.empty(self.hour, len(rows), self.means.shape[1]), rows < len(self)
+        if (held := rows < len(self)).all():
+            return HourTable(self.hour, *(column.take(rows, axis=0) for column in self.columns))
+        taken = self.empty(self.hour, len(rows), self.means.shape[1])
         for target, column in zip(taken.columns, self.columns, strict=True):
             target[held] = column[rows[held]]
         return taken
@@ -81,8 +83,10 @@ class Spread:
             weights, rows = table.weights[:, None].astype(np.float64), slice(len(table))
             total[rows] += weights
             freedom[rows] += (weights - 1).clip(min=0)
-            scatter[rows] += weights * np.square(table.deviations, dtype=np.float64)
-            squares[rows] += weights * np.square(table.means, dtype=np.float64)
+            for sums, values in (scatter, table.deviations), (squares, table.means):
+                weighted = values * weights
+                weighted *= values
+                sums[rows] += weighted
         self.known: Mask = freedom[:, 0] >= _LEAST_FREEDOM
         self._pooled = scatter / freedom.clip(min=1)
         deviations = np.sqrt(self._pooled)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.columns import Columnar
+from ksharp.core.kernels.loops import as_points, pool
 from ksharp.core.points import Points
 
 HOUR_MS = 3_600_000
@@ -55,24 +56,17 @@ class HourSums(Columnar):
         means: Floats,
         variances: Float64s | None,
     ) -> Self:
-        from scipy.sparse import csr_array  # which is slow to import
-
         firsts: dict[str, int] = {}
         rows = np.arange(len(sources))
         codes = np.fromiter(map(firsts.setdefault, sources.tolist(), rows.tolist()), np.int64)
-        keys = times_ms // HOUR_MS * len(rows) + codes
-        order = np.argsort(keys)
-        starts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
-        edges, totals = np.append(starts, len(rows)), np.add.reduceat(counts[order], starts)
-        groups = np.empty(len(rows), np.int64)
-        groups[order] = np.arange(len(starts)).repeat(np.diff(edges))
-        # A sparse product sums the rows of each group without gathering them first.
-        average = csr_array(((counts / totals[groups])[order], order, edges))
-        centers = average @ means
-        gaps = centers[groups]
+        keys, groups = np.unique(times_ms // HOUR_MS * len(rows) + codes, return_inverse=True)
+        pooled = pool(as_points(means), rows, counts, groups, len(keys))
+        gaps = pooled.means[groups]
         gaps -= means
         gaps *= gaps
         if variances is not None:
             gaps += variances
-        last_ms = np.maximum.reduceat(times_ms[order], starts)
-        return cls(sources[order[starts]], last_ms, totals, centers, average @ gaps)
+        spreads = pool(gaps, rows, counts, groups, len(keys)).means
+        last_ms = np.zeros(len(keys), np.int64)
+        np.maximum.at(last_ms, groups, times_ms)
+        return cls(sources[keys % len(rows)], last_ms, pooled.weights, pooled.means, spreads)

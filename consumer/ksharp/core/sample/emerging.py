@@ -35,6 +35,7 @@ _LEAST_WINDOW = 24
 # the rows nearest to the mean of its recent ones. More of either find a rarer group, for time.
 _LEAST_STARTS, _ROWS_PER_START = 512, 12
 _FOLLOWED = 64
+_CENTERS_AT_ONCE = 128  # whose scores stay in the cache
 _STEPS = (12, 17, 24, 34, 48, 64)
 # In this many dimensions, the main directions are damped: they are what is already known.
 LEAST_EMBEDDING_DIM = 64
@@ -127,7 +128,8 @@ class _Search:
         return scores
 
     def around(self, centers: Float32s) -> _Neighbourhoods:
-        return self._judge(_lowest(self.scores(centers), _NEIGHBOURS[-1]))
+        parts = np.split(centers, range(_CENTERS_AT_ONCE, len(centers), _CENTERS_AT_ONCE))
+        return self._judge(np.vstack([_lowest(self.scores(one), _NEIGHBOURS[-1]) for one in parts]))
 
     def follow(self, rows: Ints, windows: Ints) -> _Neighbourhoods:
         """A topic is rarely a ball around one of its rows, and this finds its shape."""
