@@ -15,6 +15,7 @@ from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.points import Points
 from ksharp.core.reduce.partition import partition
 from ksharp.core.reduce.pieces import Piece
+from ksharp.core.summary import Summary
 
 # With text or fields, each group keeps this many rows however small it is. More cost memory.
 ROWS_PER_GROUP = 4
@@ -176,7 +177,7 @@ def _groups_by_cell(pieces: Sequence[Piece], rows: Ints, k: int, rng: Rng) -> In
             every = len(members.rows) == len(rows)
             cells[... if every else rows.searchsorted(members.rows)] = first + members.cells
             first += len(piece.summary)
-    means = np.concatenate([piece.summary.means for piece in pieces])
+    means = Summary.concatenate([piece.summary for piece in pieces], dated=False).means
     sizes = np.bincount(cells + 1)[1:].astype(np.float64)
     groups: Ints = np.append(_groups(means, k, rng, sizes), -1)[cells] if first else cells
     return groups
