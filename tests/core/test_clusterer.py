@@ -104,6 +104,21 @@ def test_no_rows_make_no_results():
     assert clustered(*setup(1, 2, HALF_LIFE, model_by="key")).results() == {}
 
 
+def test_many_models_get_longer_chunks_however_rows_are_batched(monkeypatch):
+    monkeypatch.setattr("ksharp.core.params._MOST_CHUNK_ROWS", 500)
+    spec, params = setup(2, 2, model_by="key", chunk_size=500)
+    rows = points(
+        np.random.default_rng(0).normal(size=(7000, 2)), models=["a", "b", "c", "d"] * 1750
+    )
+    whole, batched = clustered(spec, params, rows), Clusterer(spec, params, seed=0, threads=2)
+    for start in range(0, len(rows), 333):
+        batched.add(rows[start : start + 333])
+    assert len(whole.snapshot().open_chunk) == 7000 - 500 - 4 * 1024
+    for name, result in batched.results().items():
+        assert result.count == 1750
+        assert np.array_equal(result.centers, whole.results()[name].centers)
+
+
 def test_a_model_too_many_is_an_error_that_names_the_setting():
     clusterer = Clusterer(*setup(1, 1, model_by="key"), seed=0, max_models=2)
     clusterer.add(points([1, 2, 3], models=["a", "b", "c"]))

@@ -95,7 +95,10 @@ class Clusterer:
             self._chunker.append(points if rows == count else points[start : start + rows])
             start += rows
             if self._chunker.full:
-                self._submit(self._chunker.take(reuse=self._threads == 1), self._chunks)
+                chunk = self._chunker.take(reuse=self._threads == 1)
+                if chunk.texts is None and chunk.fields is None:  # which may be large
+                    self._chunker.size = self.params.chunk_size_for(len(chunk.rows_by_model()))
+                self._submit(chunk, self._chunks)
                 self._chunks += 1
 
     def merge(self, other: "Clusterer") -> None:

@@ -24,6 +24,7 @@ _OPENING_CELLS_PER_CLUSTER = 80
 _LEVELS = 3
 _MOST_CHUNK_ROWS = 2**17
 _CHUNK_VALUES = 3 * 2**23  # 96 MiB of float32
+_ROWS_PER_MODEL, _ROW_OVERHEAD_VALUES = 1024, 16
 _BUDGET_VALUES = 3 * 2**22  # 96 MiB of float64
 
 
@@ -64,6 +65,13 @@ class Params:
         They come before any guide, and the budget would otherwise lie unused by a short stream.
         """
         return replace(self, cells=max(self.cells, self.opening_cells >> index))
+
+    def chunk_size_for(self, models: int) -> int:
+        """Each model costs time in each chunk, so short vectors of many models get longer ones."""
+        if self.chunk_size != _MOST_CHUNK_ROWS:
+            return self.chunk_size
+        most = _CHUNK_VALUES // (self.dim + _ROW_OVERHEAD_VALUES)
+        return max(self.chunk_size, min(_ROWS_PER_MODEL * models, most))
 
 
 def choose_params(

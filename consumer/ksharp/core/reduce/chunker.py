@@ -16,22 +16,22 @@ class Chunker:
 
     def __init__(self, chunk_size: int, dim: int, spare_rows: int = 0) -> None:
         """`spare_rows` are allocated for a last record that holds more rows than fit."""
-        self._chunk_size = chunk_size
-        self._expected_rows = chunk_size + spare_rows
+        self.size = chunk_size  # may change between chunks
+        self._spare_rows = spare_rows
         self._vectors: Floats = np.empty((0, dim), np.float32)
         self._details: list[Points] = []  # each batch's columns, but for its vectors
         self.rows = 0
 
     @property
     def full(self) -> bool:
-        return self.rows >= self._chunk_size
+        return self.rows >= self.size
 
     def fitting(self, count: int, records: Ints | None = None) -> int:
         """How many of `count` rows belong in the open chunk, which must not be full.
 
         `records` holds each row's record, ascending. A record is never split between chunks.
         """
-        rows = min(count, self._chunk_size - self.rows)
+        rows = min(count, self.size - self.rows)
         if records is None or rows == count:
             return rows
         return int(np.searchsorted(records, records[rows - 1], "right"))
@@ -40,7 +40,8 @@ class Chunker:
         dtype = np.promote_types(self._vectors.dtype if self.rows else "f4", points.vectors.dtype)
         needed, dim = self.rows + len(points), self._vectors.shape[1]
         if len(self._vectors) < needed or dtype != self._vectors.dtype:
-            capacity = max(needed, min(self._expected_rows, max(2 * needed, _FIRST_VALUES // dim)))
+            expected = self.size + self._spare_rows
+            capacity = max(needed, min(expected, max(2 * needed, _FIRST_VALUES // dim)))
             vectors = np.empty((capacity, dim), dtype)
             vectors[: self.rows] = self._vectors[: self.rows]
             self._vectors = vectors
