@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: ksharp
     app.kubernetes.io/instance: "ksharp"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   # A Kafka outage makes every pod unready, and must not block the draining of a node.
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: ksharp
     app.kubernetes.io/instance: "ksharp"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   # A Kafka outage makes every pod unready, and must not block the draining of a node.
@@ -46,7 +46,7 @@ metadata:
   labels:
     app.kubernetes.io/name: ksharp
     app.kubernetes.io/instance: "ksharp"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 automountServiceAccountToken: false
 ---
 # Source: ksharp/templates/deployments.yaml
@@ -57,7 +57,7 @@ metadata:
   labels:
     app.kubernetes.io/name: ksharp
     app.kubernetes.io/instance: "ksharp"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     app.kubernetes.io/component: merger
 spec:
   replicas: 1
@@ -74,7 +74,7 @@ spec:
       labels:
         app.kubernetes.io/name: ksharp
         app.kubernetes.io/instance: "ksharp"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
         app.kubernetes.io/component: merger
       annotations:
         prometheus.io/port: "9464"
@@ -102,7 +102,7 @@ spec:
               app.kubernetes.io/component: merger
       containers:
         - name: ksharp
-          image: "ksharp:0.2.0"
+          image: "ksharp:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [ksharp, merger]
           env:
@@ -156,7 +156,7 @@ metadata:
   labels:
     app.kubernetes.io/name: ksharp
     app.kubernetes.io/instance: "ksharp"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     app.kubernetes.io/component: worker
 spec:
   replicas: 2
@@ -173,7 +173,7 @@ spec:
       labels:
         app.kubernetes.io/name: ksharp
         app.kubernetes.io/instance: "ksharp"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
         app.kubernetes.io/component: worker
       annotations:
         prometheus.io/port: "9464"
@@ -201,7 +201,7 @@ spec:
               app.kubernetes.io/component: worker
       containers:
         - name: ksharp
-          image: "ksharp:0.2.0"
+          image: "ksharp:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [ksharp, worker]
           env:
