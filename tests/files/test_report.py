@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.spatial import KDTree
 
 from ksharp.cli.report import report as command
@@ -103,3 +104,11 @@ def test_the_address_of_the_metrics_does_not_expose_the_page(monkeypatch):
     Path("c.toml").write_text('listen = "0.0.0.0:9464"')
     context = command.make_context("report", ["--serve", "--config=c.toml"])
     assert context.params["address"].startswith("127.0.0.1:")
+
+
+def test_a_report_does_not_replace_saved_centers():
+    np.save("rows", np.eye(3))
+    Path("model.json").write_text("centers")
+    done = CliRunner().invoke(command, ["rows.npy", "-k2", "-o", "model.json"])
+    assert "Use .html" in done.stderr
+    assert Path("model.json").read_text() == "centers"

@@ -78,6 +78,10 @@ def report(
             raise click.UsageError("--serve follows a pipeline. Give its --topic, and no FILE.")
         _serve(LiveReport(connection, algorithm, wanted_model), wanted_model, address)
         return
+    if output.suffix in (".json", ".csv", ".npz", ".npy"):  # as in a command copied from `fit`
+        raise click.UsageError(
+            f"The report is HTML, and {output} is a name for centers. Use .html."
+        )
     check_destination(output, paths)
     if not paths:
         subject = subject_of_pipeline(

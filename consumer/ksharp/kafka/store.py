@@ -204,7 +204,8 @@ class KafkaStore:
             )[topic]
             if has_failed_with(future, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 raise MissingTopicError(
-                    f"Topic {topic} does not exist. Check --topic and --name, or create it."
+                    f"Topic {topic} does not exist. Check --topic and --name. "
+                    "The services create their own topics when they start, but not their input."
                 )
             description: TopicDescription = future.result()
         return description
