@@ -12,13 +12,15 @@ from tests.support.processes import run_ksharp
 def test_the_fleet_gives_the_names_and_the_two_faults_that_the_readme_shows():
     def facts(output):
         """Less what depends on how the workers' chunks fell: order, scores and a leak's start."""
-        return sorted(re.sub(r"(?m)^(\w+-\d) .* (\w+)$", r"\1 \2", output).splitlines())
+        lines = re.sub(r"(?m)^(\w+-\d) .* (\w+)$", r"\1, \2", output).splitlines()
+        return sorted(sorted(re.split(", |%  ", line)) for line in lines)
 
     result = run_ksharp("demo")
 
     assert result.returncode == 0, result.stderr
     assert facts(result.stdout) == facts(examples("../README.md", "text")[0])
-    assert {"web-3 memory", "db-2 cpu"} < set(facts(result.stdout))
+    assert ["memory", "web-3"] in facts(result.stdout)
+    assert ["cpu", "db-2"] in facts(result.stdout)
 
 
 @pytest.mark.slow
@@ -30,6 +32,15 @@ def test_a_file_larger_than_the_embedded_broker_holds(tmp_path):
     result = run_ksharp("demo", tmp_path / "wide.npy", "-k", 2)
 
     assert "Sent 3,000, counted 2,999, rejected 1." in result.stdout, result.stderr
+
+
+@pytest.mark.slow
+def test_a_table_keeps_its_columns_names(tmp_path):
+    (tmp_path / "rows.csv").write_text("cpu,disk\n1,2\n2,1\n8,9\n")
+
+    result = run_ksharp("demo", tmp_path / "rows.csv")
+
+    assert re.search(r"cost +cpu +disk", result.stdout), result.stderr
 
 
 def test_a_file_with_no_usable_row_ends_with_a_message(tmp_path):

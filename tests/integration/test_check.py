@@ -65,7 +65,7 @@ def test_a_time_gets_its_field_and_unit_and_many_models_get_their_limit(pipeline
     advised = pipeline.command("check", *flags.split(), "--time-unit=s", "--max-models=100").stdout
 
     assert "add --time-field ts --time-unit s\n" in unaided
-    assert "ts is not in ms: give --time-unit s\n" in partly
+    assert "--time-field is not in ms: give --time-unit s\n" in partly
     promised = re.search(r"lower --max-models: with 100, the merger needs at most (.*)", partly)[1]
     assert f"merger {promised}," in advised
     assert "note" not in advised

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import click
+from msgspec import structs
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -79,7 +80,9 @@ def _cluster(source: VectorFiles, metric: Metric, algorithm: AlgorithmSettings) 
     tell(f"Sending your rows through {WORKERS} workers and a merger.")
     last = _watch(pipeline.run(source.vectors()))
     tell_what_was_read(source)
-    show(centers_table(_result(last), news=False))
+    # The records were bare vectors, so the merger does not know the columns' names.
+    document = structs.replace(_result(last), columns=list(source.columns))
+    show(centers_table(document, news=False))
     _account(last)
 
 

@@ -170,7 +170,7 @@ def _timing(
         flags = f"--time-field {shlex.quote(found.path)}{unit}"
         return [Finding("note", "time", f"to go by the records' own time, add {flags}")]
     if unit and input.time_field == found.path:
-        return [Finding("note", "time", f"{found.path} is not in {input.time_unit}: give{unit}")]
+        return [Finding("note", "time", f"--time-field is not in {input.time_unit}: give{unit}")]
     return []
 
 
