@@ -244,6 +244,10 @@ def test_each_command_works_with_only_its_own_acls(secured, pipeline, tmp_path):
     assert (status["pinned"], status["recent_rejects"]) == (1, {"malformed": 1})
     assert ["rejected" in fault for fault in status["attention"]] == [True]
     assert "Unpinned" in run("unpin")
+    assert "is now called 'low'" in run("name", "--cluster=0", "low")
+    assert "42 records" in run("timeline")
+    assert "silhouette" in run("elbow", "--max-k=4")
+    assert "malformed" in run("rejects")
     assert "rejected records, for up to 15 days" in run("drop", "--model=default", "--yes")
     assert not acls
 
