@@ -43,7 +43,7 @@ manifests: $(INSTALLED)
 
 # For Linux on this CPU. auditwheel refuses a wheel that lacks the compiled kernels.
 wheel: $(INSTALLED)
-	rm -rf build/lib.* build/wheel
+	rm -rf build/lib.* build/wheel dist/ksharp-*.whl
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
 
