@@ -1,5 +1,7 @@
 """Bounds on input. Each sits above real use; what lies past one is refused before allocation."""
 
+from ksharp.units import DAY_MS
+
 MAX_DIM = 65_536
 MAX_K = 65_536
 MAX_RECORD_BYTES = 16 * 2**20
@@ -19,7 +21,7 @@ MIN_WEIGHT = 1e-12
 MAX_WEIGHT = 1e12
 
 # Seconds that are taken for milliseconds land in 1970.
-EARLIEST_TIME_MS = 365 * 86_400_000
+EARLIEST_TIME_MS = 365 * DAY_MS
 
 DEFAULT_MAX_K = 256
 DEFAULT_HISTORY_MIB = 64

@@ -5,7 +5,8 @@ import pytest
 
 from ksharp.core.model.spikes import Spike, find_spikes, unannounced
 from ksharp.core.model.timeline import Timeline
-from ksharp.core.time_counts import DAY, HOUR, MINUTE_MS, WEEK, step_edges
+from ksharp.core.time_counts import DAY, HOUR, WEEK, step_edges
+from ksharp.units import MINUTE_MS
 
 K, START = 12, 28_333_440  # a midnight, in minutes
 MINUTES = np.arange(WEEK)

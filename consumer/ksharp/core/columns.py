@@ -47,10 +47,11 @@ class Columnar:
         if len(parts) == 1:
             return parts[0]
         names = dict.fromkeys(name for part in parts for name in part.columns())
-        stacked = {name: np.concatenate([part._column(name) for part in parts]) for name in names}
+        stacked = {name: np.concatenate([part.filled(name) for part in parts]) for name in names}
         return replace(parts[0], **stacked)
 
-    def _column(self, name: str) -> Any:
+    def filled(self, name: str) -> Any:
+        """A column, or its default if it is absent."""
         column = getattr(self, name)
         return self._default(name) if column is None else column
 

@@ -12,7 +12,7 @@ Reducer = Literal["adaptive", "kmeans#", "kmeans++"]
 Seeding = Literal["auto", "random", "kmeans++", "greedy", "kmc2", "afkmc2"]
 
 # With fewer cells than this for each cluster, too many of them straddle a boundary.
-_CELLS_PER_CLUSTER = 8
+CELLS_PER_CLUSTER = 8
 _LEAST_CELLS = 2048
 # Past 4,096 dimensions, as in TF-IDF, that floor drops to stay within so many values.
 _LEAST_CELLS_VALUES = 2**23
@@ -57,7 +57,7 @@ class Params:
         """The fewest cells that a level is worth reducing to."""
         if self.reducer != "adaptive":
             return self.cells
-        return min(self.cells, _CELLS_PER_CLUSTER * self.max_k)
+        return min(self.cells, CELLS_PER_CLUSTER * self.max_k)
 
     def for_chunk(self, index: int) -> "Params":
         """For a process that sees a stream from its start: the first chunks get more cells.
@@ -116,7 +116,7 @@ def _default_cells(k: int, dim: int, reducer: Reducer) -> int:
         return k
     affordable = max(_LEAST_CELLS_PER_CLUSTER, _CELL_VALUES // (k * dim))
     least = min(_LEAST_CELLS, _LEAST_CELLS_VALUES // dim)
-    return max(least, min(_CELLS_PER_CLUSTER, affordable) * k)
+    return max(least, min(CELLS_PER_CLUSTER, affordable) * k)
 
 
 def _default_chunk_size(cells: int, dim: int) -> int:

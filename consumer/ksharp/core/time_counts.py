@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ksharp.core.arrays import Ints, Rng
+from ksharp.core.arrays import Ints, Rng, running_sums
+from ksharp.units import MINUTE_MS
 
-MINUTE_MS = 60_000
 HOUR, DAY, WEEK = 60, 24 * 60, 7 * 24 * 60  # in minutes, like all that follows
 # Each width of a step, and how far back from the newest record it reaches at the least. A width
 # divides the next, so steps only ever join, and the order of arrival makes no difference.
@@ -107,7 +107,7 @@ class TimeCounts:
             return whole
         groups = (whole.minutes << _CELL_BITS) | clusters[whole.cells]
         order = np.argsort(groups, kind="stable")
-        keys, totals = whole.keys[order], np.append(0, np.cumsum(whole.counts[order]))
+        keys, totals = whole.keys[order], running_sums(whole.counts[order])
         firsts = np.diff(groups[order], prepend=-1) != 0
         if firsts.sum() > size:
             firsts = np.diff(keys >> _CELL_BITS, prepend=-1) != 0

@@ -11,13 +11,13 @@ from confluent_kafka.cimpl import NewTopic
 from ksharp.errors import KsharpError, TransientError
 from ksharp.kafka.failures import failure
 from ksharp.kafka.store import TIMEOUT_S, KafkaStore
+from ksharp.units import HOUR_MS
 
 log = logging.getLogger(__name__)
 
 REPLICAS = 3
-_HOUR_MS = 3_600_000
-SEGMENT_MS = _HOUR_MS // 6
-COMPACTION_LAG_MS = _HOUR_MS // 3
+SEGMENT_MS = HOUR_MS // 6
+COMPACTION_LAG_MS = HOUR_MS // 3
 
 _Settings = dict[str, object]
 # In each list the best comes first, and the second is the least that Confluent Cloud allows.
@@ -30,13 +30,13 @@ _SEGMENTS: list[_Settings] = [
 # Without a deadline for compaction, an erased value can stay on disk for ever.
 _LAGS: list[_Settings] = [
     {"max.compaction.lag.ms": COMPACTION_LAG_MS},
-    {"max.compaction.lag.ms": 6 * _HOUR_MS},
+    {"max.compaction.lag.ms": 6 * HOUR_MS},
     {},
 ]
 # Trimmed records leave the disk only with their whole segment.
 _ENDLESS: list[_Settings] = [
     {"retention.ms": -1, "retention.bytes": -1, "segment.ms": SEGMENT_MS},
-    {"retention.ms": -1, "retention.bytes": -1, "segment.ms": 4 * _HOUR_MS},
+    {"retention.ms": -1, "retention.bytes": -1, "segment.ms": 4 * HOUR_MS},
     {"retention.ms": -1, "retention.bytes": -1},
     {"retention.ms": -1},
 ]
@@ -103,8 +103,7 @@ def _create(
     store: KafkaStore, setup: TopicSetup, replicas: int, dry_run: bool
 ) -> KafkaError | None:
     """None once the topic is there; else the cluster's last refusal."""
-    choices = _choices(setup, replicas)
-    for settings in choices:
+    for settings in _choices(setup, replicas):
         config = {name: str(value) for name, value in settings.items()}
         topic = NewTopic(setup.name, setup.partitions or 1, replicas, config=config)
         with store.admin(f"create topic {setup.name}") as admin:

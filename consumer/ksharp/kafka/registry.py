@@ -1,6 +1,5 @@
 """Schemas from a Schema Registry."""
 
-import os
 import ssl
 
 from cachetools import TTLCache
@@ -11,6 +10,7 @@ from confluent_kafka.schema_registry import protobuf  # noqa: F401
 
 from ksharp.decode.ports import Schema
 from ksharp.errors import KsharpError, TransientError
+from ksharp.kafka.security import read_password, tls_files
 from ksharp.settings.input import InputSettings
 
 _PASSWORD_VARIABLE = "KSHARP_REGISTRY_PASSWORD"
@@ -104,17 +104,12 @@ def open_registry(input: InputSettings) -> SchemaRegistry:
         raise KsharpError(f"--registry-url must start with http:// or https://, found {url!r}.")
     if input.registry_tls_key and not input.registry_tls_cert:
         raise KsharpError("--registry-tls-key needs --registry-tls-cert.")
-    files = {
-        "ssl.ca.location": input.registry_tls_ca,
-        "ssl.certificate.location": input.registry_tls_cert,
-        "ssl.key.location": input.registry_tls_key,
-    }
     config = {
         "url": url,
         "timeout": _TIMEOUT_S,
         "max.retries": 1,
         "retries.wait.ms": 100,
-        **{key: str(path) for key, path in files.items() if path},
+        **tls_files(input.registry_tls_ca, input.registry_tls_cert, input.registry_tls_key),
         **_credentials(input),
     }
     try:
@@ -124,9 +119,7 @@ def open_registry(input: InputSettings) -> SchemaRegistry:
 
 
 def _credentials(input: InputSettings) -> dict[str, str]:
-    password = os.environ.get(_PASSWORD_VARIABLE)
-    if path := input.registry_password_file:
-        password = path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\r\n")
+    password = read_password(input.registry_password_file, _PASSWORD_VARIABLE)
     if bool(password) != bool(input.registry_username):
         raise KsharpError(
             "The registry needs both --registry-username and a password, or neither. "

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ksharp.errors import KsharpError, needs_extra
@@ -16,18 +17,25 @@ _SIGN_AGAIN_S = 10.0
 
 
 def security_config(connection: ConnectionSettings) -> dict[str, Any]:
-    files = {
-        "ssl.ca.location": connection.tls_ca,
-        "ssl.certificate.location": connection.tls_cert,
-        "ssl.key.location": connection.tls_key,
-    }
-    config: dict[str, Any] = {key: str(path) for key, path in files.items() if path}
+    config = tls_files(connection.tls_ca, connection.tls_cert, connection.tls_key)
     if key_password := os.environ.get("KSHARP_TLS_KEY_PASSWORD"):
         config["ssl.key.password"] = key_password
     sasl = _sasl_config(connection)
     # Credentials travel under TLS unless the user says otherwise.
     implied = "sasl_ssl" if sasl else "ssl" if config else "plaintext"
     return {"security.protocol": connection.security_protocol or implied, **config, **sasl}
+
+
+def tls_files(ca: Path | None, cert: Path | None, key: Path | None) -> dict[str, str]:
+    """Under the names that librdkafka and the registry's client share."""
+    files = {"ssl.ca.location": ca, "ssl.certificate.location": cert, "ssl.key.location": key}
+    return {name: str(path) for name, path in files.items() if path}
+
+
+def read_password(path: Path | None, variable: str) -> str | None:
+    if path:
+        return path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\r\n")
+    return os.environ.get(variable)
 
 
 def _sasl_config(connection: ConnectionSettings) -> dict[str, Any]:
@@ -40,9 +48,8 @@ def _sasl_config(connection: ConnectionSettings) -> dict[str, Any]:
         region = _required(connection.aws_region, mechanism, "--aws-region")
         return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": _msk_signer(region)}
     user = _required(connection.sasl_username, mechanism, "--sasl-username")
-    secret = _required(
-        _password(connection), mechanism, "--sasl-password-file or KSHARP_SASL_PASSWORD"
-    )
+    password = read_password(connection.sasl_password_file, "KSHARP_SASL_PASSWORD")
+    secret = _required(password, mechanism, "--sasl-password-file or KSHARP_SASL_PASSWORD")
     if mechanism != "OAUTHBEARER":
         return {"sasl.mechanism": mechanism, "sasl.username": user, "sasl.password": secret}
     return {
@@ -54,12 +61,6 @@ def _sasl_config(connection: ConnectionSettings) -> dict[str, Any]:
             connection.oauth_token_url, mechanism, "--oauth-token-url"
         ),
     }
-
-
-def _password(connection: ConnectionSettings) -> str | None:
-    if path := connection.sasl_password_file:
-        return path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\r\n")
-    return os.environ.get("KSHARP_SASL_PASSWORD")
 
 
 def _required(value: str | None, mechanism: str, source: str) -> str:

@@ -25,7 +25,7 @@ class KafkaTail:
         # The client wants a group's name. The group is never joined, and needs no ACL.
         config = reader_config(base, "ksharp-reader")
         self._consumer = new_client(Consumer, config)
-        self._detour = BadBatchSkipper(self._consumer, config)
+        self._skipper = BadBatchSkipper(self._consumer, config)
         self._consumer.assign([TopicPartition(*at, offset) for at, offset in starts.items()])
 
     def poll(self, timeout_s: float = 0.0) -> Sequence[Record]:
@@ -64,7 +64,7 @@ class KafkaTail:
             if error is None or error.code() == KafkaError._PARTITION_EOF:
                 taken.append(message)
             elif is_unreadable(message):
-                batch = self._detour.step_over(message)
+                batch = self._skipper.step_over(message)
                 taken.append(stand_in(message, batch[-1], batch))
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise failure(error, f"read {message.topic()}")

@@ -4,6 +4,7 @@ The client unpacks zstd only up to `receive.message.max.bytes`. For a larger bat
 first offset, again and again, and never says where the batch ends.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -70,7 +71,4 @@ def _first_outside(first: int, inside: Callable[[int], bool]) -> int:
     low, high = first, first + 1
     while inside(high):
         low, high = high, 2 * high - first
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if inside(middle) else (low, middle)
-    return high
+    return bisect_left(range(high), True, low + 1, key=lambda offset: not inside(offset))

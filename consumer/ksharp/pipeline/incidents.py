@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from ksharp.core.fleet.baselines import DAY_MS
 from ksharp.core.model.incidents import GAP_MS, Incident, Incidents, source_name
 from ksharp.errors import KsharpError
 from ksharp.kafka.store import KafkaStore
@@ -13,6 +12,7 @@ from ksharp.runtime.ports import Extent
 from ksharp.runtime.records import Record
 from ksharp.stored.codec import from_json, reading
 from ksharp.stored.labels import LabelRecord
+from ksharp.units import DAY_MS
 
 _POLL_S = 0.2
 _REPORT_S = 2.0  # outliers that come within this long make one line

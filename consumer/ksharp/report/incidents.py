@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ksharp.core.fleet.baselines import DAY_MS
 from ksharp.core.model.incidents import Incident
 from ksharp.text import duration_text, printable
+from ksharp.units import DAY_MS
 
 _LEAST_SOURCE_WIDTH = 16
 _LONG_INCIDENT = 3  # outliers; shorter ones are mostly chance

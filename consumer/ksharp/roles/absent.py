@@ -8,13 +8,13 @@ from ksharp.decode.named import PathSearch
 from ksharp.roles.cursor import Reading
 from ksharp.runtime.ports import Job, Restored
 from ksharp.runtime.records import Checkpoint, Record
+from ksharp.stored.merger_status import MOST_LISTED
 
 log = logging.getLogger(__name__)
 
 _LEAST_RECORDS = 10
 # A look costs a second parse, so after the first records only a few of each batch get one.
 _FIRST_RECORDS, _RECORDS_A_BATCH = 1000, 8
-_MOST_LISTED = 5
 
 
 class PathWatch:
@@ -50,4 +50,4 @@ class PathWatch:
         for one in self._absent - absent.keys():
             log.info("%s: a record has it now", one)
         self._absent = list(absent)
-        self._reading.absent[:] = self._absent[:_MOST_LISTED]
+        self._reading.absent[:] = self._absent[:MOST_LISTED]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ksharp.core.arrays import Ints
+from ksharp.core.arrays import Ints, ranks_in_groups
 from ksharp.core.model.incidents import source_name
 from ksharp.core.model.labels import Labels
 from ksharp.core.points import DEFAULT_MODEL
@@ -65,7 +65,7 @@ class Suspects:
         members = np.fromiter(map(codes.get, sources, repeat(-1)), np.int64, len(sources))
         order = np.argsort(members, kind="stable")
         earlier = np.empty(len(order), np.int64)  # the readings of each one's source before it
-        earlier[order] = np.arange(len(order)) - np.searchsorted(members[order], members[order])
+        earlier[order] = ranks_in_groups(members[order])
         passed: dict[Hashable, int] = {}
         for row in rows:
             run = self._drained(source := sources[row], earlier[row] - passed.get(source, 0))

@@ -38,5 +38,5 @@ class TopicWatch:
         except MissingTopicError as error:
             raise KsharpError(
                 f"Topic {topic} was deleted. Start the service again: it makes the topic anew, "
-                "and rebuilds what the other topics prove."
+                "and recovers its contents from the remaining topics."
             ) from error

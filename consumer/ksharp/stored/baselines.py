@@ -9,7 +9,7 @@ from msgspec import Struct
 from ksharp.core.deferred import objects
 from ksharp.core.fleet.baselines import HOURS, Baselines, HourTable
 from ksharp.core.fleet.learning import Fleet, most_sources
-from ksharp.core.fleet.sums import HOUR_MS, HourSums
+from ksharp.core.fleet.sums import HourSums
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.limits import MAX_K
 from ksharp.stored.cells import MOST_COORDINATE
@@ -21,8 +21,10 @@ from ksharp.stored.codec import (
     Versioned,
     array,
     binary,
+    runs_within,
     to_json,
 )
+from ksharp.units import HOUR_MS
 
 SCHEMA = 1
 # Upper bounds on packed sizes: a Struct's names, and a row but for its name and fields.
@@ -79,8 +81,8 @@ def sums_slices(sums: HourSums, room_bytes: int) -> Iterator[tuple[StoredSums, i
     """The sums packed in slices that fit, each with its size."""
     sizes = np.fromiter(map(len, map(str.encode, sums.sources)), np.int64)
     sizes += _ROW_BYTES + 8 * sums.means.shape[1]
-    for rows in _slices(sizes, room_bytes):
-        yield _pack_sums(sums[rows]), _FRAME_BYTES + int(sizes[rows].sum())
+    for rows, size_bytes in runs_within(sizes, room_bytes - _FRAME_BYTES):
+        yield _pack_sums(sums[rows]), _FRAME_BYTES + size_bytes
 
 
 def unpack_sums(stored: StoredSums, dim: int) -> HourSums:
@@ -108,12 +110,12 @@ def unpack_table(stored: StoredTable, dim: int) -> HourTable:
 
 def pack_fleet(fleet: Fleet, slot_of: Callable[[HourTable], int]) -> StoredFleet:
     tables = list(map(slot_of, fleet.baselines.tables.values()))
-    heard = (binary(column, "<i8") for column in (fleet.first_ms, fleet.last_ms, fleet.counts))
-    first_ms, last_ms, counts = heard
+    first_ms, last_ms, counts, incidents = (
+        binary(one, "<i8") for one in (fleet.first_ms, fleet.last_ms, fleet.counts, fleet.incidents)
+    )
     waiting = _pack_sums(fleet.waiting) if fleet.waiting else None
     sources = list(fleet.baselines.sources)
-    rest = waiting, fleet.excess, binary(fleet.incidents, "<i8")
-    return StoredFleet(sources, tables, first_ms, last_ms, counts, *rest)
+    return StoredFleet(sources, tables, first_ms, last_ms, counts, waiting, fleet.excess, incidents)
 
 
 def unpack_fleet(stored: StoredFleet, dim: int, table_at: Callable[[int], HourTable]) -> Fleet:
@@ -142,7 +144,7 @@ def table_parts(sources: Sequence[str], table: HourTable, room_bytes: int) -> li
             sources=list(sources[rows]),
             table=pack_table(HourTable(table.hour, *(column[rows] for column in table.columns))),
         )
-        for rows in _slices(sizes, room_bytes)
+        for rows, _ in runs_within(sizes, room_bytes - _FRAME_BYTES)
     ]
 
 
@@ -180,12 +182,3 @@ def _moments(stored: StoredSums | StoredTable, size: int, dim: int) -> tuple[Any
         array(stored.means, "means", (size, dim), MOST_COORDINATE, "<f4"),
         array(stored.deviations, "deviations", (size, dim), 2 * MOST_COORDINATE, "<f4"),
     )
-
-
-def _slices(sizes: Any, room_bytes: int) -> Iterator[slice]:
-    """Runs of rows that fit. One row is never split."""
-    totals, start = np.append(0, sizes.cumsum()), 0
-    while start < len(sizes):
-        end = int(np.searchsorted(totals, totals[start] + room_bytes - _FRAME_BYTES, "right")) - 1
-        yield slice(start, end := max(end, start + 1))
-        start = end

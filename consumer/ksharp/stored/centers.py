@@ -21,6 +21,7 @@ from ksharp.stored.codec import (
     Versioned,
     from_json,
     reading,
+    runs_within,
     to_json,
 )
 from ksharp.stored.document import SCHEMA, Cluster, Document
@@ -206,18 +207,10 @@ def _encoded(cluster: Cluster, head: Document, room_bytes: int) -> Raw:
 
 
 def _grouped(clusters: list[Raw], room_bytes: int) -> list[list[Raw]]:
-    groups: list[list[Raw]] = [[]]
-    used_bytes = 0
-    for cluster in clusters:
-        size_bytes = len(cluster) + 1
-        if size_bytes > room_bytes:
-            raise KsharpError(
-                f"One cluster needs {size_bytes} bytes, and a record of the centers topic has "
-                f"room for {room_bytes}. Raise max.message.bytes on that topic."
-            )
-        if used_bytes + size_bytes > room_bytes:
-            groups.append([])
-            used_bytes = 0
-        groups[-1].append(cluster)
-        used_bytes += size_bytes
-    return groups
+    sizes_bytes = [len(cluster) + 1 for cluster in clusters]
+    if max(sizes_bytes) > room_bytes:
+        raise KsharpError(
+            f"One cluster needs {max(sizes_bytes)} bytes, and a record of the centers topic has "
+            f"room for {room_bytes}. Raise max.message.bytes on that topic."
+        )
+    return [clusters[run] for run, _ in runs_within(sizes_bytes, room_bytes)]

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import ArrayLike, NDArray
 
+from ksharp.core.arrays import running_sums
 from ksharp.errors import KsharpError
 from ksharp.limits import MAX_DIM, MAX_K, MAX_MODEL_NAME_BYTES
 
@@ -105,3 +106,12 @@ def bounded(values: NDArray[Any], name: str, most: float) -> NDArray[Any]:
     if values.size and not (float(values.min()) >= -most and float(values.max()) <= most):
         raise Unreadable(f"expected {name!r} to hold finite values up to {most:g}")
     return values
+
+
+def runs_within(sizes_bytes: ArrayLike, room_bytes: int) -> Iterator[tuple[slice, int]]:
+    """Rows in the longest runs that fit, each with its size. A row that cannot is a run alone."""
+    totals, start = running_sums(np.asarray(sizes_bytes, np.int64)), 0
+    while start < len(totals) - 1:
+        end = max(start + 1, int(totals.searchsorted(totals[start] + room_bytes, "right")) - 1)
+        yield slice(start, end), int(totals[end] - totals[start])
+        start = end

@@ -9,7 +9,7 @@ from ksharp.stored.codec import Count, ModelName, NonNegative, TimeMs
 from ksharp.stored.commands import Answer
 from ksharp.stored.tally import Omissions
 
-# Of pins and of emerging groups. More would not fit the smallest record that a topic may have.
+# Of pins, groups, sources or paths. More would not fit the smallest record that a topic may have.
 MOST_LISTED = 5
 
 

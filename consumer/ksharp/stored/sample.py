@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from numpy.typing import NDArray
 
 from ksharp.core.arrays import Floats
+from ksharp.core.deferred import objects
 from ksharp.core.sample.rows import Sample
 from ksharp.limits import MAX_FIELDS_BYTES, MAX_TEXT_BYTES, MAX_WEIGHT
 from ksharp.stored.cells import MOST_COORDINATE, MOST_WEIGHT
@@ -19,6 +20,7 @@ from ksharp.stored.codec import (
     array,
     binary,
     from_json,
+    runs_within,
 )
 
 _Text = Annotated[bytes, Meta(max_length=MAX_TEXT_BYTES)]
@@ -61,14 +63,9 @@ def sample_slices(sample: Sample, room_bytes: int) -> Iterator[tuple[SampleRows,
             sizes += [len(value or b"") for value in column]
     if sample.sources is not None:
         sizes += [len((source or "").encode()) + _NAME_BYTES for source in sample.sources]
-    totals = np.concatenate([[0], np.cumsum(sizes)])
-    start = 0
-    while start < len(sample):
-        end = int(np.searchsorted(totals, totals[start] + room_bytes - _FRAME_BYTES, "right")) - 1
-        if end > start:
-            size_bytes = _FRAME_BYTES + int(totals[end] - totals[start])
-            yield _pack(sample[start:end], vectors[start:end]), size_bytes
-        start = max(end, start + 1)
+    for rows, size_bytes in runs_within(sizes, room_bytes - _FRAME_BYTES):
+        if _FRAME_BYTES + size_bytes <= room_bytes:
+            yield _pack(sample[rows], vectors[rows]), _FRAME_BYTES + size_bytes
 
 
 def unpack_sample(rows: SampleRows, dim: int) -> Sample:
@@ -85,9 +82,9 @@ def unpack_sample(rows: SampleRows, dim: int) -> Sample:
         array(rows.times_ms, "times_ms", (size,), MAX_INTEGER // 2, "<i8"),
         counts,
         weights,
-        _objects(rows.texts, size),
-        _objects(rows.fields, size),
-        _objects(rows.sources, size),
+        _column(rows.texts, size),
+        _column(rows.fields, size),
+        _column(rows.sources, size),
     )
 
 
@@ -122,7 +119,7 @@ def _narrowed(vectors: Floats) -> Floats:
     return single if single is vectors or np.array_equal(single, vectors) else vectors
 
 
-def _objects(values: list[Any] | UnsetType, size: int) -> NDArray[np.object_] | None:
+def _column(values: list[Any] | UnsetType, size: int) -> NDArray[np.object_] | None:
     if values is not UNSET and len(values) != size:
         raise Unreadable(f"expected texts, fields and sources for {size} rows, found {len(values)}")
-    return np.array(values, object) if values else None
+    return objects(values) if values else None

@@ -75,7 +75,7 @@ class StoredSnapshot(Struct):
 
 def pack_snapshot(snapshot: Snapshot) -> StoredSnapshot:
     models, rows = snapshot.models, snapshot.open_chunk
-    times_ms = np.zeros(len(rows), np.int64) if rows.times_ms is None else rows.times_ms
+    times_ms = rows.filled("times_ms")
     chunk = Sample(rows.vectors, times_ms, np.ones(len(rows)), rows.weights, rows.texts)
     stored = StoredSnapshot(
         pack_spec(models.spec),
@@ -89,7 +89,7 @@ def pack_snapshot(snapshot: Snapshot) -> StoredSnapshot:
         models.model_rows,
     )
     if model := models.by_name.get(DEFAULT_MODEL):
-        blocks, samples = list(model.blocks()), model.reservoir.blocks
+        blocks, samples = model.blocks(), model.reservoir.blocks
         slots: dict[Block, int] = {block: slot for slot, block in enumerate(blocks)}
         slots |= {block: slot for slot, block in enumerate(samples)}
         stored.model = pack_model(model, None, slots)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
+from ksharp.core.arrays import running_sums
 from ksharp.core.fleet.sums import HourSums
 from ksharp.core.points import DEFAULT_MODEL
 from ksharp.core.reduce.pieces import Piece
@@ -25,8 +26,10 @@ from ksharp.stored.codec import (
     TimeMs,
     Unreadable,
     Versioned,
+    binary,
     from_msgpack,
     reading,
+    runs_within,
     to_msgpack,
 )
 from ksharp.stored.sample import SampleRows, sample_slices, unpack_sample
@@ -90,16 +93,14 @@ def encode_summary(message: SummaryMessage, spec: Spec, limit_bytes: int) -> lis
     """One or more records. Tally and ranges come last, after the cells that they vouch for."""
     records = _Records(spec, limit_bytes)
     for piece in message.pieces:
-        for packed, size_bytes in _slices(piece, records.capacity_bytes):
+        for packed, size_bytes in _piece_slices(piece, records.capacity_bytes):
             records.with_room(size_bytes).pieces.append(packed)
     for model, sample in message.samples:
         frame_bytes = _MODEL_BYTES + len(model.encode())
         for rows, size_bytes in sample_slices(sample, records.capacity_bytes - frame_bytes):
             records.with_room(frame_bytes + size_bytes).samples.append(ModelSample(model, rows))
-    for piece in message.pieces:
-        for sums, size_bytes in (
-            sums_slices(piece.sums, records.capacity_bytes) if piece.sums else ()
-        ):
+    for whole in filter(None, (piece.sums for piece in message.pieces)):
+        for sums, size_bytes in sums_slices(whole, records.capacity_bytes):
             record = records.with_room(size_bytes)
             record.sums = [*(record.sums or ()), sums]
     for offsets in message.ranges:
@@ -160,7 +161,7 @@ class _Records:
         self._used_bytes = 0
 
 
-def _slices(piece: Piece, capacity_bytes: int) -> Iterator[tuple[StoredPiece, int]]:
+def _piece_slices(piece: Piece, capacity_bytes: int) -> Iterator[tuple[StoredPiece, int]]:
     """The piece packed in slices that fit, each with its size. One cell is never split."""
     summary = piece.summary
     frame_bytes = _PIECE_BYTES + len(piece.model.encode())
@@ -184,14 +185,14 @@ def _slice_end(summary: Summary, start: int, room_bytes: int, *, narrow: bool) -
         return len(summary)
     entries = np.bincount(counts.cells, minlength=len(summary)) if counts else 0
     sizes = np.broadcast_to(each_bytes + ENTRY_BYTES * entries, len(summary))
-    return start + max(1, int(np.searchsorted(np.cumsum(sizes[start:]), room_bytes, "right")))
+    return start + int(next(runs_within(sizes[start:], room_bytes))[0].stop)
 
 
 def _slice(piece: Piece, start: int, end: int) -> Piece:
     """Some cells with their share of the count, which is exact where weights are counts."""
     if end - start == len(piece.summary):
         return piece
-    totals = np.concatenate([[0], np.cumsum(piece.summary.weights)])
+    totals = running_sums(piece.summary.weights)
     before, through = (round(piece.count * float(totals[at] / totals[-1])) for at in (start, end))
     return replace(piece, count=through - before, summary=piece.summary[start:end])
 
@@ -200,8 +201,7 @@ def _fingerprint(spec: Spec) -> dict[str, Any]:
     """The settings, with a digest for the scales, which could fill a record."""
     settings = spec.by_setting()
     if spec.space.scales is not None:
-        scales = np.asarray(spec.space.scales, "<f8").tobytes()
-        settings["scales"] = hashlib.sha256(scales).hexdigest()[:16]
+        settings["scales"] = hashlib.sha256(binary(spec.space.scales)).hexdigest()[:16]
     if spec.space.embedding:
         settings["embed"] = spec.space.embedding.digest
     return settings

@@ -9,11 +9,10 @@ from typing import Self
 import numpy as np
 
 from ksharp.core.arrays import Float32s, Float64s, Floats, Ints, Mask
-from ksharp.core.fleet.sums import HOUR_MS
 from ksharp.core.forgetting import Forgetting
+from ksharp.units import DAY_MS, HOUR_MS
 
 HOURS = 24
-DAY_MS = HOURS * HOUR_MS
 # A source has a baseline once its deviations rest on this many readings, less one for each hour.
 _LEAST_FREEDOM = 12
 # An hour's own variance is noisy, so its source's variance over all hours counts as this many

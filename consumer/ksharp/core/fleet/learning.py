@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Mask
-from ksharp.core.fleet.baselines import DAY_MS, HOURS, Baselines, HourTable, Spread, half_life_hours
-from ksharp.core.fleet.sums import HOUR_MS, HourSums
+from ksharp.core.fleet.baselines import HOURS, Baselines, HourTable, Spread, half_life_hours
+from ksharp.core.fleet.sums import HourSums
 from ksharp.core.forgetting import Forgetting
+from ksharp.units import DAY_MS, HOUR_MS
 
 # The most sources, up to 32 fields. With more fields there are fewer, in the same memory.
 _MOST_SOURCES, _MOST_VALUES = 2**14, 2**19

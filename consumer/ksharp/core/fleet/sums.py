@@ -11,8 +11,7 @@ from ksharp.core.arrays import Float64s, Floats, Ints
 from ksharp.core.columns import Columnar
 from ksharp.core.kernels.loops import as_points, pool
 from ksharp.core.points import Points
-
-HOUR_MS = 3_600_000
+from ksharp.units import HOUR_MS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class HourSums(Columnar):
         """Of the rows that name a source, and that have a time if any has."""
         if points.sources is None or not len(points):
             return None
-        times_ms = np.zeros(len(points), np.int64) if points.times_ms is None else points.times_ms
+        times_ms = points.filled("times_ms")
         sums = cls._grouped(points.sources, times_ms, np.ones(len(points)), points.vectors, None)
         kept = (sums.sources != "") & ((sums.last_ms > 0) | (not times_ms.any()))
         return sums[kept] if kept.any() else None

@@ -8,7 +8,6 @@ import numpy as np
 from ksharp.core.arrays import Float64s, Floats, Mask, Rng
 from ksharp.core.fleet.baselines import half_life_hours
 from ksharp.core.fleet.learning import hour_keys
-from ksharp.core.fleet.sums import HOUR_MS
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.model.percentiles import (
     LEAST_RECORDS,
@@ -27,6 +26,7 @@ from ksharp.core.space import Space
 from ksharp.core.spec import Spec
 from ksharp.core.summary import Summary
 from ksharp.limits import MAX_MAGNITUDE
+from ksharp.units import HOUR_MS
 
 _LEAST_ROWS_FOR_RANGES = 100
 # Scores under this share of the 90th percentile are those of a mode, such as idle, that is much

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.arrays import Float64s, Ints, Mask, effective_size
 from ksharp.core.model.matching import NEW
 from ksharp.core.solve.solver import Solution
 
@@ -26,7 +26,7 @@ def fit_of(
     """The new rows' cost over that of the rest, by the last result. Or the same of their squared
     outlier scores, if that is higher: a flood soon has a center, and then costs little.
     """
-    rows = float(weights[new].sum() ** 2 / np.square(weights[new]).sum())
+    rows = effective_size(weights[new])
     if new.all():  # the rest are forgotten: their mean cost was `last_cost`, and their score 1
         logs = 2 * np.log(scores)
         by_cost = np.average(costs, weights=weights) / last_cost if last_cost else 0

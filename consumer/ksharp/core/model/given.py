@@ -26,7 +26,7 @@ _MOST_STEPS = 50
 def given_result(centers: Centers, k: int) -> Result:
     """The centers as version 0 of their model, which has seen no vector."""
     order = np.argsort(centers.ids)
-    solution = Solution(centers.centers[order], centers.weights[order], centers.costs[order])
+    solution = Solution(centers.centers, centers.weights, centers.costs)[order]
     return Result(
         model=centers.model,
         version=0,

@@ -8,8 +8,9 @@ from typing import Any
 
 from ksharp.core.model.labels import Cause
 from ksharp.core.points import DEFAULT_MODEL
+from ksharp.units import MINUTE_MS
 
-GAP_MS = 30 * 60_000  # outliers of one source that are no further apart are one incident
+GAP_MS = 30 * MINUTE_MS  # outliers of one source that are no further apart are one incident
 _FIELDS = 3
 _LEAST_SHARE_OF_FIRST = 0.2  # a field with less of the blame than this is not named
 

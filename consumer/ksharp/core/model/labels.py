@@ -37,9 +37,6 @@ class Label(NamedTuple):
     time_ms: int | None = None  # its event time
     source: str | None = None  # under --baseline-by
 
-    def is_outlier(self, percentile: float) -> bool:
-        return self.outlier_percentile is not None and self.outlier_percentile >= percentile
-
 
 @dataclass(frozen=True, eq=False)
 class Labels(Columnar):

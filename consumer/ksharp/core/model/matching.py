@@ -173,5 +173,4 @@ def variances(solution: Solution, metric: Metric) -> Float64s:
 
 def _ordered(solution: Solution, found: Ints, anchors: Float64s) -> Matched:
     order = np.lexsort((-solution.weights, found, found == NEW))
-    ordered = Solution(solution.centers[order], solution.weights[order], solution.costs[order])
-    return Matched(ordered, found[order], anchors[order])
+    return Matched(solution[order], found[order], anchors[order])

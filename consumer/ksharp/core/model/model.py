@@ -1,6 +1,5 @@
 """One live model: the cells and the sample that it remembers, and its latest result."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -83,10 +82,8 @@ class Model:
     def cells(self) -> int:
         return sum(levels.cells for levels in self.panes.values())
 
-    def blocks(self) -> Iterator[Summary]:
-        for _, levels in sorted(self.panes.items()):
-            for level in levels.blocks:
-                yield from level
+    def blocks(self) -> list[Summary]:
+        return [block for _, pane in sorted(self.panes.items()) for block in pane.all_blocks()]
 
     def fold(self, piece: Piece, pane_cells: int, params: Params, rng: Rng) -> None:
         """Take in a piece, however late, and keep its pane within `pane_cells`."""
@@ -131,8 +128,7 @@ class Model:
 
     def summary(self) -> Summary:
         """Every cell, with its weight as of now. The model must have cells."""
-        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
-        return Summary.concatenate(list(self.blocks()), dated=False).scaled(decay)
+        return Summary.concatenate(self.blocks(), dated=False).scaled(self._decay)
 
     def without_strays(
         self, params: Params, centers: Float64s | None, rng: Rng
@@ -171,21 +167,20 @@ class Model:
 
     def pieces(self) -> list[Piece]:
         """The model as pieces that another can fold. The first carries the count."""
-        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
         newest_pane_ms = self.forgetting.pane_start_ms(self.now_ms)
         return [
             Piece(
                 self.name,
                 self.now_ms if start_ms == newest_pane_ms else start_ms,
                 0 if index else self.count,
-                levels.summary().scaled(decay),
+                levels.summary().scaled(self._decay),
             )
             for index, (start_ms, levels) in enumerate(sorted(self.panes.items()))
         ]
 
     def change_half_life(self, forgetting: Forgetting) -> None:
         """Weights stay what they are as of now, and fade at the new pace from here."""
-        decay = self.forgetting.decay(self._landmark_ms, self.now_ms)
+        decay = self._decay
         self.forgetting, self.changed = forgetting, True
         decay *= forgetting.decay(self.now_ms, self._landmark_ms)
         for pane in self.panes.values():
@@ -215,10 +210,9 @@ class Model:
             result = replace(last.repeated(), fleet=self.fleet)
         else:
             probes = Probes.of_sample(self.sample() if params.auto else sample, self.forgetting)
-            result = replace(self._solve(params, rng, probes, finish), columns=finish.columns)
+            result = self._solve(params, rng, probes, finish)
             if finish.rounded:
                 result = replace(result, solution=rounded(result.solution, spec.space))
-            result = replace(result, fleet=self.fleet)
             result = assessed(result, last, sample, self.summary, spec, finish.wall_ms)
             if finish.used and not last:
                 result = finish.used.renumber(result)
@@ -291,6 +285,8 @@ class Model:
             next_id=first_id + matched.births,
             born=tuple(born.tolist()),
             trimmed_weight=trimmed_weight,
+            columns=finish.columns,
+            fleet=self.fleet,
             choice=choice,
         )
         if last:
@@ -315,6 +311,11 @@ class Model:
     @property
     def _landmark_ms(self) -> int:
         return self.forgetting.landmark_ms(self.now_ms)
+
+    @property
+    def _decay(self) -> float:
+        """Takes the stored weights to now."""
+        return self.forgetting.decay(self._landmark_ms, self.now_ms)
 
     def _advance(self, now_ms: int) -> None:
         decay = self.forgetting.decay(self._landmark_ms, self.forgetting.landmark_ms(now_ms))

@@ -15,6 +15,7 @@ from ksharp.core.divergences import squared_euclidean
 from ksharp.core.kernels import loops
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.numpy_loops import huber_losses
+from ksharp.core.model.ranges import even_draws
 
 # The shares of the weight that make a neighbourhood. The narrowest sees a vector that strays from
 # a tight cluster, and the widest sees a flood that has filled the others.
@@ -120,6 +121,5 @@ def _proxies(shares: Float64s) -> tuple[Ints, Float64s]:
     """The centers that stand for all, and the share of the weight that each stands for."""
     if len(shares) <= _PROXIES:
         return np.arange(len(shares)), shares
-    steps = (np.arange(_PROXIES) + 0.5) / _PROXIES
-    picks, counts = np.unique(np.searchsorted(shares.cumsum(), steps), return_counts=True)
+    picks, counts = np.unique(even_draws(shares, _PROXIES), return_counts=True)
     return picks, counts / _PROXIES

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.arrays import Float64s, Ints, Mask, effective_size
 
 _PERCENTILES = np.array([0, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.99, 99.999])
 # By a smaller sample, percentile 99.9 flags over twice its share about one time in three.
@@ -65,14 +65,15 @@ def as_percentiles(rarities: Float64s) -> Float64s:
 
 def is_enough(weights: Float64s, *, calibrated: bool) -> bool:
     """Whether a sample can give percentiles to a model, which may be `calibrated` already."""
-    return round(_records(weights)) >= LEAST_RECORDS * (_SHARE_TO_CARRY_ON if calibrated else 1)
+    least = LEAST_RECORDS * (_SHARE_TO_CARRY_ON if calibrated else 1)
+    return round(effective_size(weights)) >= least
 
 
 def calibrate(scores: Float64s, weights: Float64s) -> Calibration:
     """From the scores and weights, oldest first, of a fair sample that `is_enough`."""
     calm = ~in_bursts(scores, weights)
     scores, weights = scores[calm], weights[calm]
-    records = _records(weights)
+    records = effective_size(weights)
     order = np.argsort(-scores)
     scores, weights = scores[order], weights[order] / weights.sum()
     few = weights.cumsum()[:-1] <= _MOST_SHARE_BEYOND_GAP
@@ -101,11 +102,6 @@ def _far_tail(scores: Float64s, above: Float64s, top_share: float, tails: Float6
     growth = np.expm1(shape * rarities) / shape if shape else rarities
     far: Float64s = start + mean * (1 - shape) * growth
     return far
-
-
-def _records(weights: Float64s) -> float:
-    """As many records of equal weight would say as much."""
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def periods_of(weights: Float64s) -> Ints:

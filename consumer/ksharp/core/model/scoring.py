@@ -119,8 +119,8 @@ class Centers:
     @cached_property
     def _kind(self) -> Hashable:
         """Models of one kind are scored by the same steps."""
-        compressed = self.ranges and self.ranges.widths is not None
-        return self.columns, compressed, self.calibration is None
+        compressed = self.ranges is not None and self.ranges.widths is not None
+        return self.columns, self.calibration is None, self.ranges is None, compressed
 
     @cached_property
     def _index(self) -> CenterIndex:

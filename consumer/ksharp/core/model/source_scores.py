@@ -6,8 +6,8 @@ import numpy as np
 
 from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
 from ksharp.core.fleet.baselines import HOURS, Baselines, Spread, freedom_of
-from ksharp.core.fleet.sums import HOUR_MS
 from ksharp.core.model.ranges import asinh
+from ksharp.units import HOUR_MS
 
 # Past this many deviations a field counts by its logarithm, so that several odd fields outrank one.
 _KNEE = 3.0

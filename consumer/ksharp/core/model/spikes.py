@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ksharp.core.arrays import Float64s, Ints, Mask
+from ksharp.core.arrays import Float64s, Ints, Mask, running_sums
 from ksharp.core.model.timeline import Timeline
-from ksharp.core.time_counts import DAY, HOUR, MINUTE_MS, REACHES, step_start
+from ksharp.core.time_counts import DAY, HOUR, REACHES, step_start
+from ksharp.units import HOUR_MS, MINUTE_MS
 
 MOST_SPIKES = 64
 MOST_WATCHED_CLUSTERS = 4096  # More are a vector index, whose results would take much longer.
-_HOUR_MS = HOUR * MINUTE_MS
 # The widths of step that are judged, and how many steps of each must come before.
 _LEAST_HISTORY = {HOUR: 2, 10: 7}
 _RUNS = (1, 2, 4)  # in steps
@@ -54,16 +54,16 @@ class Announced(NamedTuple):
 
     def covers(self, spike: Spike) -> bool:
         """An incident often gets a cluster of its own later, and is then the same incident."""
-        if spike.start_ms > self.end_ms + _HOUR_MS or spike.end_ms < self.start_ms - _HOUR_MS:
+        if spike.start_ms > self.end_ms + HOUR_MS or spike.end_ms < self.start_ms - HOUR_MS:
             return False
-        inherited = spike.cluster >= self.next_id and spike.start_ms <= self.start_ms + _HOUR_MS
+        inherited = spike.cluster >= self.next_id and spike.start_ms <= self.start_ms + HOUR_MS
         return spike.cluster == self.cluster or inherited
 
 
 def find_spikes(timeline: Timeline) -> list[Spike]:
     """Those of about the last week, the latest to end first."""
     edges_ms = timeline.edges_ms
-    if edges_ms[-1] - edges_ms[0] < _HOUR_MS:
+    if edges_ms[-1] - edges_ms[0] < HOUR_MS:
         return []
     grids = {width: _Grid(timeline, width) for width in _LEAST_HISTORY}
     found: dict[int, list[Spike]] = {}
@@ -110,7 +110,7 @@ class _Grid:
         # A run may have no other day because a window has dropped it, and then it is no news.
         self._first_day = timeline.whole or newest - oldest <= (_LAGS[2] + 1) * HOUR
         # Before each step: each cluster's records, and all records.
-        self._own = _running(self._counts)
+        self._own = running_sums(self._counts)
         self._all = self._own.sum(axis=0)
 
     def spikes(self, hours: "_Grid") -> Iterator[Spike]:
@@ -118,8 +118,8 @@ class _Grid:
         if not len(runs.starts):
             return
         in_hours = runs._replace(
-            starts=(self._edges_ms[runs.starts] - hours._edges_ms[0]) // _HOUR_MS,
-            ends=-((hours._edges_ms[0] - self._edges_ms[runs.ends]) // _HOUR_MS),
+            starts=(self._edges_ms[runs.starts] - hours._edges_ms[0]) // HOUR_MS,
+            ends=-((hours._edges_ms[0] - self._edges_ms[runs.ends]) // HOUR_MS),
         )
         own, everyone = self._within(*runs)
         odds = self._odds(runs.clusters, runs.starts)
@@ -199,7 +199,7 @@ class _Grid:
         own = self._counts[cluster]
         expected = self._odds(np.array(cluster), np.array(start)) * (np.diff(self._all) - own)
         # It takes in the steps on either side for as long as they add to its excess.
-        gains = _running(own - _LASTING_RATIO * expected - 1)
+        gains = running_sums(own - _LASTING_RATIO * expected - 1)
         peak = start + int(np.diff(gains)[start:end].argmax())
         low = np.flatnonzero(np.diff(gains) <= 0)
         start = int(low[low < peak].max(initial=-1)) + 1
@@ -223,20 +223,13 @@ class _Grid:
 
 def _bars(counts: Ints, sizes: NDArray[Any]) -> Float64s:
     """For each step, how high a count must be for its size, by the spread of the steps before."""
-    before = np.maximum(_running(sizes)[:-1], 1)
-    means = _running(counts)[:, :-1] / before
-    squares = _running(counts / np.maximum(sizes, 1) * counts)[:, :-1] / before
+    before = np.maximum(running_sums(sizes)[:-1], 1)
+    means = running_sums(counts)[:, :-1] / before
+    squares = running_sums(counts / np.maximum(sizes, 1) * counts)[:, :-1] / before
     # What chance explains of the spread is left to the test of evidence.
     variances = squares - means**2 - means * np.arange(len(sizes)) / before
     bars: Float64s = means + _DEVIATIONS * np.sqrt(np.maximum(variances, 0))
     return bars
-
-
-def _running(values: NDArray[Any]) -> NDArray[Any]:
-    """The sum before each place along the last axis, and after the last."""
-    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1), values.dtype)
-    np.cumsum(values, axis=-1, out=sums[..., 1:])
-    return sums
 
 
 def _fit(own: Ints, everyone: Ints) -> Float64s:

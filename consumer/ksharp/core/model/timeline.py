@@ -5,18 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, Rng
+from ksharp.core.arrays import Float64s, Ints, Rng, running_sums
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.reduce.levels import Levels
 from ksharp.core.summary import Summary
-from ksharp.core.time_counts import (
-    MINUTE_MS,
-    MOST_STEPS,
-    WIDTHS,
-    TimeCounts,
-    step_edges,
-    step_start,
-)
+from ksharp.core.time_counts import MOST_STEPS, WIDTHS, TimeCounts, step_edges, step_start
+from ksharp.units import MINUTE_MS
 
 # A model holds so many entries of counts for each cell. More follow a cluster that splits better.
 ENTRIES_PER_CELL = 32
@@ -57,7 +51,7 @@ class Timeline:
 
     def regrouped(self, edges_ms: Ints) -> "Timeline":
         """Each step goes to the new one that holds its start. Those outside are left out."""
-        totals = np.pad(self.counts.cumsum(axis=1), ((0, 0), (1, 0)))
+        totals = running_sums(self.counts)
         counts = np.diff(totals[:, np.searchsorted(self.edges_ms[:-1], edges_ms)], axis=1)
         return replace(self, edges_ms=edges_ms, counts=counts)
 
@@ -81,13 +75,13 @@ def bound_counts(
     panes: Collection[Levels], least_cells: int, centers: Float64s | None, rng: Rng
 ) -> None:
     """Thin a model's counts if they have outgrown its cells, which count as at least so many."""
-    blocks = [block for pane in panes for level in pane.blocks for block in level]
+    blocks = [block for pane in panes for block in pane.all_blocks()]
     entries = sum(len(block.time_counts or ()) for block in blocks)
     cells = min(max(least_cells, sum(map(len, blocks))), MOST_COUNTED_CELLS)
     if entries <= ENTRIES_PER_CELL * cells + MOST_STEPS + len(panes):
         return
     for pane in panes:
-        own = [block for level in pane.blocks for block in level]
+        own = pane.all_blocks()
         if counts := _all_counts(own):
             size = _ENTRIES_AFTER_THINNING * cells * len(counts) // entries
             parts = iter(counts.thinned(size, _clusters(own, centers), rng).split([*map(len, own)]))

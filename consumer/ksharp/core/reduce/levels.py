@@ -32,9 +32,12 @@ class Levels:
     def cells(self) -> int:
         return sum(map(_cells, self.blocks))
 
+    def all_blocks(self) -> list[Summary]:
+        return [block for level in self.blocks for block in level]
+
     def summary(self) -> Summary:
         """All the cells. There must be a block."""
-        return Summary.concatenate([block for level in self.blocks for block in level])
+        return Summary.concatenate(self.all_blocks())
 
     def add(self, summary: Summary, budget_cells: int) -> None:
         """Take in cells as they are. `shrink` restores the budget."""

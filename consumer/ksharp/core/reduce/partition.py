@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
+from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng, ranks_in_groups
 from ksharp.core.kernels.loops import Nearest, Shortlists, pool, reassign, sums
 
 FAN_OUT = 64  # the most parts that a cell is split into at once
@@ -161,5 +161,5 @@ def _family_lists(parents: Ints, children: Ints, count: int) -> Shortlists:
     owners = np.concatenate([heads, parents])
     order = owners.argsort(kind="stable")
     owners, members = owners[order], np.concatenate([heads, children])[order]
-    kept = np.arange(len(owners)) - owners.searchsorted(owners) < FAN_OUT
+    kept = ranks_in_groups(owners) < FAN_OUT
     return Shortlists(owners[kept].searchsorted(np.arange(count + 1)), members[kept])

@@ -7,13 +7,11 @@ import numpy as np
 from ksharp.core.arrays import Float64s, Floats, Ints, Rng
 from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, join_cells, pool
 from ksharp.core.kernels.nearest import nearest
-from ksharp.core.params import Params
+from ksharp.core.params import CELLS_PER_CLUSTER, Params
 from ksharp.core.reduce.guide import Guide
 from ksharp.core.reduce.paper_reducers import kmeans_plus_plus, kmeans_sharp
 from ksharp.core.reduce.partition import Roots, partition
 from ksharp.core.summary import Summary
-
-_SCARCE_PER_CLUSTER = 8  # with fewer cells than this for each cluster, every one is used
 
 
 class Cut(NamedTuple):
@@ -72,5 +70,5 @@ def _roots(points: Floats, cells: int, guide: Guide | None, *, carefully: bool) 
 def _labels(
     points: Floats, weights: Float64s, cells: int, params: Params, rng: Rng, roots: Roots | None
 ) -> Ints:
-    scarce = cells < _SCARCE_PER_CLUSTER * params.max_k
+    scarce = cells < CELLS_PER_CLUSTER * params.max_k  # and so every one is used
     return partition(points, weights, cells, rng, fill=scarce, roots=roots)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Ints, members_of
+from ksharp.core.arrays import Float64s, Ints, effective_size, members_of
 from ksharp.core.kernels.nearest import affordable_nearest
 from ksharp.core.sample.copies import copied_fractions
 from ksharp.core.sample.profiles import Profile, Profiler
@@ -62,6 +62,6 @@ def describe(
 def _recent_shares(sample: Sample, labels: Ints, k: int) -> tuple[Float64s, int]:
     counted = np.flatnonzero(sample.counts)
     recent = counted[-(len(counted) // _ROWS_PER_RECENT + 1) :]
-    weights = np.ones(len(recent)) if sample.weights is None else sample.weights[recent]
+    weights = sample.filled("weights")[recent]
     shares = np.bincount(labels[recent], weights, k) / weights.sum()
-    return shares, round(weights.sum() ** 2 / (weights @ weights))
+    return shares, round(effective_size(weights))

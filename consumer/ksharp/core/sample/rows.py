@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng
+from ksharp.core.arrays import Float64s, Floats, Ints, Mask, Rng, ranks_in_groups
 from ksharp.core.columns import Columnar
 from ksharp.core.forgetting import Forgetting
 from ksharp.core.kernels.loops import as_points, sums
@@ -59,7 +59,7 @@ class Sample(Columnar):
 
     def shares(self, forgetting: Forgetting) -> Float64s:
         """The share of the model's weight that each row stands for. There must be a row."""
-        weights = self.counts * self.decays(forgetting) * self._column("weights")
+        weights = self.counts * self.decays(forgetting) * self.filled("weights")
         shares: Float64s = weights / (weights.sum() or 1)
         return shares
 
@@ -99,9 +99,8 @@ def draw(
         picks = np.flatnonzero(_topped_up(all_counts > 0, groups))
         counts = all_counts[picks]
     drawn = points[rows[picks]].map(np.asarray)  # which reads the deferred columns
-    times_ms = np.zeros(len(picks), np.int64) if drawn.times_ms is None else drawn.times_ms
     details = drawn.weights, drawn.texts, drawn.fields, drawn.sources
-    return Sample(drawn.vectors, times_ms, counts, *details)
+    return Sample(drawn.vectors, drawn.filled("times_ms"), counts, *details)
 
 
 def _stretch_edges(rows: int, size: int) -> Ints:
@@ -191,5 +190,5 @@ def _topped_up(kept: Mask, groups: Ints) -> Mask:
     spare = spare[np.argsort(groups[spare], kind="stable")]
     owners = groups[spare]
     topped_up = kept.copy()
-    topped_up[spare[np.arange(len(spare)) - owners.searchsorted(owners) < lacking[owners + 1]]] = 1
+    topped_up[spare[ranks_in_groups(owners) < lacking[owners + 1]]] = 1
     return topped_up

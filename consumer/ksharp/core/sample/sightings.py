@@ -17,15 +17,14 @@ from ksharp.core.sample.emerging import (
 from ksharp.core.sample.profiles import Profile, Profiler
 from ksharp.core.sample.rows import Sample
 from ksharp.core.space import Metric
-from ksharp.core.time_counts import DAY, HOUR, MINUTE_MS
+from ksharp.units import DAY_MS, HOUR_MS
 
 MOST_EMERGING = 5
 MOST_SIGHTINGS = 32
 # A group is one seen before if it has any of this many rows nearest to where that was.
 _ROWS_TO_MATCH = 16
-_DAY_MS = DAY * MINUTE_MS
 # A group that comes back at its hours of the day, give or take the second, is part of a cycle.
-_REMEMBERED_MS, _LEEWAY_MS = 8 * _DAY_MS, 2 * HOUR * MINUTE_MS
+_REMEMBERED_MS, _LEEWAY_MS = 8 * DAY_MS, 2 * HOUR_MS
 # Readings move as a whole once this fraction of them has changed clusters, beyond chance.
 _MOVED_SHARE = 0.1
 # A group stands apart if there is a gap between its own rows and this many earlier ones.
@@ -130,7 +129,7 @@ class Watch:
         """Whether it was there at this time on an earlier day."""
         since_ms = self._now_ms - sighting.first_seen_ms + _LEEWAY_MS
         lasted_ms = sighting.last_seen_ms - sighting.first_seen_ms + 2 * _LEEWAY_MS
-        return _DAY_MS <= since_ms <= _REMEMBERED_MS + lasted_ms and since_ms % _DAY_MS <= lasted_ms
+        return DAY_MS <= since_ms <= _REMEMBERED_MS + lasted_ms and since_ms % DAY_MS <= lasted_ms
 
     def _farthest_part(self, members: Ints) -> Ints:
         """From the member that is farthest from all earlier rows, up to the first gap."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksharp.core.arrays import Float64s, Floats, Ints
+from ksharp.core.arrays import Float64s, Floats, Ints, ranks_in_groups
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import Nearest, Shortlists, close_gaps, descend_on_lists, pool, sums
 from ksharp.core.kernels.numpy_loops import directions
@@ -118,5 +118,5 @@ def _borders(labels: Ints, rivals: Ints, count: int) -> Shortlists:
     pairs, contests = np.unique(keys, return_counts=True)
     owners, members = np.divmod(pairs, count)
     members = members[np.lexsort((-contests, members != owners, owners))]
-    kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < _RIVALS
+    kept = ranks_in_groups(owners) < _RIVALS
     return Shortlists(np.searchsorted(owners[kept], np.arange(count + 1)), members[kept])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ksharp.core.arrays import Float64s, Ints, Rng
+from ksharp.core.columns import Columnar
 from ksharp.core.kernels.index import CenterIndex
 from ksharp.core.kernels.loops import as_float64, as_points, close_gaps, sums
 from ksharp.core.kernels.nearest import affordable_nearest
@@ -45,7 +46,7 @@ _SUM_ERROR = 1e-12  # added to each cost, so that the order of its sums cannot b
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Columnar):
     """Each cluster's weight and cost are those of the cells that are nearest to its center."""
 
     centers: Float64s  # (k, dim)
@@ -247,5 +248,4 @@ def _quick_labels(problem: Problem, k: int, rng: Rng) -> Ints:
 def _finish(summary: Summary, problem: Problem, labels: Ints, metric: Metric) -> Solution:
     means = problem.clusters(*close_gaps(labels)).means
     evaluated = evaluate(summary, problem.centers_for(means), metric)
-    used = evaluated.weights > 0
-    return Solution(evaluated.centers[used], evaluated.weights[used], evaluated.costs[used])
+    return evaluated[evaluated.weights > 0]

@@ -1,6 +1,5 @@
 """Tells of the models that have found no place, in the log and in the rejects topic."""
 
-import json
 import logging
 import math
 from collections import Counter
@@ -11,6 +10,7 @@ from ksharp.core.reduce.pieces import Piece
 from ksharp.core.rejects import Reject
 from ksharp.roles.output import OutputTopic
 from ksharp.runtime.records import Now, Output, Record
+from ksharp.stored.codec import to_json
 from ksharp.stored.rejects import reject_output
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,7 @@ class Excess:
 
     def _reject(self, models: list[tuple[str, int]]) -> Output:
         key = models[0][0].encode() if len(models) == 1 else None
-        value = json.dumps(dict(models), ensure_ascii=False, separators=(",", ":")).encode()
-        stand_in = replace(self._source, _key=key, _value=value)
+        stand_in = replace(self._source, _key=key, _value=to_json(dict(models)))
         reject = Reject("too_many_models", self._detail(models))
         return reject_output(self._rejects.topic, stand_in, reject, self._rejects.limit_bytes)
 

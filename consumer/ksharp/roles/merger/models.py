@@ -73,11 +73,8 @@ class ModelStore:
         self._ledger.record(message, sum(piece.count for piece in excess))
         for name in {*(one.model for one in message.pieces), *dict(message.samples)}:
             if model := self.by_name.get(name):
-                cells, before = (
-                    self._writer.unsaved_cells([model]),
-                    self._unsaved_cells.get(name, 0),
-                )
-                self._unsaved_cells[name] = cells
+                before = self._unsaved_cells.get(name, 0)
+                cells = self._unsaved_cells[name] = self._writer.unsaved_cells([model])
                 self.unsaved_numbers += (cells - before) * self._plan.params.dim
         return excess
 

@@ -10,9 +10,10 @@ from ksharp.roles.output import empty_summary
 from ksharp.runtime.records import Output
 from ksharp.stored.centers import SWEEP_KEY
 from ksharp.stored.state.ledger import Ledger, Sweeping
+from ksharp.units import DAY_MS
 
 _FIRST_AGE_MS = 5_000
-_LAST_AGE_MS = 30 * 86_400_000
+_LAST_AGE_MS = 30 * DAY_MS
 
 
 def swept_by_ms(age_ms: int) -> int | None:

@@ -59,33 +59,23 @@ class StoredResult(Struct, kw_only=True):
     naming: Naming = field(default_factory=Naming)
 
 
+# A field that Result has too is stored as it is, unless it is one of these.
+_CONVERTED = {"anchors", "ids", "first_seen_ms", "ranges"}
+_SHARED = (Result.__dataclass_fields__.keys() & StoredResult.__struct_fields__) - _CONVERTED
+
+
 def pack_result(result: Result) -> StoredResult:
     return StoredResult(
+        **{name: getattr(result, name) for name in _SHARED},
         centers=binary(result.centers),
         anchors=_pack_anchors(result),
-        version=result.version,
-        k=result.k,
-        count=result.count,
-        time_ms=result.time_ms,
         ids=result.ids.tolist(),
         weights=binary(result.weights),
         costs=binary(result.costs),
         first_seen_ms=result.first_seen_ms.tolist(),
-        next_id=result.next_id,
-        born=result.born,
-        retired=result.retired,
-        center_shift=result.center_shift,
-        fit_ratio=result.fit_ratio,
-        usual=result.usual,
-        staleness=result.staleness,
         outlier_percentiles=pack_calibration(result.calibration),
         ranges=pack_ranges(result.ranges),
         source_percentiles=pack_calibration(result.source_calibration) or UNSET,
-        trimmed_weight=result.trimmed_weight,
-        columns=result.columns,
-        choice=result.choice,
-        silhouette=result.silhouette,
-        naming=result.naming,
     )
 
 
@@ -103,30 +93,15 @@ def unpack_result(stored: StoredResult, model: str, space: Space) -> Result:
     if len(stored.naming.themes) not in (0, k):
         raise Unreadable("expected a theme for each cluster, or for none")
     return Result(
+        **{name: getattr(stored, name) for name in _SHARED},
         model=model,
-        version=stored.version,
-        k=stored.k,
-        count=stored.count,
-        time_ms=stored.time_ms,
         ids=np.array(ids, np.int64),
         solution=solution,
         anchors=_unpack_anchors(stored.anchors, solution, space),
         first_seen_ms=np.array(stored.first_seen_ms or [0] * k, np.int64),
-        next_id=stored.next_id,
-        born=stored.born,
-        retired=stored.retired,
-        center_shift=stored.center_shift,
-        fit_ratio=stored.fit_ratio,
-        usual=stored.usual,
-        staleness=stored.staleness,
         calibration=unpack_calibration(stored.outlier_percentiles),
         ranges=unpack_ranges(stored.ranges, space.dim),
         source_calibration=unpack_calibration(stored.source_percentiles or None),
-        trimmed_weight=stored.trimmed_weight,
-        columns=stored.columns,
-        choice=stored.choice,
-        silhouette=stored.silhouette,
-        naming=stored.naming,
     )
 
 
