@@ -30,7 +30,7 @@ from tests.support.schemas import FORMATS, SCHEMAS, generated, validate
 FROZEN = SCHEMAS / "examples"
 SPEC, PARAMS = setup(2, 2, HALF_LIFE, scales=(1.0, 10.0), model_by="key")
 ENTRY_SCHEMAS = {"ledger": "state-ledger", "model": "state-model", "block": "cells"}
-ENTRY_SCHEMAS |= {"sample": "sample", "pin": "state-pin"}
+ENTRY_SCHEMAS |= {"sample": "sample", "pin": "state-pin", "hour": "state-hour"}
 
 
 def validate_state(records, strict=True):
