@@ -1,5 +1,6 @@
-"""Text for people to read: users' own made safe for a terminal, and lengths of time."""
+"""Text for people to read: users' own made safe for a terminal, times and counts."""
 
+from datetime import UTC, datetime
 from itertools import pairwise
 
 _JOINERS = "\u200c\u200d"
@@ -27,3 +28,11 @@ def unit_for(seconds: float) -> tuple[str, int]:
 def duration_text(seconds: float) -> str:
     unit, unit_s = unit_for(seconds)
     return f"{max(0, seconds) / unit_s:,.0f} {unit}"
+
+
+def time_text(time_ms: int, *, zone: bool = True) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%F %R}" + " UTC" * zone
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)

@@ -1,6 +1,5 @@
 """`ksharp centers`."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -13,10 +12,9 @@ from ksharp.files import save_centers
 from ksharp.kafka.store import open_store
 from ksharp.pipeline.history import PastResults
 from ksharp.pipeline.inspect import CentersReader
-from ksharp.report.terminal import centers_table, show
+from ksharp.report.terminal import show_centers
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.settings.define import Moment
-from ksharp.stored.document import Document
+from ksharp.settings.define import FILE, Moment
 
 version_option = click.option(
     "--version", type=click.IntRange(min=1), help="A past result, by its version."
@@ -33,10 +31,7 @@ at_option = click.option(
 @version_option
 @at_option
 @click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also save the centers, as .json, .csv, .npz or .npy.",
+    "--output", "-o", type=FILE, help="Also save the centers, as .json, .csv, .npz or .npy."
 )
 @with_settings(connection=ConnectionSettings)
 def centers(
@@ -71,14 +66,7 @@ def centers(
         save_centers(latest, output)
     with suppress(KeyboardInterrupt):
         for document in latest:
-            _show(document, as_json)
+            show_centers(document, as_json)
         for update in reader.follow(Event()) if follow else ():
             if update.parts and model in (None, update.model):
-                _show(update.document(), as_json)
-
-
-def _show(document: Document, as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps(document.as_dict()))
-    else:
-        show(centers_table(document))
+                show_centers(update.document(), as_json)

@@ -8,7 +8,7 @@ from typing import Literal
 import click
 from rich.console import Console
 
-from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
+from ksharp.cli.options import Command, files_argument, model_option, with_files_or_pipeline
 from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.offline.fit import fit_files
 from ksharp.offline.study import read_pipeline, study_files, study_pipeline
@@ -37,10 +37,7 @@ class _Algorithm(AlgorithmSettings):
 @click.option("--min-k", type=_K, default=1, show_default=True, help="Smallest k to try.")
 @click.option("--json", "as_json", is_flag=True, help="Print the curve as JSON.")
 @model_option
-@threads_option
-@with_settings(
-    algorithm=_Algorithm, model=ModelSettings, files=FileSettings, connection=ConnectionSettings
-)
+@with_files_or_pipeline(_Algorithm)
 def elbow(
     paths: tuple[Path, ...],
     min_k: int,

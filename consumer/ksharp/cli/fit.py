@@ -7,11 +7,12 @@ import click
 
 from ksharp.cli.options import Command, files_argument, threads_option, with_settings
 from ksharp.files import save_centers
-from ksharp.files.saving import as_json_lines, check_centers_path, check_destination
+from ksharp.files.saving import check_centers_path, check_destination
 from ksharp.files.streams import STDIN
 from ksharp.offline.fit import fit_files
-from ksharp.report.terminal import centers_table, show
+from ksharp.report.terminal import show_centers
 from ksharp.settings.algorithm import AlgorithmSettings
+from ksharp.settings.define import FILE
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 
@@ -19,12 +20,7 @@ from ksharp.settings.model import ModelSettings
 @click.command(cls=Command)
 @files_argument
 @click.option("--json", "as_json", is_flag=True, help="Print each model's centers document.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Save the centers as .json, .csv, .npz or .npy.",
-)
+@click.option("-o", "--output", type=FILE, help="Save the centers as .json, .csv, .npz or .npy.")
 @threads_option
 @with_settings(algorithm=AlgorithmSettings, model=ModelSettings, files=FileSettings)
 def fit(
@@ -51,8 +47,5 @@ def fit(
     documents = [fitted.document(results[name]) for name in sorted(results)]
     if output:
         save_centers(documents, output)
-    if as_json:
-        click.echo(as_json_lines(documents), nl=False)
-    else:
-        for document in documents:
-            show(centers_table(document))
+    for document in documents:
+        show_centers(document, as_json)

@@ -1,19 +1,17 @@
 """`ksharp label`."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ksharp.cli.options import Command, with_settings
-from ksharp.core.scales import AUTO
-from ksharp.core.space import Space
+from ksharp.cli.options import Command, files_argument, with_settings
 from ksharp.embed.model_files import embedding_of
 from ksharp.errors import KsharpError
 from ksharp.files.documents import read_documents
 from ksharp.files.saving import check_destination
+from ksharp.settings.define import FILE
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import GROUPS_WITHOUT_K, PipelineSettings
@@ -21,12 +19,9 @@ from ksharp.stored.document import load_centers
 
 
 @click.command(cls=Command)
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@files_argument
 @click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Save the labels of files as .parquet, .csv or .jsonl.",
+    "-o", "--output", type=FILE, help="Save the labels of files as .parquet, .csv or .jsonl."
 )
 @with_settings(**GROUPS_WITHOUT_K, files=FileSettings)
 def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **groups: Any) -> None:
@@ -44,10 +39,9 @@ def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **g
     if paths and centers_path:
         from ksharp.offline.label import label_files
 
-        space_of = partial(space_of_bare_centers, settings.model)
         if output:
             check_destination(output, [*paths, centers_path])
-        service = settings.service
+        service, space_of = settings.service, settings.model.bare_space
         label_files(paths, centers_path, files, space_of, service.outliers, output, service.threads)
         return
     from ksharp.cli.services import serve_roles  # The metrics' library loads slowly.
@@ -59,9 +53,7 @@ def label(paths: tuple[Path, ...], output: Path | None, files: FileSettings, **g
 
 def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
     """The file's dim, metric, scales and --baseline-by hold, where it has them."""
-    documents = read_documents(
-        path, partial(space_of_bare_centers, model), embedding_of(model.embed)
-    )
+    documents = read_documents(path, model.bare_space, embedding_of(model.embed))
     document = next(iter(documents.values()))
     space = load_centers(document).space
     if document.baselines and not model.baseline_by:
@@ -69,9 +61,3 @@ def _in_space_of(path: Path, model: ModelSettings) -> ModelSettings:
     if model.dim not in (None, space.dim):
         raise KsharpError(f"--dim is {model.dim}, but --centers has {space.dim} numbers a center.")
     return replace(model, dim=space.dim, metric=space.metric, scales=space.scales)
-
-
-def space_of_bare_centers(model: ModelSettings, dim: int) -> Space:
-    if model.scales == AUTO:
-        raise KsharpError("it holds no scales, and --scales auto cannot tell which it was fit with")
-    return replace(model, embed=None).spec(dim).space

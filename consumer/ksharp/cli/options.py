@@ -11,7 +11,10 @@ from typing import Any
 import click
 
 from ksharp.core.kernels.loops import log_kernels
-from ksharp.settings.define import options
+from ksharp.settings.connection import ConnectionSettings
+from ksharp.settings.define import EXISTING_FILE, options
+from ksharp.settings.files import FileSettings
+from ksharp.settings.model import ModelSettings
 from ksharp.settings.pipeline import ALL_GROUPS
 from ksharp.settings.service import ServiceSettings
 
@@ -83,10 +86,18 @@ def with_settings(**groups: Any) -> Callable[[Callback], Callback]:
     return decorate
 
 
+def with_files_or_pipeline(algorithm: type) -> Callable[[Callback], Callback]:
+    """The settings of a command that either clusters files or reads a pipeline's state."""
+    decorate = with_settings(
+        algorithm=algorithm, model=ModelSettings, files=FileSettings, connection=ConnectionSettings
+    )
+    return lambda callback: threads_option(decorate(callback))
+
+
 def _config_option() -> click.Option:
     return click.Option(
         ["--config"],
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=EXISTING_FILE,
         envvar="KSHARP_CONFIG",
         help="A TOML file of settings, under their flags' names.",
         is_eager=True,

@@ -3,14 +3,12 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ksharp.cli.label import space_of_bare_centers
-from ksharp.cli.options import Command, with_settings
+from ksharp.cli.options import Command, files_argument, with_settings
 from ksharp.core.model.incidents import Incident
 from ksharp.kafka.store import open_store
 from ksharp.offline.incidents import IncidentWriter
@@ -26,7 +24,7 @@ _FILE_PERCENTILE = 99.9
 
 
 @click.command(cls=Command)
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@files_argument
 @click.option(
     "--since", "since_ms", type=Moment(), help="From an age such as 24h, or a date and time."
 )
@@ -58,15 +56,9 @@ def outliers(
     service, reader, span_ms = settings.service, None, 0
     if paths and service.centers and not follow:
         writer = IncidentWriter(since_ms or 0)
-        space_of, least = partial(space_of_bare_centers, settings.model), service.outliers
+        space_of, least = settings.model.bare_space, service.outliers or _FILE_PERCENTILE
         first_ms, last_ms = label_files(
-            paths,
-            service.centers,
-            files,
-            space_of,
-            least or _FILE_PERCENTILE,
-            writer,
-            service.threads,
+            paths, service.centers, files, space_of, least, writer, service.threads
         )
         if since_ms and not last_ms:
             raise click.UsageError("--since needs each row's time. Give --time-column.")

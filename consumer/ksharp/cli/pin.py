@@ -14,7 +14,7 @@ from ksharp.names import Names
 from ksharp.pipeline.commands import Commander
 from ksharp.pipeline.history import PastResults
 from ksharp.settings.connection import ConnectionSettings
-from ksharp.settings.define import Duration
+from ksharp.settings.define import EXISTING_FILE, Duration
 from ksharp.stored.document import Document, load_centers
 from ksharp.text import printable
 
@@ -30,12 +30,7 @@ sole_model_option = click.option("--model", help="Which model, if there are seve
 
 
 @click.command(cls=Command)
-@click.argument(
-    "path",
-    metavar="[FILE]",
-    required=False,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-)
+@click.argument("path", metavar="[FILE]", required=False, type=EXISTING_FILE)
 @version_option
 @at_option
 @sole_model_option

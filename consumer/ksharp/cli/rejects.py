@@ -4,7 +4,7 @@ import base64
 import json
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
 import click
@@ -15,7 +15,7 @@ from ksharp.kafka.store import open_store
 from ksharp.runtime.records import Record
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.stored.rejects import RejectedRecord, read_reject
-from ksharp.text import printable
+from ksharp.text import count_text, printable
 
 _PREVIEW_BYTES = 60
 
@@ -47,7 +47,7 @@ def rejects(
         click.echo(json.dumps(_document(groups)))
         return
     total = sum(group.records for group in groups.values())
-    click.echo(f"{total:,} rejected {'record' if total == 1 else 'records'} in {topic}")
+    click.echo(f"{count_text(total, 'rejected record')} in {topic}")
     for name, group in groups.items():
         click.echo(f"\n{printable(name)}: {group.records:,} ({group.records / total:.0%})")
         for example in group.newest:
@@ -76,17 +76,7 @@ def _document(groups: dict[str, _Group]) -> dict[str, Any]:
 
 
 def _example(reject: RejectedRecord) -> dict[str, Any]:
-    return {
-        "reason": reject.reason,
-        "detail": reject.detail,
-        "topic": reject.topic,
-        "partition": reject.partition,
-        "offset": reject.offset,
-        "rows": reject.rows,
-        "truncated": reject.truncated,
-        "key": _base64(reject.key),
-        "value": _base64(reject.value),
-    }
+    return asdict(reject) | {"key": _base64(reject.key), "value": _base64(reject.value)}
 
 
 def _base64(data: bytes | None) -> str | None:

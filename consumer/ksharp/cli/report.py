@@ -2,14 +2,12 @@
 
 import signal
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Literal
 
 import click
 
-from ksharp.cli.options import Command, files_argument, model_option, threads_option, with_settings
+from ksharp.cli.options import Command, files_argument, model_option, with_files_or_pipeline
 from ksharp.errors import MissingTopicError, NoResultError, needs_extra
 from ksharp.files.saving import check_destination, write_file
 from ksharp.offline.reporting import LiveReport, subject_of_files, subject_of_pipeline
@@ -17,17 +15,15 @@ from ksharp.offline.study import read_pipeline
 from ksharp.report.contents import contents_of
 from ksharp.report.live import is_loopback, live_application
 from ksharp.report.page import chart_library, render_page
-from ksharp.settings.algorithm import AlgorithmSettings, k_setting
+from ksharp.settings.algorithm import AlgorithmSettings, with_default_k
 from ksharp.settings.connection import ConnectionSettings
+from ksharp.settings.define import FILE
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 
-
-@dataclass(frozen=True, kw_only=True)
-class _Algorithm(AlgorithmSettings):
-    k: int | Literal["auto"] = k_setting(
-        None, "Number of clusters, or auto. Files need it; a pipeline has its own."
-    )
+_ALGORITHM = with_default_k(
+    None, "Number of clusters, or auto. Files need it; a pipeline has its own."
+)
 
 
 @click.command(cls=Command)
@@ -35,7 +31,7 @@ class _Algorithm(AlgorithmSettings):
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     default="ksharp-report.html",
     show_default=True,
     help="The page to write.",
@@ -51,10 +47,7 @@ class _Algorithm(AlgorithmSettings):
     help="HOST:PORT for --serve. Port 0 picks one. The page has no login.",
 )
 @model_option
-@threads_option
-@with_settings(
-    algorithm=_Algorithm, model=ModelSettings, files=FileSettings, connection=ConnectionSettings
-)
+@with_files_or_pipeline(_ALGORITHM)
 def report(
     paths: tuple[Path, ...],
     output: Path,

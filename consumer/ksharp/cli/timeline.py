@@ -3,13 +3,11 @@
 import csv
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import click
 
-from ksharp.cli.options import Command, files_argument, threads_option, with_settings
+from ksharp.cli.options import Command, files_argument, with_files_or_pipeline
 from ksharp.core.model.scoring import Centers
 from ksharp.core.model.spikes import find_spikes
 from ksharp.core.model.timeline import Timeline
@@ -19,24 +17,19 @@ from ksharp.offline.fit import Fitted, fit_files
 from ksharp.offline.study import pick_model, read_pipeline
 from ksharp.report.reading import tell
 from ksharp.report.terminal import show
-from ksharp.report.timeline import Count, counts_of, moment_text, timeline_table
-from ksharp.settings.algorithm import AlgorithmSettings, k_setting
+from ksharp.report.timeline import Count, counts_of, timeline_table
+from ksharp.settings.algorithm import AlgorithmSettings, with_default_k
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import Moment
 from ksharp.settings.files import FileSettings
 from ksharp.settings.model import ModelSettings
 from ksharp.stored.codec import to_json
 from ksharp.stored.document import Document, load_centers
+from ksharp.text import time_text
 
 # Each model's document, and how to count records for a document's centers.
 _Source = tuple[list[Document], Callable[[Centers], Timeline | None]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Algorithm(AlgorithmSettings):
-    k: int | Literal["auto"] = k_setting(
-        "auto", "Number of clusters in FILEs, or auto. A pipeline has its own."
-    )
+_ALGORITHM = with_default_k("auto", "Number of clusters in FILEs, or auto. A pipeline has its own.")
 
 
 @click.command(cls=Command)
@@ -45,10 +38,7 @@ class _Algorithm(AlgorithmSettings):
 @click.option("--json", "as_json", is_flag=True, help="Print a line for each cluster and step.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the same as CSV.")
 @click.option("--model", "wanted_model", help="Which model. A table shows the largest, others all.")
-@threads_option
-@with_settings(
-    algorithm=_Algorithm, model=ModelSettings, files=FileSettings, connection=ConnectionSettings
-)
+@with_files_or_pipeline(_ALGORITHM)
 def timeline(
     paths: tuple[Path, ...],
     since_ms: int | None,
@@ -79,11 +69,12 @@ def timeline(
     found = [(centers, count(centers)) for centers in map(load_centers, documents)]
     timelines = [(centers, whole) for centers, whole in found if whole]
     undated = sum(whole.undated if whole else centers.count for centers, whole in found)
-    _check(timelines, undated, since_ms or 0)
+    since_ms = since_ms or 0
+    _check(timelines, undated, since_ms)
     rows = (
         row
         for centers, whole in timelines
-        for row in counts_of(centers.model, whole.since(since_ms or 0), centers.names)
+        for row in counts_of(centers.model, whole.since(since_ms), centers.names)
     )
     if as_json:
         sys.stdout.writelines(f"{to_json(row._asdict()).decode()}\n" for row in rows)
@@ -91,8 +82,8 @@ def timeline(
         _write_csv(rows)
     else:
         [(centers, whole)] = timelines
-        spikes = [spike for spike in find_spikes(whole) if spike.end_ms > (since_ms or 0)]
-        show(timeline_table(centers.model, whole.since(since_ms or 0), centers.names, spikes))
+        spikes = [spike for spike in find_spikes(whole) if spike.end_ms > since_ms]
+        show(timeline_table(centers.model, whole.since(since_ms), centers.names, spikes))
 
 
 def _from_files(fitted: Fitted) -> _Source:
@@ -124,7 +115,7 @@ def _check(timelines: list[tuple[Centers, Timeline]], undated: int, since_ms: in
         tell(f"Not counted: {undated:,} records without an event time. {causes}")
     if (end_ms := max(int(whole.edges_ms[-1]) for _, whole in timelines)) <= since_ms:
         raise KsharpError(
-            f"The records end at {moment_text(end_ms)} UTC, before --since. Give an earlier time."
+            f"The records end at {time_text(end_ms)}, before --since. Give an earlier time."
         )
 
 

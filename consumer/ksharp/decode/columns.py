@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints
 from ksharp.core.deferred import objects
+from ksharp.core.kept import KEPT, TEXT
 from ksharp.core.rejects import Reject
 from ksharp.decode.paths import Path
 from ksharp.runtime.records import Record, last_header
@@ -49,6 +50,11 @@ def kept_by_row(column: Column, by_record: list[Any], batch: Rows) -> NDArray[An
     if isinstance(column, Path) and column.spreads:
         return by_row(by_record, batch)
     return objects(by_record)[batch.indices]
+
+
+def is_text_or_kept(use: str) -> bool:
+    """Such a column has no bearing on a record's fate, so it can stay undecoded."""
+    return use == TEXT or use.startswith(KEPT)
 
 
 def one_row_each(batch: Rows) -> bool:

@@ -21,6 +21,7 @@ from ksharp.core.space import Space
 from ksharp.decode.columns import (
     Column,
     by_row,
+    is_text_or_kept,
     kept_by_row,
     one_row_each,
     record_time_ms,
@@ -91,7 +92,7 @@ class BatchDecoder:
             taken[part.indices] = True
 
         general, fields = self._read_general(records, np.flatnonzero(wanted & ~taken).tolist())
-        batch = _interleaved([part for part in parts if len(part.vectors)], general)
+        batch = interleaved(parts, general)
         batch.skipped[:] = sorted([*batch.skipped, *np.flatnonzero(~wanted).tolist()])
         may_defer = one_row_each(batch) and not len(general.vectors)
         for name, found in columns.items():
@@ -122,7 +123,15 @@ class BatchDecoder:
 
     def hint(self, rejects: Sequence[Reject]) -> str:
         """Names the setting that is most likely to be wrong."""
-        return hint(rejects, self.format_name)
+        advice = "`ksharp check` suggests settings from a sample of the topic."
+        if not rejects:
+            return advice
+        [(reason, _)] = Counter(reject.reason for reject in rejects).most_common(1)
+        detail = without_text(next(reject.detail for reject in rejects if reject.reason == reason))
+        suspect = _SUSPECTS.get(reason, f"--format (now {self.format_name})")
+        if self.format_name == "raw":
+            suspect += ", or --format (now raw)"
+        return f"The commonest reason is {reason} ({detail}), so check {suspect}. {advice}"
 
     @cached_property
     def _scanner(self) -> Scanner:
@@ -197,8 +206,7 @@ def _column(
         return stamps_ms
     if not isinstance(column, Path):
         return list(map(column, records))
-    # A text or a kept field has no bearing on a record's fate, so it can stay undecoded.
-    waits = (name == TEXT or name.startswith(KEPT)) and not column.spreads
+    waits = is_text_or_kept(name) and not column.spreads
     return scanned.columns[column] if waits else scanned.columns[column].tolist()
 
 
@@ -218,9 +226,9 @@ def _unreadable(record: Record) -> Reject | None:
     return Reject("too_large", detail.decode(errors="replace")) if detail else None
 
 
-def _interleaved(fast: list[Rows], general: Rows) -> Rows:
+def interleaved(fast: list[Rows], general: Rows) -> Rows:
     """What both paths read, in the batch's order."""
-    if not fast:
+    if not (fast := [part for part in fast if len(part.vectors)]):
         return general
     parts = [*fast, replace(general, vectors=_narrowed(general.vectors, fast))]
     parts = [part for part in parts if len(part.vectors)]
@@ -241,17 +249,6 @@ def _narrowed(vectors: NDArray[Any], fast: list[Rows]) -> NDArray[Any]:
     """A few odd records need not widen a float32 batch, if float32 holds them exactly."""
     if any(part.vectors.itemsize > 4 for part in fast):
         return vectors
-    narrow = vectors.astype(np.float32)
+    with np.errstate(over="ignore"):
+        narrow = vectors.astype(np.float32)
     return narrow if np.array_equal(narrow, vectors, equal_nan=True) else vectors
-
-
-def hint(rejects: Sequence[Reject], format_name: str) -> str:
-    advice = "`ksharp check` suggests settings from a sample of the topic."
-    if not rejects:
-        return advice
-    [(reason, _)] = Counter(reject.reason for reject in rejects).most_common(1)
-    detail = without_text(next(reject.detail for reject in rejects if reject.reason == reason))
-    suspect = _SUSPECTS.get(reason, f"--format (now {format_name})")
-    if format_name == "raw":
-        suspect += ", or --format (now raw)"
-    return f"The commonest reason is {reason} ({detail}), so check {suspect}. {advice}"

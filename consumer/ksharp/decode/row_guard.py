@@ -11,7 +11,6 @@ import numpy as np
 from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints, Mask
 from ksharp.core.rejects import Reject
-from ksharp.decode.where import without
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +41,17 @@ class RowGuard:
         if not over.any():
             return batch
         refused = dict(zip(batch.indices[firsts[over]].tolist(), sizes[over].tolist(), strict=True))
-        rest = without(batch, refused)
-        rejects = [self._reject(size).at(index) for index, size in refused.items()]
-        return replace(rest, rejects=sorted([*rest.rejects, *rejects], key=lambda one: one.index))
+        rejects = [one for one in batch.rejects if one.index not in refused]
+        rejects += [self._reject(size).at(index) for index, size in refused.items()]
+        kept = ~over.repeat(sizes)
+        return replace(
+            batch,
+            vectors=batch.vectors[kept],
+            indices=batch.indices[kept],
+            rows=batch.rows[kept],
+            values={name: values[kept] for name, values in batch.values.items()},
+            rejects=sorted(rejects, key=lambda one: one.index),
+        )
 
     def _refused(self, sizes: Ints) -> Mask:
         if self._most_rows:

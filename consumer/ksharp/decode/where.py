@@ -1,13 +1,12 @@
 """Which records a pipeline takes. The others are skipped, whatever they hold."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from ksharp.core.admit import Rows, as_number
+from ksharp.core.admit import as_number
 from ksharp.core.arrays import Mask
 from ksharp.core.distinct import map_distinct
 from ksharp.decode.columns import Column, named_column
@@ -29,10 +28,6 @@ class Condition:
         if isinstance(column, Path) and column.spreads:
             raise KsharpError(f"--where takes or skips whole records, so {name} can have no *.")
         return Condition(column, wanted)
-
-    @property
-    def in_value(self) -> bool:
-        return isinstance(self.column, Path)
 
     def holds(self, record: Record, document: Any = None) -> bool:
         """`document` is the record's parsed value, which only a field needs."""
@@ -60,16 +55,3 @@ def matches(found: Any, wanted: str) -> bool:
     if isinstance(found, str | int | date):  # as text, since a float would confuse long ids
         return wanted == str(found)
     return (number := as_number(found)) is not None and number == as_number(wanted)
-
-
-def without(batch: Rows, records: Collection[int]) -> Rows:
-    """The batch less these records' vectors and rejects."""
-    kept = ~np.isin(batch.indices, list(records))
-    return replace(
-        batch,
-        vectors=batch.vectors[kept],
-        indices=batch.indices[kept],
-        rows=batch.rows[kept],
-        values={name: values[kept] for name, values in batch.values.items()},
-        rejects=[reject for reject in batch.rejects if reject.index not in records],
-    )

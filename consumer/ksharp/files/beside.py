@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ksharp.core.admit import MILLISECONDS, Rows, as_times_ms
 from ksharp.core.kept import KEPT, TEXT, text_of
-from ksharp.decode.columns import by_row
+from ksharp.decode.columns import by_row, is_text_or_kept, one_row_each
 from ksharp.decode.paths import EVERY
 from ksharp.errors import KsharpError
 from ksharp.files.fields import as_floats, as_text, as_texts
@@ -26,7 +26,7 @@ class Beside:
     def __init__(self, table: Table, columns: dict[str, int], settings: FileSettings) -> None:
         self._table, self._columns, self._settings = table, columns, settings
         # Texts and kept columns that have held nothing so far.
-        self.empty = {use for use in columns if use == TEXT or use.startswith(KEPT)}
+        self.empty = set(filter(is_text_or_kept, columns))
 
     def check(self, sample: TableRows) -> None:
         """Refuse a column with no readable time, such as one of ambiguous dates like 01/02/2024."""
@@ -43,17 +43,17 @@ class Beside:
     def read(self, part: TableRows, batch: Rows) -> tuple[dict[str, Any], dict[str, Any]]:
         """Each column with a value for each vector, and those that are copied for each record."""
         values, copied = {}, {}
-        single = not (batch.rows.any() or any(reject.rows for reject in batch.rejects))
         for use, index in self._columns.items():
-            is_words = use == TEXT or use.startswith(KEPT)
-            column = part.deferred(index) if is_words else self._column(use, part, index)
+            column = (
+                part.deferred(index) if is_text_or_kept(use) else self._column(use, part, index)
+            )
             if use in self.empty and _holds_anything(use, column):
                 self.empty.discard(use)
             if is_copied(use):
                 copied[use] = as_texts(column) if use == "key" else column
             if is_copied(use) and EVERY not in use.split("."):
                 values[use] = copied[use][batch.indices]
-            elif column.dtype != object or (use == TEXT and single):
+            elif column.dtype != object or (use == TEXT and one_row_each(batch)):
                 values[use] = self._converted(use, column[batch.indices])
             else:  # A record of several vectors may hold an array with a value for each.
                 spread = by_row(column.tolist(), batch, joins=use == TEXT)
@@ -69,7 +69,7 @@ class Beside:
 
     def _converted(self, use: str, column: NDArray[Any]) -> NDArray[Any]:
         """Weights as floats, times as milliseconds, and names as text."""
-        if use == TEXT or use.startswith(KEPT) or (use == "label" and column.dtype.kind in "iu"):
+        if is_text_or_kept(use) or (use == "label" and column.dtype.kind in "iu"):
             return column
         if use == "weight":
             return as_floats(column, self._settings)[0].astype(np.float64)

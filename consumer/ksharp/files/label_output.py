@@ -35,10 +35,11 @@ class LabelWriter(Protocol):
     def write(self, encoded: Any) -> None:
         """In the rows' order."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
 
 
-class _JsonLines:
+class _JsonLines(LabelWriter):
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
@@ -53,11 +54,8 @@ class _JsonLines:
         self._file.write(encoded)
         self._file.flush()
 
-    def close(self) -> None:
-        pass
 
-
-class _Csv:
+class _Csv(LabelWriter):
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
@@ -72,9 +70,6 @@ class _Csv:
         if not self._file.tell():
             self._file.write(b",".join(map(_csv_cell, names)) + b"\r\n")
         self._file.write(lines)
-
-    def close(self) -> None:
-        pass
 
 
 def _parquet(file: IO[bytes]) -> LabelWriter:

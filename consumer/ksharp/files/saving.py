@@ -55,8 +55,8 @@ def write_file(path: Path, content: bytes) -> None:
         raise KsharpError(f"Cannot write {display_name(path)}: {error.strerror}.") from error
 
 
-def as_json_lines(documents: Sequence[Document]) -> str:
-    return "".join(f"{json.dumps(document.as_dict())}\n" for document in documents)
+def json_line(document: Document) -> str:
+    return f"{json.dumps(document.as_dict())}\n"
 
 
 def spreadsheet_text(text: str) -> str:
@@ -135,7 +135,7 @@ def _npz(documents: Sequence[Document]) -> bytes:
 
 
 _ENCODERS: dict[str, Callable[[Sequence[Document]], bytes]] = {
-    ".json": lambda documents: as_json_lines(documents).encode(),
+    ".json": lambda documents: "".join(map(json_line, documents)).encode(),
     ".csv": _csv,
     ".npz": _npz,
     ".npy": _npy,

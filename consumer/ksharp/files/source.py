@@ -21,6 +21,7 @@ from ksharp.files.reader import FileRows, Reader
 from ksharp.files.streams import STDIN, Stream, display_name, reading
 from ksharp.files.table import NoRows, Table
 from ksharp.settings.files import FileFormat, FileSettings
+from ksharp.text import count_text
 
 _REUSED_BYTES = 31 * 2**20
 _EXAMPLES = 3  # of each reason
@@ -97,10 +98,10 @@ class VectorFiles:
                 for use, (name, flag) in self._settings.beside().items()
                 if use in (self._empty or ())
             ]
-            + [f"Skipped {_rows(self.skipped)}."] * bool(self.skipped)
+            + [f"Skipped {count_text(self.skipped, 'row')}."] * bool(self.skipped)
             + [
-                f"Rejected {_rows(count)} as {reason}: {'; '.join(self._examples[reason])}"
-                for reason, count in self.rejected.most_common()
+                f"Rejected {count_text(n, 'row')} as {reason}: {'; '.join(self._examples[reason])}"
+                for reason, n in self.rejected.most_common()
             ]
         )
 
@@ -217,10 +218,6 @@ def _files_in(path: Path) -> list[Path]:
 
 def are_named(columns: Sequence[str], dim: int) -> bool:
     return len(columns) == dim > 1 and not all(name.isdecimal() for name in columns)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'}"
 
 
 def _reader_of(file_format: FileFormat) -> Callable[[Stream, FileSettings], Table]:

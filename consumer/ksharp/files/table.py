@@ -13,6 +13,7 @@ from ksharp.core.admit import Rows
 from ksharp.core.arrays import Ints, Mask
 from ksharp.core.deferred import objects
 from ksharp.core.rejects import Reject
+from ksharp.decode.decoder import interleaved
 from ksharp.decode.paths import Path
 from ksharp.decode.rejects import Skip
 from ksharp.decode.scanner import Scanner
@@ -184,18 +185,8 @@ def with_paths(table: Table, wanted: Sequence[str]) -> Table:
 def joined(plain: Rows, general: Rows, others: Ints) -> Rows:
     """What a fast path read, with what the general one made of the `others`, in their order."""
     rejects = [replace(one, index=int(others[one.index])) for one in general.rejects]
-    batch = replace(plain, rejects=rejects, skipped=others[general.skipped].tolist())
-    if not len(general.vectors):
-        return batch
-    if not len(plain.vectors):
-        return replace(
-            batch, vectors=general.vectors, indices=others[general.indices], rows=general.rows
-        )
-    indices = np.concatenate([plain.indices, others[general.indices]])
-    order = np.argsort(indices, kind="stable")
-    vectors = np.concatenate([plain.vectors, general.vectors])[order]
-    rows = np.concatenate([plain.rows, general.rows])[order]
-    return replace(batch, vectors=vectors, indices=indices[order], rows=rows)
+    indices, skipped = others[general.indices], others[general.skipped].tolist()
+    return interleaved([plain], replace(general, indices=indices, rejects=rejects, skipped=skipped))
 
 
 def stored_numbers(column: NDArray[Any]) -> NDArray[Any]:

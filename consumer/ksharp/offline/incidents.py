@@ -4,11 +4,11 @@ from itertools import repeat
 
 from ksharp.core.model.incidents import Incidents, source_name
 from ksharp.files.fields import as_texts
-from ksharp.files.label_output import Columns, flat_fields
+from ksharp.files.label_output import Columns, LabelWriter, flat_fields
 
 
-class IncidentWriter:
-    """A LabelWriter that keeps incidents, and writes nothing."""
+class IncidentWriter(LabelWriter):
+    """It keeps incidents, and writes nothing."""
 
     def __init__(self, since_ms: int) -> None:
         self.incidents = Incidents()
@@ -28,6 +28,3 @@ class IncidentWriter:
                 own = {name: column[row] for name, column in kept.items()}
                 name = source_name(source, model, own, key)
                 self.incidents.add(name, max(time_ms, 0), score, why)
-
-    def close(self) -> None:
-        pass

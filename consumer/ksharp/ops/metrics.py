@@ -45,31 +45,24 @@ class Metrics:
         """`startup_s` is how long the service may wait for a broker before its loop first turns."""
         label = role if tier == 1 else f"{role}-{tier}"
         series = Series(self._families, self._pipeline, label)
-        health, rejects = Health(self._steady_s, startup_s), RejectLog(role, self._steady_s)
-        return RoleObserver(role, series, health, rejects, SuspectGauges(series, self._steady_s))
+        return RoleObserver(role, series, self._steady_s, startup_s)
 
 
 class RoleObserver:
     """A runtime.ports.Observer. `alive` and `ready` may be called from any thread."""
 
     def __init__(
-        self,
-        role: RoleName,
-        series: Series,
-        health: Health,
-        rejects: RejectLog,
-        suspects: SuspectGauges,
+        self, role: RoleName, series: Series, steady_s: Callable[[], float], startup_s: float
     ) -> None:
-        self._suspects = suspects
-        self._fleet = FleetGauges(series)
         self.role = role
-        self._reject_log = rejects
         self._series = series
-        self._health = health
+        self._health = Health(steady_s, startup_s)
+        self._reject_log = RejectLog(role, steady_s)
+        self._suspects = SuspectGauges(series, steady_s)
         self._merger_gauges = MergerGauges(series)
         self._lagging: set[int] = set()
         series.gauge(catalogue.BUILD_INFO, version("ksharp")).set(1)
-        series.gauge(catalogue.READY).set_function(health.ready)
+        series.gauge(catalogue.READY).set_function(self.ready)
         series.gauge(catalogue.PARTITIONS).set(0)
         self._start_counters()
         self._set_active(False)
@@ -103,7 +96,6 @@ class RoleObserver:
         self._set_active(True)
         if report:
             self._merger_gauges.show(report.merger)
-            self._fleet.show(report.merger)
 
     def committed(self, report: Report) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "committed").inc()
@@ -125,7 +117,6 @@ class RoleObserver:
         # A commit can return after the partition has gone to another merger.
         if self._active:
             self._merger_gauges.show(report.merger)
-            self._fleet.show(report.merger)
 
     def aborted(self) -> None:
         self._series.counter(catalogue.TRANSACTIONS, "aborted").inc()
@@ -163,7 +154,6 @@ class RoleObserver:
     def _drop_role(self) -> None:
         self._set_active(False)
         self._merger_gauges.clear()
-        self._fleet.clear()
         self.waiting({})
 
     def _set_active(self, active: bool) -> None:
@@ -175,6 +165,7 @@ class RoleObserver:
 class MergerGauges:
     def __init__(self, series: Series) -> None:
         self._series = series
+        self._fleet = FleetGauges(series)
         self._models: dict[str, ResultStats] = {}  # those shown
         self._clusters: dict[str, dict[str, str]] = {}  # the names of those shown, by model and id
         self._shown: set[tuple[Metric, tuple[str, ...]]] = set()
@@ -197,10 +188,12 @@ class MergerGauges:
         if stats.results:
             self._set(catalogue.LAST_RESULT, self._newest_ms / 1000)
         self._show_news(stats)
+        self._fleet.show(stats)
 
     def clear(self) -> None:
         for metric, labels in self._shown:
             self._series.remove(metric, *labels)
+        self._fleet.clear()
         self._shown.clear()
         self._models.clear()
         self._clusters.clear()

@@ -9,23 +9,16 @@ from scipy.special import xlogy
 from ksharp.core.arrays import Float64s, Ints, Mask
 from ksharp.core.model.spikes import Spike, find_spikes
 from ksharp.core.model.timeline import Timeline
-from ksharp.report.wording import (
-    RISING,
-    emerging_groups,
-    group_facts,
-    percent,
-    time_text,
-    trend,
-    trend_of,
-)
+from ksharp.report.wording import RISING, emerging_groups, group_facts, percent, trend, trend_of
 from ksharp.stored.document import Cluster, Document, Group, load_centers
+from ksharp.text import time_text
+from ksharp.units import DAY_MS, HOUR_MS
 
-_HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
 _PERIODS = {
-    "Last 30 days": 30 * _DAY_MS,
-    "Last 7 days": 7 * _DAY_MS,
-    "Last 24 hours": _DAY_MS,
-    "Last hour": _HOUR_MS,
+    "Last 30 days": 30 * DAY_MS,
+    "Last 7 days": 7 * DAY_MS,
+    "Last 24 hours": DAY_MS,
+    "Last hour": HOUR_MS,
 }
 _MOST_STEPS = 180
 _MOST_OF_A_KIND = 6
@@ -153,7 +146,7 @@ def _trends(
     if (before_ms := 2 * since_ms - end_ms) < start_ms:
         quarter_ms = (end_ms - since_ms) // 4
         # Whole days, or the hour of the day would pass for a trend.
-        recent_ms = round(quarter_ms / _DAY_MS) * _DAY_MS or quarter_ms
+        recent_ms = round(quarter_ms / DAY_MS) * DAY_MS or quarter_ms
         before_ms, since_ms = since_ms, end_ms - recent_ms
     first, middle = np.searchsorted(timeline.edges_ms, [before_ms, since_ms], "right") - 1
     before = timeline.counts[:, first:middle].sum(axis=1)

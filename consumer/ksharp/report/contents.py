@@ -15,8 +15,9 @@ from ksharp.report.changes import Period, periods_of
 from ksharp.report.plane import draw_plane
 from ksharp.report.study import Study
 from ksharp.report.telling import Telling, telling_fields
-from ksharp.report.wording import has_times, percent, time_text
+from ksharp.report.wording import has_times, percent
 from ksharp.stored.document import Cluster, Document
+from ksharp.text import count_text, time_text
 
 _MOST_CLUSTERS = 2000  # the heaviest
 _MOST_LABELS, _MOST_CROSSED_CLUSTERS = 16, 50
@@ -73,7 +74,7 @@ def _summary(document: Document, timeline: Timeline | None) -> str:
     k = len(document.clusters)
     # The document's count includes what has left the window.
     count = int(timeline.counts.sum()) if timeline and document.window else document.count
-    text = f"{count:,} records in {k:,} cluster{'s' * (k > 1)}"
+    text = f"{count:,} records in {count_text(k, 'cluster')}"
     if timeline:
         text += ", from {} to {}".format(*map(time_text, timeline.edges_ms[[0, -1]].tolist()))
     return text + (f". The {_MOST_CLUSTERS:,} largest are listed." if k > _MOST_CLUSTERS else ".")

@@ -1,11 +1,10 @@
 """Incidents, as lines for a terminal and as JSON."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from ksharp.core.model.incidents import Incident
-from ksharp.text import duration_text, printable
+from ksharp.text import duration_text, printable, time_text
 from ksharp.units import DAY_MS
 
 _LEAST_SOURCE_WIDTH = 16
@@ -30,8 +29,8 @@ def incident_lines(incidents: Sequence[Incident], *, heading: bool = True) -> li
     rows += [
         (
             printable(one.source or "-"),
-            _time_text(one.start_ms),
-            _time_text(one.end_ms),
+            _time_cell(one.start_ms),
+            _time_cell(one.end_ms),
             f"{one.count:,}",
             f"{one.worst_score:.3g}",
             printable(", ".join(one.fields)),
@@ -61,7 +60,5 @@ def incidents_summary(incidents: Sequence[Incident], span_ms: int) -> str:
     )
 
 
-def _time_text(time_ms: int) -> str:
-    if not 0 < time_ms <= _LAST_MS:
-        return "-"
-    return datetime.fromtimestamp(time_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M")
+def _time_cell(time_ms: int) -> str:
+    return time_text(time_ms, zone=False) if 0 < time_ms <= _LAST_MS else "-"

@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+import click
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from ksharp.core.model.names import plain_name
 from ksharp.core.space import dimension_names
+from ksharp.files.saving import json_line
 from ksharp.report.wording import emerging_groups, group_facts, trend
 from ksharp.stored.document import Cluster, Document, EmergingGroup, Theme
 from ksharp.text import printable
@@ -80,6 +82,13 @@ def show(renderable: RenderableType) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     Console().print(renderable)
+
+
+def show_centers(document: Document, as_json: bool) -> None:
+    if as_json:
+        click.echo(json_line(document), nl=False)
+    else:
+        show(centers_table(document))
 
 
 def _dimensions(document: Document) -> list[str]:

@@ -1,7 +1,6 @@
 """A timeline as a table with sparklines, and as rows for JSON or CSV."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ksharp.core.arrays import Ints
 from ksharp.core.model.spikes import Spike
 from ksharp.core.model.timeline import Timeline
 from ksharp.report.terminal import plain_table
-from ksharp.text import duration_text, printable
+from ksharp.text import duration_text, printable, time_text
 
 _MARKS, _ASCII_MARKS = " ▁▂▃▄▅▆▇█", " .,:-=+*#"
 _OTHER_COLUMNS = 36  # characters
@@ -61,12 +60,8 @@ def timeline_table(
     return Group(headline, table, *(_spike(spike, names) for spike in spikes))
 
 
-def moment_text(time_ms: int) -> str:
-    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%F %R}"
-
-
 def _period(start_ms: int, end_ms: int) -> str:
-    return f"{moment_text(start_ms)} to {moment_text(end_ms)} UTC"
+    return f"{time_text(start_ms, zone=False)} to {time_text(end_ms)}"
 
 
 def _width(even: Timeline) -> str:

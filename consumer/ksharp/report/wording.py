@@ -1,11 +1,11 @@
 """How the table and the page put a document's examples, trends and emerging groups in words."""
 
 import math
-from datetime import UTC, datetime
 
 from msgspec import UNSET
 
 from ksharp.stored.document import Cluster, Document, EmergingGroup
+from ksharp.text import time_text
 
 RISING, FALLING = "▲", "▼"
 # A share has changed if by this factor, and by this many standard errors of the recent records.
@@ -45,10 +45,6 @@ def group_facts(group: EmergingGroup) -> str:
     if group.first_seen_ms is None:
         return facts
     return f"{facts} since {time_text(group.first_seen_ms)}"
-
-
-def time_text(time_ms: int) -> str:
-    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%F %R} UTC"
 
 
 def percent(share: float) -> str:

@@ -10,8 +10,9 @@ import click
 from ksharp.core.params import Params, Reducer, Seeding, choose_params
 from ksharp.core.space import Space
 from ksharp.limits import DEFAULT_MAX_K, MAX_K
-from ksharp.settings.define import FloatRange, setting
+from ksharp.settings.define import FILE, FloatRange, setting
 
+_K_HELP = "Number of clusters, or auto."
 _POSITIVE = click.IntRange(min=1)
 
 
@@ -25,7 +26,7 @@ class ClusterCount(click.ParamType[int | str]):
         return text if text == "auto" else self.number.convert(int(text), param, ctx)
 
 
-def k_setting(default: Any = MISSING, help: str = "Number of clusters, or auto.") -> Any:
+def k_setting(default: Any = MISSING, help: str = _K_HELP) -> Any:
     return setting(help, ClusterCount(), default, flags=("-k",))
 
 
@@ -39,7 +40,7 @@ class AlgorithmSettings:
     )
     init: Path | None = setting(
         "Centers to start from, with their ids: .json, .npz, .csv or .npy. For a first run only.",
-        click.Path(dir_okay=False, path_type=Path),
+        FILE,
         None,
     )
     trim: float = setting(
@@ -93,3 +94,13 @@ class AlgorithmSettings:
             cell_budget=self.cell_budget,
             trim=self.trim,
         )
+
+
+def with_default_k(default: str | None, help: str = _K_HELP) -> type[AlgorithmSettings]:
+    """The group for a command that can go without -k."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class OptionalK(AlgorithmSettings):
+        k: int | Literal["auto"] = k_setting(default, help)
+
+    return OptionalK

@@ -8,9 +8,7 @@ import click
 
 from ksharp.errors import KsharpError
 from ksharp.names import Names
-from ksharp.settings.define import Duration, setting
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from ksharp.settings.define import Duration, file_setting, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +29,16 @@ class ConnectionSettings:
         flags=("-X", "--kafka-option"),
         multiple=True,
     )
-    kafka_config: Path | None = setting("A file of librdkafka key=value lines.", _FILE, None)
+    kafka_config: Path | None = file_setting("A file of librdkafka key=value lines.")
     security_protocol: str | None = setting(
         "How to connect.",
         click.Choice(["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"], case_sensitive=False),
         None,
         default_text="TLS if any TLS or SASL setting is given",
     )
-    tls_ca: Path | None = setting("CA certificates to trust, as PEM.", _FILE, None)
-    tls_cert: Path | None = setting("Client certificate for mutual TLS, as PEM.", _FILE, None)
-    tls_key: Path | None = setting("Client key for mutual TLS, as PEM.", _FILE, None)
+    tls_ca: Path | None = file_setting("CA certificates to trust, as PEM.")
+    tls_cert: Path | None = file_setting("Client certificate for mutual TLS, as PEM.")
+    tls_key: Path | None = file_setting("Client key for mutual TLS, as PEM.")
     sasl_mechanism: str | None = setting(
         "How to log in.",
         click.Choice(
@@ -50,8 +48,8 @@ class ConnectionSettings:
         None,
     )
     sasl_username: str | None = setting("User name, or OAuth client id.", str, None)
-    sasl_password_file: Path | None = setting(
-        "File with the password or OAuth client secret. Or set KSHARP_SASL_PASSWORD.", _FILE, None
+    sasl_password_file: Path | None = file_setting(
+        "File with the password or OAuth client secret. Or set KSHARP_SASL_PASSWORD."
     )
     oauth_token_url: str | None = setting("Token endpoint for OAUTHBEARER.", str, None)
     aws_region: str | None = setting("Region for AWS_MSK_IAM.", str, None)

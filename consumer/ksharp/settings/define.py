@@ -6,6 +6,7 @@ import time
 from dataclasses import MISSING, dataclass, field, fields
 from datetime import timedelta
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +14,9 @@ import numpy as np
 
 from ksharp.core.admit import as_times_ms
 from ksharp.limits import EARLIEST_TIME_MS
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 _METAVARS = {"integer range": "INTEGER", "float range": "NUMBER"}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -42,6 +46,10 @@ def setting(
     """
     definition = Setting(help, kind, flags, multiple, default_text)
     return field(default=default, metadata={"setting": definition})
+
+
+def file_setting(help: str) -> Any:
+    return setting(help, EXISTING_FILE, None)
 
 
 def options(group: Any) -> dict[str, click.Option]:

@@ -10,11 +10,10 @@ from ksharp.decode.spellings import DTYPES
 from ksharp.decode.where import split_condition
 from ksharp.errors import KsharpError
 from ksharp.settings.define import CommaList, setting
-from ksharp.settings.input import ConditionText
+from ksharp.settings.input import ConditionText, TimeUnit
 from ksharp.settings.model import baseline_by_setting, embed_setting
 
 FileFormat = Literal["csv", "jsonl", "parquet", "arrow", "npy", "npz", "fvecs"]
-TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True, kw_only=True)

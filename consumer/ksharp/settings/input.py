@@ -9,10 +9,10 @@ import click
 from ksharp.core.kept import check_kept_names
 from ksharp.decode.spellings import DTYPES
 from ksharp.errors import KsharpError
-from ksharp.settings.define import CommaList, Duration, setting
+from ksharp.settings.define import CommaList, Duration, file_setting, setting
 
 FormatName = Literal["msgpack", "json", "text", "raw", "avro", "protobuf", "json-schema"]
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 class ConditionText(click.types.StringParamType):
@@ -66,7 +66,7 @@ class InputSettings:
         default_text="the record's timestamp",
     )
     time_unit: str = setting(
-        "Unit of a numeric --time-field.", click.Choice(["s", "ms", "us", "ns"]), "ms"
+        "Unit of a numeric --time-field.", click.Choice(get_args(TimeUnit)), "ms"
     )
     max_clock_skew_s: float | None = setting(
         "Reject event times further than this in the future.",
@@ -76,14 +76,12 @@ class InputSettings:
     )
     registry_url: str | None = setting("Schema Registry, for avro and protobuf.", str, None)
     registry_username: str | None = setting("User name or API key for the registry.", str, None)
-    registry_password_file: Path | None = setting(
-        "File with the registry's password. Or set KSHARP_REGISTRY_PASSWORD.", _FILE, None
+    registry_password_file: Path | None = file_setting(
+        "File with the registry's password. Or set KSHARP_REGISTRY_PASSWORD."
     )
-    registry_tls_ca: Path | None = setting("CA certificates for the registry, as PEM.", _FILE, None)
-    registry_tls_cert: Path | None = setting(
-        "Client certificate for the registry, as PEM.", _FILE, None
-    )
-    registry_tls_key: Path | None = setting("Client key for the registry, as PEM.", _FILE, None)
+    registry_tls_ca: Path | None = file_setting("CA certificates for the registry, as PEM.")
+    registry_tls_cert: Path | None = file_setting("Client certificate for the registry, as PEM.")
+    registry_tls_key: Path | None = file_setting("Client key for the registry, as PEM.")
 
     def __post_init__(self) -> None:
         check_kept_names(self.keep)

@@ -1,7 +1,7 @@
 """What a model stands for. A pipeline fixes most of these on its first run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import click
@@ -96,6 +96,14 @@ class ModelSettings:
             raise SettingError("$baseline_by is for one shared model. Drop it, or $model_by.")
         keys = _key("--model-by", self.model_by), _key("--baseline-by", self.baseline_by)
         return Spec(self._space(found_dim), self._forgetting(), *keys)
+
+    def bare_space(self, dim: int) -> Space:
+        """For centers whose file names no metric or scales."""
+        if self.scales == AUTO:
+            raise KsharpError(
+                "it holds no scales, and --scales auto cannot tell which it was fit with"
+            )
+        return replace(self, embed=None).spec(dim).space
 
     def _space(self, found_dim: int | None) -> Space:
         if self.embed:

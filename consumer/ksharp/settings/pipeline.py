@@ -1,9 +1,9 @@
 """All that a service is told."""
 
 from dataclasses import dataclass
-from typing import Literal, get_type_hints
+from typing import get_type_hints
 
-from ksharp.settings.algorithm import AlgorithmSettings, k_setting
+from ksharp.settings.algorithm import AlgorithmSettings, with_default_k
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.files import FileSettings
 from ksharp.settings.input import InputSettings
@@ -22,11 +22,6 @@ class PipelineSettings:
     service: ServiceSettings
 
 
-@dataclass(frozen=True, kw_only=True)
-class _OptionalK(AlgorithmSettings):
-    k: int | Literal["auto"] = k_setting(None)
-
-
 GROUPS = get_type_hints(PipelineSettings)
 ALL_GROUPS = GROUPS | {"file": FileSettings}
-GROUPS_WITHOUT_K = GROUPS | {"algorithm": _OptionalK}  # for commands that compute no clusters
+GROUPS_WITHOUT_K = GROUPS | {"algorithm": with_default_k(None)}  # for what computes no clusters

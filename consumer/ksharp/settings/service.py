@@ -8,7 +8,7 @@ import click
 
 from ksharp.errors import KsharpError
 from ksharp.limits import DEFAULT_HISTORY_MIB, MAX_TIERS
-from ksharp.settings.define import Duration, FloatRange, Moment, setting
+from ksharp.settings.define import Duration, FloatRange, Moment, file_setting, setting
 
 _TIER = click.IntRange(1, MAX_TIERS)
 
@@ -30,10 +30,8 @@ class ServiceSettings:
     history_mib: int = setting(
         "Most MiB of past results to keep.", click.IntRange(1, 4096), DEFAULT_HISTORY_MIB
     )
-    centers: Path | None = setting(
-        "Label by these centers, not the pipeline's: .json, .npz, .csv or .npy.",
-        click.Path(exists=True, dir_okay=False, path_type=Path),
-        None,
+    centers: Path | None = file_setting(
+        "Label by these centers, not the pipeline's: .json, .npz, .csv or .npy."
     )
     outliers: float | None = setting(
         "The labeller also writes labels from this outlier percentile up to NAME.outliers.",

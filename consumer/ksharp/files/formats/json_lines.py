@@ -32,8 +32,7 @@ def read_json(stream: Stream, settings: FileSettings) -> Table:
     file, text = stream.name, Text(stream, settings)
     unit, rows = _rows(file, (line for line in text if line[1].strip()))
     sample = Records.of(first_rows(file, rows))
-    documents = [one for one in sample.documents if type(one) is not Reject]
-    if not documents:
+    if not (documents := sample.valid_documents()):
         raise KsharpError(
             f"{file}, {unit} {sample.places[0]}: {sample.documents[0].detail}. "
             "Mend it, or if the file is a table, give --file-format csv."
@@ -45,7 +44,7 @@ def read_json(stream: Stream, settings: FileSettings) -> Table:
         )
     has_more = is_sample(len(sample), sum(map(len, sample.data)))
     sample, skipped = _first_matches(file, sample, rows, settings)
-    paths = _columns([one for one in sample.documents if type(one) is not Reject])
+    paths = _columns(sample.valid_documents())
     found = len(paths)
     paths |= _on_request(sample, paths, settings, has_more=has_more)
     plan = Plan(list(paths.values()), sample.documents, settings)
@@ -74,7 +73,7 @@ def _first_matches(
 
     Records of other kinds have other fields, and may fill the start of the file.
     """
-    known = _columns([one for one in sample.documents if type(one) is not Reject])
+    known = _columns(sample.valid_documents())
     by_name = {name.casefold(): path for name, path in known.items()} | known
     conditions = [
         (by_name.get(name) or by_name.get(name.casefold()) or Path(name), value)
@@ -91,7 +90,7 @@ def _first_matches(
                 seen.add(path)
         taken += sample[matches].lines()
         skipped += int((~matches).sum())
-        if any(type(one) is not Reject for one in sample[matches].documents):
+        if sample[matches].valid_documents():
             return (Records.of(taken) if skipped else sample), skipped
         sample = Records.of(sample_of(rows))
     for path in (path for path, _ in conditions if path not in seen):

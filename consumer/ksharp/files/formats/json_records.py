@@ -118,6 +118,9 @@ class Records(TableRows):
     def documents(self) -> list[Any]:
         return list(map(_parsed, self.data))
 
+    def valid_documents(self) -> list[Any]:
+        return [one for one in self.documents if type(one) is not Reject]
+
     def found(self, path: Path) -> NDArray[Any]:
         return objects([follow(path, one) for one in self.documents])
 
