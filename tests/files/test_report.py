@@ -8,6 +8,8 @@ from click.testing import CliRunner
 from scipy.spatial import KDTree
 
 from ksharp.cli.report import report as command
+from ksharp.errors import TransientError
+from ksharp.report.live import live_application
 from tests.support.pages import page_contents
 
 HOUR_MS, MONDAY_MS = 3_600_000, 1_767_571_200_000
@@ -104,6 +106,16 @@ def test_the_address_of_the_metrics_does_not_expose_the_page(monkeypatch):
     Path("c.toml").write_text('listen = "0.0.0.0:9464"')
     context = command.make_context("report", ["--serve", "--config=c.toml"])
     assert context.params["address"].startswith("127.0.0.1:")
+
+
+def test_the_live_page_says_why_a_read_of_the_state_failed():
+    def contents(model):
+        raise TransientError("The broker is away.")
+
+    statuses = []
+    request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/data", "HTTP_HOST": "localhost"}
+    body = live_application(contents, local=True)(request, lambda line, _: statuses.append(line))
+    assert (statuses, body) == (["503 Service Unavailable"], [b"The broker is away."])
 
 
 def test_a_report_does_not_replace_saved_centers():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from urllib.parse import parse_qs, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from ksharp.errors import KsharpError
+from ksharp.errors import KsharpError, TransientError
 from ksharp.report.contents import Contents
 from ksharp.report.page import as_json, render_page
 
@@ -30,7 +30,7 @@ def live_application(contents: Callable[[str | None], Contents], *, local: bool)
         query = parse_qs(environ.get("QUERY_STRING", ""), keep_blank_values=True)
         try:
             found = contents(query["model"][0] if "model" in query else None)
-        except KsharpError as error:
+        except (KsharpError, TransientError) as error:
             return "503 Service Unavailable", "text/plain", str(error).encode(errors="replace")
         if path == "/":
             return "200 OK", "text/html", render_page(found)
