@@ -13,7 +13,7 @@ from ksharp.files.saving import check_destination, write_file
 from ksharp.offline.reporting import LiveReport, subject_of_files, subject_of_pipeline
 from ksharp.offline.study import read_pipeline
 from ksharp.report.contents import contents_of
-from ksharp.report.live import is_loopback, live_application
+from ksharp.report.live import live_application
 from ksharp.report.page import chart_library, render_page
 from ksharp.settings.algorithm import AlgorithmSettings, with_default_k
 from ksharp.settings.connection import ConnectionSettings
@@ -97,7 +97,7 @@ def _serve(live: LiveReport, wanted_model: str | None, listen: str) -> None:
         click.echo(f"{error} The page will show the first result.", err=True)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
-    with listening(listen, live_application(live.contents, local=is_loopback(listen))) as bound:
+    with listening(listen, live_application(live.contents)) as bound:
         host, port = bound
         click.echo(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
         Event().wait()

@@ -1,7 +1,7 @@
 """The page, kept live over HTTP. It changes nothing."""
 
-import ipaddress
 from collections.abc import Callable, Iterable
+from ipaddress import ip_address
 from urllib.parse import parse_qs, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -9,6 +9,8 @@ from ksharp.errors import KsharpError, TransientError
 from ksharp.report.contents import Contents
 from ksharp.report.page import as_json, render_page
 
+# Whatever address the server has, a forwarded port comes from these too.
+_LOCAL_PEERS = "127.0.0.1", "::1", "::ffff:127.0.0.1"
 _HEADERS = [
     ("Cache-Control", "no-store"),
     ("Content-Security-Policy", "frame-ancestors 'none'"),
@@ -16,13 +18,15 @@ _HEADERS = [
 ]
 
 
-def live_application(contents: Callable[[str | None], Contents], *, local: bool) -> WSGIApplication:
-    """`contents` gives a model's, or the largest one's. A `local` server is on loopback."""
+def live_application(contents: Callable[[str | None], Contents]) -> WSGIApplication:
+    """`contents` gives a model's, or the largest one's."""
 
     def answer(environ: WSGIEnvironment) -> tuple[str, str, bytes]:
         # Another site can point its own name at loopback, and would then read the examples.
-        if local and not is_loopback(environ.get("HTTP_HOST", "")):
-            return "403 Forbidden", "text/plain", b"Open it as localhost, or give --listen."
+        if environ["REMOTE_ADDR"] in _LOCAL_PEERS and not _is_loopback(
+            environ.get("HTTP_HOST", "")
+        ):
+            return "403 Forbidden", "text/plain", b"From this machine, open it as localhost."
         if environ["REQUEST_METHOD"] != "GET":
             return "405 Method Not Allowed", "text/plain", b"The report is read-only."
         if (path := environ["PATH_INFO"]) not in ("/", "/data"):
@@ -44,10 +48,10 @@ def live_application(contents: Callable[[str | None], Contents], *, local: bool)
     return route
 
 
-def is_loopback(address: str) -> bool:
+def _is_loopback(address: str) -> bool:
     """Of HOST or HOST:PORT."""
     try:
         host = urlsplit(f"//{address}").hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host == "localhost" or (ip := ip_address(host)).is_loopback or ip.is_unspecified
     except ValueError:
         return False
