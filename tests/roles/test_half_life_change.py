@@ -53,7 +53,7 @@ def test_weights_and_ids_stay_and_then_fade_at_the_new_pace(pipeline):
 
 @pytest.mark.parametrize("changes", [{}, {"half_life_was_s": 30.0}, SHORTER | {"dim": 3}])
 def test_it_never_changes_by_accident(pipeline, changes):
-    with pytest.raises(KsharpError, match=r"--half-life-was 600000ms|--dim 2"):
+    with pytest.raises(KsharpError, match=r"--half-life-was 10m|--dim 2"):
         pipeline.loop("worker", **{"half_life_s": 60.0} | changes)
     await_count(pipeline, 6, pipeline.loop("merger"))
 
@@ -68,7 +68,7 @@ def test_it_changes_though_the_progress_topic_was_lost(pipeline, claimed_again):
 
 def test_afterwards_the_old_half_life_is_refused(pipeline):
     pipeline.loop("worker", **SHORTER)
-    with pytest.raises(KsharpError, match="runs with --half-life 60000ms"):
+    with pytest.raises(KsharpError, match="runs with --half-life 1m"):
         pipeline.loop("worker")
 
 

@@ -5,6 +5,7 @@ again: the first claim in the log is the one that all of them see.
 """
 
 import logging
+import re
 import uuid
 from collections.abc import Collection
 from typing import Any, Literal
@@ -63,7 +64,9 @@ def check_settings(progress: Progress, names: Names, settings: Settings) -> None
     for flag, value in with_defaults(settings).items():
         if flag in fixed and not _agree(flag, fixed[flag], value):
             changeable = flag == "half-life" and fixed[flag] and value
-            change = f" To change it, add --half-life-was {fixed[flag]}." if changeable else ""
+            change = (
+                f" To change it, add --half-life-was {_plain(fixed[flag])}." if changeable else ""
+            )
             raise KsharpError(
                 f"Pipeline {names.pipeline} runs with {_spell(flag, fixed[flag])}, but this "
                 f"service has {_spell(flag, value)}. Their summaries cannot be merged. "
@@ -161,6 +164,13 @@ def _agree(flag: str, fixed: Any, value: Any) -> bool:
 
 
 def _spell(flag: str, value: object) -> str:
-    if isinstance(value, list):
-        value = ",".join(map(str, value))
-    return f"no --{flag}" if value is None else f"--{flag} {value!s:.200}"
+    return f"no --{flag}" if value is None else f"--{flag} {_plain(value):.200}"
+
+
+def _plain(value: object) -> str:
+    """As a user would type it. Durations are stored in milliseconds."""
+    if match := re.fullmatch(r"(\d+)ms", str(value)):
+        for unit, unit_ms in ("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000):
+            if not int(match[1]) % unit_ms:
+                return f"{int(match[1]) // unit_ms}{unit}"
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -19,7 +19,6 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 _METAVARS = {"integer range": "INTEGER", "float range": "NUMBER"}
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Duration(click.ParamType[float]):
         elif isinstance(value, Real):
             seconds = float(value)
         elif match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?)(ms|s|m|h|d)", str(value)):
-            seconds = float(match[1]) * _SECONDS[match[2]]
+            seconds = float(match[1]) * SUFFIX_SECONDS[match[2]]
         if not 0.001 <= seconds < math.inf:
             self.fail(f"expected a duration such as 500ms, 2s, 5m, 6h or 7d, found {value!r}")
         return seconds
