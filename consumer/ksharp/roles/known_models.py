@@ -23,7 +23,7 @@ class KnownModels:
         settings: Settings,
         progress: Progress,
         centers_so_far: Iterable[Record],
-        given: Sequence[Centers] = (),
+        given: Sequence[Centers],
     ) -> None:
         """`settings` are those that the labeller must share with the workers.
 

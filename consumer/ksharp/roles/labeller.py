@@ -175,8 +175,8 @@ class LabellerJob:
         decoder: Decoder,
         flush_interval_s: float,
         model_wait_s: float,
-        outlier_percentile: float | None = None,
-        given: Sequence[Centers] = (),
+        outlier_percentile: float | None,
+        given: Sequence[Centers],
     ) -> None:
         """With `given` centers it follows no merger."""
         self._given = given

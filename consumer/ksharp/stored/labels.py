@@ -43,10 +43,9 @@ class LabelRecord(Struct):
     fields: dict[str, Any] | UnsetType = UNSET  # With --keep, by their names there
 
 
-def label_fields(label: Label, kept: bytes | None = None) -> dict[str, Any]:
-    """`kept` is the row's kept fields, as in Points."""
+def label_fields(label: Label) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.to_builtins(label._asdict())
-    return fields | {"fields": msgspec.json.decode(kept)} if kept else fields
+    return fields
 
 
 class LabelRows(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ksharp.core.arrays import Float32s, Float64s, Floats, Ints
+from ksharp.core.arrays import Float32s, Float64s, Floats, Ints, running_sums
 from ksharp.core.kernels import loops
 from ksharp.core.kernels.numpy_loops import PANEL
 
@@ -142,10 +142,10 @@ def _slots(lists: Lists, count: int) -> tuple[Ints, Ints]:
     members = np.append(lists.members, count + 1 + np.arange(heads))
     sizes = np.bincount(owners)
     gaps = -sizes % PANEL
-    starts = np.append(0, np.cumsum(sizes + gaps))
+    starts = running_sums(sizes + gaps)
     order = np.argsort(owners, kind="stable")
     slots = np.full(starts[-1], count)
-    slots[np.arange(len(owners)) + (np.cumsum(gaps) - gaps)[owners[order]]] = members[order]
+    slots[np.arange(len(owners)) + running_sums(gaps)[owners[order]]] = members[order]
     return starts, slots
 
 

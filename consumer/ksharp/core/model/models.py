@@ -122,7 +122,7 @@ class Models:
         self._touched.pop(name, None)
         return model
 
-    def idlest(self, spared: Container[str] = ()) -> Model | None:
+    def idlest(self, spared: Container[str]) -> Model | None:
         """The model whose newest data is oldest, of those that are not `spared`."""
         heap = self._by_age
         if not len(self.by_name) <= len(heap) <= 2 * len(self.by_name):
