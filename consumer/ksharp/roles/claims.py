@@ -27,6 +27,7 @@ from ksharp.stored.progress import (
     origin_output,
     with_defaults,
 )
+from ksharp.units import SUFFIX_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -170,7 +171,7 @@ def _spell(flag: str, value: object) -> str:
 def _plain(value: object) -> str:
     """As a user would type it. Durations are stored in milliseconds."""
     if match := re.fullmatch(r"(\d+)ms", str(value)):
-        for unit, unit_ms in ("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000):
-            if not int(match[1]) % unit_ms:
+        for unit, seconds in SUFFIX_SECONDS.items():
+            if not int(match[1]) % (unit_ms := round(1000 * seconds)):
                 return f"{int(match[1]) // unit_ms}{unit}"
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ksharp.core.admit import as_times_ms
 from ksharp.limits import EARLIEST_TIME_MS
+from ksharp.units import SUFFIX_SECONDS
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
