@@ -108,14 +108,23 @@ def test_the_address_of_the_metrics_does_not_expose_the_page(monkeypatch):
     assert context.params["address"].startswith("127.0.0.1:")
 
 
-def test_the_live_page_says_why_a_read_of_the_state_failed():
+def ask_live_page(peer, host):
     def contents(model):
         raise TransientError("The broker is away.")
 
     statuses = []
-    request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/data", "HTTP_HOST": "localhost"}
-    body = live_application(contents, local=True)(request, lambda line, _: statuses.append(line))
-    assert (statuses, body) == (["503 Service Unavailable"], [b"The broker is away."])
+    request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/", "REMOTE_ADDR": peer, "HTTP_HOST": host}
+    [body] = live_application(contents)(request, lambda line, _: statuses.append(line))
+    return statuses[0][:3], body
+
+
+@pytest.mark.parametrize(("peer", "host"), [("::1", "localhost:80"), ("10.0.0.7", "example.org")])
+def test_the_live_page_says_why_a_read_of_the_state_failed(peer, host):
+    assert ask_live_page(peer, host) == ("503", b"The broker is away.")
+
+
+def test_a_forwarded_port_does_not_serve_the_page_under_another_sites_name():
+    assert ask_live_page("127.0.0.1", "rebound.example:8080")[0] == "403"
 
 
 def test_a_report_does_not_replace_saved_centers():
