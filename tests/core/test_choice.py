@@ -157,3 +157,13 @@ def test_a_change_of_k_or_of_its_limit_is_solved_for_without_new_data():
         result = model.next_result(spec, params, random(), Finish())
         assert (result.k, result.choice and result.choice.verdict) == (k, verdict)
         assert not model.needs_solving(params)
+
+
+@pytest.mark.parametrize(("texts_a_group", "copies"), [(15, 3), (15, 200), (1, 50)])
+def test_copies_of_one_text_are_no_group_among_many_texts(texts_a_group, copies):
+    distinct = blobs(10 * np.eye(6, 8), texts_a_group)
+    picks = random().permutation(np.arange(len(distinct)).repeat(copies))
+    texts = np.array([b"text %d" % pick for pick in picks], object)
+    clusterer = Clusterer(Spec(Space(8)), choose_params("auto", 8, max_k=128), 0)
+    clusterer.add(Points(distinct[picks], texts=texts))
+    assert clusterer.results()["default"].k == 6

@@ -4,6 +4,7 @@ A row's mean squared distance to a cluster follows from that cluster's mean and 
 clusters stand for all of the data, and only the rows that are scored are a sample.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,6 +24,7 @@ from ksharp.core.summary import Summary
 _MOST_ROWS = 4096
 # Rows of a cluster with fewer records than this have no one to be near, and score 0.
 _LEAST_RECORDS = 1.5
+_FEW_TEXTS = 30  # up to this many, as of canned messages, each may be a cluster
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Probes:
     # (n, dim + 1). The last value is 0, where a cluster has its standard deviation.
     points: Floats
     shares: Float64s  # (n,), of the weight
-    records: float  # that the model remembers
+    records: float  # that the model remembers, with a text that repeats counted once
 
     @classmethod
     def of(cls, vectors: Floats, weights: Float64s, records: float) -> Self:
@@ -47,6 +49,8 @@ class Probes:
         if sample is None or not (counted := sample.counts > 0).any():
             return None
         records = float(sample.counts @ sample.decays(forgetting))
+        if sample.texts is not None:
+            records = min(records, _distinct(sample.texts[counted].tolist(), records))
         return cls.of(sample.vectors[counted], sample.shares(forgetting)[counted], records)
 
     @classmethod
@@ -71,3 +75,15 @@ class Probes:
         greater = np.maximum(np.maximum(inside, outside), np.finfo(np.float64).tiny)
         scores = np.where(sizes < _LEAST_RECORDS, 0, (outside - inside) / greater)
         return round(float(self.shares @ scores), 4)
+
+
+def _distinct(texts: list[bytes | None], records: float) -> float:
+    """About how many of the records differ, or else each text's copies would make a fine cluster.
+
+    By Good and Turing, a record outside the sample is new as often as one inside occurs only once.
+    """
+    counts = Counter(text or row for row, text in enumerate(texts))
+    if len(counts) <= _FEW_TEXTS:
+        return records
+    once = list(counts.values()).count(1)
+    return len(counts) + once / len(texts) * max(records - len(texts), 0)
