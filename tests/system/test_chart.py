@@ -120,6 +120,7 @@ def test_the_image_has_every_extra_that_a_command_needs():
         ({"cpu": 2}, "2", "2"),
         ({"cpu": "100m"}, "100m", "100m"),
         ({"cpu": 2, "requests": {"cpu": 0.5}}, "0.5", "2"),
+        ({"requests": {"cpu": "2500m"}}, "2500m", "2.5"),
     ],
 )
 def test_workers_of_every_tier_may_request_less_cpu(chart, worker, request_cpu, limit_cpu):

@@ -4,11 +4,13 @@
 {{- $requests := $size.requests | default dict -}}
 {{- /* Few pipelines fill the default's places, so only a tenth of them is reserved. */ -}}
 {{- $fewer := merge (dict "settings" (merge (dict) .settings (dict "max-models" 1000))) . -}}
+{{- $cpu := coalesce $requests.cpu $size.cpu "250m" | toString -}}
+{{- $cores := divf (trimSuffix "m" $cpu) (hasSuffix "m" $cpu | ternary 1000 1) -}}
 requests:
-  cpu: {{ coalesce $requests.cpu $size.cpu "250m" | quote }}
+  cpu: {{ quote $cpu }}
   memory: {{ or $requests.memory $size.memory (include "ksharp.memory" $fewer) }}
 limits:
-  cpu: {{ $size.cpu | default 1 | quote }}
+  cpu: {{ $size.cpu | default (maxf 1 $cores) | quote }}
   memory: {{ or $size.memory (include "ksharp.memory" .) }}
 {{- end -}}
 
