@@ -70,7 +70,7 @@ def _against_script(kafka: Kafka, load: Workload) -> list[str]:
 def _features(kafka: Kafka, load: Workload) -> Iterator[list[str]]:
     [plain] = _rates(kafka, load, "")
     yield ["None", f"{plain:,.0f}", "1.00×"]
-    for flags in [*FEATURES, ""]:
+    for flags in [*(one for one in FEATURES if load.flags(one) != load.flags("")), ""]:
         [rate] = _rates(kafka, load, flags, bad=not flags)
         name = f"`{flags.format('')}`" if flags else "1% bad records"
         yield [name, f"{rate:,.0f}", f"{rate / plain:.2f}×"]
@@ -79,6 +79,9 @@ def _features(kafka: Kafka, load: Workload) -> Iterator[list[str]]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--full", action="store_true", help="every format, and each feature")
+    options.add_argument(
+        "--formats", nargs="+", choices=FORMATS, default=FORMATS[:1], help="of the features"
+    )
     given = options.parse_args()
     cases = GUIDES[:1] if given.quick else [*GUIDES, (replace(TEXTS, k=1000), "msgpack")]
     if given.full:
@@ -89,8 +92,8 @@ def main() -> None:
             ["Records", "Labeller", "Consume, parse, predict, produce", "Speed ratio"],
             (_against_script(kafka, Workload(*case, registry)) for case in cases),
         )
-        if given.full:
-            load = Workload(READINGS, "json", registry, extras=True)
+        for name in given.formats if given.full else ():
+            load = Workload(READINGS, name, registry, extras=True)
             print_table(
                 f"Each feature, with {KEYS:,} keys, on {load.title}: records per CPU-second",
                 ["Settings", "Labeller", "Against none"],

@@ -82,6 +82,8 @@ FEATURES = [
     "--where {}kind=live",
     "--weight-field {}weight",
     "--time-field {}time",
+    "--window 1h",
+    "--baseline-by field:{}host",
     "--model-by key",
 ]
 
