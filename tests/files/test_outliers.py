@@ -54,6 +54,16 @@ def test_what_bare_centers_cannot_do_is_refused(ksharp, rows, flags, message):
     )
 
 
+def test_label_takes_a_missing_value_however_it_is_written_and_counts_it(ksharp):
+    Path("fit.csv").write_text("a,b\n0,0\n1,1\n9,9\n8,8\n")
+    Path("gaps.csv").write_text("a,b\n9,9\n9,\n9,NA\n9,#N/A\n9,NULL\n9,nan\n")
+    ksharp("fit", "fit.csv", "-k2", "--columns=a,b", "-o", "model.json")
+    done = ksharp("label", "gaps.csv", "--columns=a,b", "--centers", "model.json")
+    whole, *others = (label["cluster"] for label in done.documents)
+    assert others == [whole] * 5
+    assert "labels leave out: 5, in 'b'." in done.stderr
+
+
 @pytest.mark.usefixtures("rows")
 def test_the_table_says_how_much_was_trimmed(ksharp):
     table = ksharp("fit", "hosts.csv", "-k", 2, "--trim", 0.001).stdout

@@ -18,6 +18,9 @@ from ksharp.files.table import DELETED, Table, TableRows
 from ksharp.settings.files import FileSettings
 
 _REJECT = "--reject-bad-rows to reject and count such rows"
+_GAPS = frozenset(
+    {"", "na", "n/a", "#n/a", "null", "none", r"\n"}
+)  # as R, Excel and databases write
 
 
 @dataclass(frozen=True)
@@ -119,4 +122,5 @@ def _reject(field: Any, row: int) -> Reject:
 
 
 def _is_gap(field: Any) -> bool:
-    return field is not DELETED and not is_broken(field) and not as_text(field)
+    whole = field is not DELETED and not is_broken(field)
+    return whole and (as_text(field) or "").strip().lower() in _GAPS

@@ -23,6 +23,7 @@ from ksharp.embed.model_files import embedding_of
 from ksharp.errors import KsharpError
 from ksharp.files import VectorFiles, open_vectors
 from ksharp.files.ahead import ahead
+from ksharp.files.columns import listing
 from ksharp.files.documents import SpaceOf, read_documents
 from ksharp.files.label_output import Columns, LabelWriter, label_writer
 from ksharp.files.reader import FileRows
@@ -78,6 +79,7 @@ def label_files(
         _check_percentiles(models, centers_path)
     first = next(iter(models.values()))
     partial = has_fields(first.space) and are_named(first.columns, first.space.dim)
+    gaps = np.zeros(first.space.dim, np.int64) if partial else None
     threads, unknown, ends_ms = limit_threads(threads, by_chunk=True), 0, list[int]()
     with (
         label_writer(output) if isinstance(output, Path | None) else nullcontext(output) as writer,
@@ -92,7 +94,7 @@ def label_files(
                 found = found.take(np.flatnonzero(found.labels.outliers(outliers)))
             return writer.encode(found.columns(), len(found.places)), labels
 
-        batches = _checked(source, first.space, partial=partial)
+        batches = _checked(source, first.space, gaps)
         if output or not sys.stdout.isatty():  # A bar would tear the lines on the same terminal.
             batches = with_progress(source, batches)
         for lines, labels in ahead(encoded, batches, 1 if source.is_pipe else threads):
@@ -102,6 +104,9 @@ def label_files(
                 both_ms = *ends_ms, int(times_ms.min()), int(times_ms.max())
                 ends_ms = [min(both_ms), max(both_ms)]
     tell_what_was_read(source)
+    if gaps is not None and gaps.any():
+        lacking = listing([first.columns[at] for at in np.flatnonzero(gaps)])
+        tell(f"Missing values, which labels leave out: {gaps.sum():,}, in {lacking}.")
     if unknown:
         tell(f"Rows of no model in {display_name(centers_path)}: {unknown:,}.")
     return min(ends_ms, default=0), max(ends_ms, default=0)
@@ -163,8 +168,9 @@ def _check_percentiles(models: dict[str, Centers], centers_path: Path) -> None:
 
 
 def _checked(
-    source: VectorFiles, space: Space, *, partial: bool
+    source: VectorFiles, space: Space, gaps: Ints | None
 ) -> Iterator[tuple[FileRows, Admitted]]:
+    """With `gaps`, a row may lack some fields, and each field's are counted there."""
     for batch in source.batches():
         values = {
             _COPIED + use if use in batch.copied else use: column
@@ -172,7 +178,9 @@ def _checked(
             if use not in _IGNORED
         }
         clock = EventClock.of(Forgetting(), system_clock().wall_ms)
-        admitted = admit(replace(batch, values=values), space, clock, partial=partial)
+        admitted = admit(replace(batch, values=values), space, clock, partial=gaps is not None)
+        if gaps is not None and (missing := np.isnan(admitted.points.vectors)).any():
+            gaps += missing.sum(axis=0)
         source.note_rejects(admitted.rejects)
         yield batch, admitted
 

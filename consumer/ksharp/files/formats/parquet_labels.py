@@ -68,7 +68,8 @@ class ParquetLabels:
             )
         except pa.ArrowInvalid as error:
             raise KsharpError(
-                f"A column of --keep changes its type ({error!r:.100}). Write .csv or .jsonl."
+                "A column of --keep holds numbers at first and text later, and a Parquet column "
+                "has one type. Write .csv or .jsonl."
             ) from error
 
 
