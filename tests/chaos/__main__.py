@@ -6,10 +6,12 @@ import shutil
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tests.chaos.run import Setup, run_chaos
+from tests.chaos.run import run_chaos
+from tests.chaos.setups import SETUPS
 from tests.support.java import NoKafkaError
 
 
@@ -17,11 +19,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--features", action="store_true", help="half-life, cosine, model by key")
+    parser.add_argument("--setup", choices=SETUPS, default="keys")
     parser.add_argument("--tiers", type=int, choices=[1, 2], default=1)
     parser.add_argument("--group-protocol", choices=["classic", "consumer"], default="classic")
     options = parser.parse_args()
-    setup = Setup(options.features, options.tiers, options.group_protocol)
+    setup = replace(
+        SETUPS[options.setup], tiers=options.tiers, group_protocol=options.group_protocol
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     say = partial(print, file=sys.stderr)
     folder = Path(tempfile.mkdtemp(prefix="ksharp-chaos-"))
@@ -31,7 +35,7 @@ def main():
     except (NoKafkaError, TimeoutError) as error:
         sys.exit(str(error))
     _show(outcome)
-    if outcome.anomalies:
+    if outcome.anomalies or outcome.untested:
         sys.exit(1)
     shutil.rmtree(folder)
 
@@ -40,12 +44,8 @@ def _show(outcome):
     rows = {
         "Faults": outcome.faults.total(),
         **{f"- {kind}": count for kind, count in sorted(outcome.faults.items())},
-        "Input records": outcome.records,
-        "Results published": outcome.results,
-        "Events": outcome.events,
-        "Outliers": outcome.outliers,
-        "Pins, unpins and drops": outcome.commands,
-        "Records in aborted transactions": outcome.aborted_records,
+        **outcome.totals,
+        **outcome.evidence,
         "Anomalies": len(outcome.anomalies),
     }
     print("| | Count |\n|---|--:|")
@@ -53,6 +53,8 @@ def _show(outcome):
         print(f"| {name} | {count:,} |")
     for anomaly in outcome.anomalies:
         print(f"{anomaly.kind}: {anomaly.detail}")
+    for what in outcome.untested:
+        print(f"{what}: none, so that went untested. Give more --faults.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import cache
 
 SESSION_S = 3
 TRANSACTION_TIMEOUT_S = 5
@@ -44,22 +45,23 @@ class Faults:
     def strike(self):
         """Deal the first fault in hand that has a target, and say what it was. None if none has."""
         self._hand = self._hand or self._rng.sample(self._deck, len(self._deck))
+        at_work = cache(self._fleet.at_work)  # asking takes time from the services
         for card in dict.fromkeys(self._hand):
-            if told := self._play(*card):
+            if told := self._play(*card, at_work):
                 self._hand.remove(card)
                 self.struck[" ".join(card)] += 1
                 return told
         return None
 
-    def _play(self, action, target):
+    def _play(self, action, target, at_work):
         if target == "broker":
-            return self._kill_broker()
-        if not (working := self._fleet.at_work(target)):
+            return at_work("worker") and self._kill_broker()
+        if not (working := at_work(target)):
             return None
         if action == "scale":
             workers = _MOST_WORKERS if self._fleet.wanted[target] == 1 else 1
             # All four must be at work, or scaling up would have shown nothing.
-            if workers == 1 and not self._fleet.all_at_work(target):
+            if workers == 1 and len(working) < _MOST_WORKERS:
                 return None
             self._fleet.wanted[target] = workers
             return f"scale to {workers} workers"
@@ -73,7 +75,7 @@ class Faults:
 
     def _kill_broker(self):
         """One at a time: with two of three down, Kafka itself promises nothing."""
-        if self._dead_node or not (self._fleet.at_work("worker") and self._cluster.whole()):
+        if self._dead_node or not self._cluster.whole():
             return None
         index = self._rng.randrange(len(self._cluster.nodes))
         self._dead_node = self._cluster.nodes[index]

@@ -24,7 +24,7 @@ def history():
     return world.history()
 
 
-def kinds(history, **changes):
+def kinds(history, /, **changes):
     return {anomaly.kind for anomaly in check(replace(history, **changes))}
 
 
@@ -119,9 +119,8 @@ def test_an_id_that_is_born_a_second_time(history):
 def test_a_label_that_is_not_the_nearest_center(history):
     def choose_another(label):
         (document,) = (one for one in history.documents if one["version"] == label["version"])
-        label["cluster"] = next(
-            c["id"] for c in document["clusters"] if c["id"] != label["cluster"]
-        )
+        other = next(c for c in document["clusters"] if c["id"] != label["cluster"])
+        label.update(cluster=other["id"], name=other["name"])
 
     labels = edited(history.labels, first_label(history), choose_another)
     assert kinds(history, labels=labels) == {"wrong label"}

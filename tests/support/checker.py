@@ -4,11 +4,14 @@ import json
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from ksharp.core.fleet.sums import HourSums
+from ksharp.stored.baselines import join_parts
+from ksharp.stored.centers import DocumentFollower
 from ksharp.stored.history import read_history
 from ksharp.stored.rejects import read_reject
 
@@ -26,8 +29,9 @@ def check(history):
     checks = (
         *(_ranges, _tallies, _rejects),
         *(_versions, _ids, _counts, _means, _timelines, _events),
-        *(_commands, _pins, _past),
-        *(_labels_once, _labels_right, _outliers),
+        *(_given_centers, _chosen_k, _half_lives, _source_sums, _baselines),
+        *(_commands, _pins, _past, _given_names, _pinned_names, _event_names),
+        *(_labels_once, _labels_right, _label_facts, _outliers),
     )
     return list(chain.from_iterable(one(history) for one in checks))
 
@@ -96,9 +100,27 @@ def _ids(history):
         model, born = document["model"], set(document["born"])
         ids = {cluster["id"] for cluster in document["clusters"]}
         if odd := (born & used[model]) | (ids - born - alive[model]):
-            yield Anomaly("id used again", f"{odd} in version {document['version']} of {model}")
+            yield Anomaly("id used again", f"{odd} in {_version_of(document)}")
         used[model] |= ids
         alive[model] = ids
+
+
+def _given_centers(history):
+    """They are the first result. A model that began by itself would have births."""
+    for first in history.documents[:1] if history.given_ids else ():
+        found = first["version"], first["born"], set(_names(first))
+        yield from _equal("wrong start", "version, births, ids", (1, [], history.given_ids), found)
+
+
+def _chosen_k(history):
+    """Under -k auto a result has the k that it gives, within the limit, and they hold it all."""
+    for document in history.documents:
+        if most := document.get("max_k"):
+            weights = [cluster["weight"] for cluster in document["clusters"]]
+            whole = math.isclose(sum(weights), document["weight"], rel_tol=_TOLERANCE)
+            if not (whole and len(weights) == document["k"] <= most):
+                found = f"k {document['k']} of {most}, and {weights} of {document['weight']}"
+                yield Anomaly("wrong k", f"{_version_of(document)} has {found}")
 
 
 def _counts(history):
@@ -126,7 +148,7 @@ def _events(history):
     removed = alive.difference(*map(_model_ids, history.latest.values()))
     wanted.update(("retired", model, None, cluster) for model, cluster in removed)
     found = Counter()
-    for one in (json.loads(record.value()) for record in history.events):
+    for one in history.told:
         kind, model = one["event"], one["model"]
         subject = one["first_seen_ms"] if kind == "emerged" else one.get("cluster")
         if kind in ("spiked", "stale"):  # which no document shows
@@ -175,6 +197,75 @@ def _past(history):
     kept = {result.model: result.version for result in read_history(history.history)}
     newest = {model: document["version"] for model, document in history.latest.items()}
     yield from _equal("wrong history", "the newest versions kept", newest, kept)
+
+
+def _given_names(history):
+    """A name shows from the next result on, and then may only move to a retired id's successor."""
+    due, given, alive = defaultdict(list), defaultdict(dict), defaultdict(dict)
+    for model, name, answer in history.namings:
+        if not answer.refusal:
+            due[model].append((answer.version, name))
+        elif model in history.latest and name.id in _names(history.latest[model]):
+            yield Anomaly("wrong answer", f"{model} has a cluster for {name}: {answer}")
+    heirs = {
+        (one["model"], one["cluster"]): one["successors"][0]["cluster"]
+        for one in history.told
+        if one.get("successors")
+    }
+    for document in history.documents:
+        model, names, wanted = document["model"], _names(document), given[document["model"]]
+        while due[model] and due[model][0][0] < document["version"]:
+            if (name := due[model].pop(0)[1]).id in alive[model]:
+                wanted[name.id] = name.text
+        found = _names(document, given=True)
+        moved = {(heirs.get((model, old)), wanted.get(old)) for old in document["retired"]}
+        kept = {one: text for one, text in wanted.items() if text and one in names}
+        wanted = dict(moved & found.items()) | kept
+        yield from _equal("wrong name", f"given in {_version_of(document)}", wanted, found)
+        given[model], alive[model] = found, names
+
+
+def _pinned_names(history):
+    """A name that is given under a pin shows there too."""
+    answers = {answer.id: answer for answer in history.answers if not answer.refusal}
+    since_pin = defaultdict(dict)
+    for command in (one for one in history.commands if one.id in answers):
+        if command.action == "name":
+            name = json.loads(command.document)
+            since_pin[command.model][name["id"]] = name["text"] or None
+        else:
+            since_pin.pop(command.model, None)
+    for model, document in {one["model"]: one for one in history.served}.items():
+        if model in history.places.pins:
+            wanted = {
+                one: text for one, text in since_pin[model].items() if one in _names(document)
+            }
+            found = {one: _names(document, given=True).get(one) for one in wanted}
+            yield from _equal("wrong name", f"given in the pin of {model}", wanted, found)
+
+
+def _event_names(history):
+    """An event has its cluster's name in that result, or for a retired one in the result before."""
+    names, last = {}, {}
+    for document in history.documents:
+        model = document["model"]
+        before, last[model] = last.get(model, {}), _names(document)
+        names[model, document["version"]] = before | last[model]
+    for event in history.told:
+        # A removed model's clusters have no successors, and their names are erased.
+        if "name" in event and (event["event"] in ("born", "spiked") or event.get("successors")):
+            wanted = names.get((event["model"], event["version"]), {}).get(event["cluster"])
+            if wanted is not None and wanted != event["name"]:
+                yield Anomaly("wrong name", f"expected {wanted!r} in {event}")
+
+
+def _names(document, *, given=False):
+    clusters = (one for one in document["clusters"] if one.get("name_given") or not given)
+    return {cluster["id"]: cluster.get("name") for cluster in clusters}
+
+
+def _version_of(document):
+    return f"version {document['version']} of {document['model']}"
 
 
 def _means(history):
@@ -228,6 +319,95 @@ def _weight_between(document, times_ms, history):
         yield Anomaly("wrong weight", detail)
 
 
+def _half_lives(history):
+    """A new one is never taken back, and each result has its summaries' weight under the two."""
+    if not (former_ms := history.former_half_life_ms):
+        return
+    present_ms = history.spec.forgetting.half_life_ms
+    found = [document["half_life_ms"] for document in history.documents]
+    last = {document["half_life_ms"] for document in history.latest.values()}
+    if last != {present_ms} or (present_ms, former_ms) in pairwise(found):
+        yield Anomaly("wrong half-life", f"the last results have {last}, or an old one came back")
+    for model in history.latest.keys() - history.places.cut_short:
+        documents = [one for one in history.documents if one["model"] == model]
+        counts = [one["count"] for one in documents if one["half_life_ms"] == former_ms]
+        wanted = _weights_by_count(history, model, max(counts, default=0))
+        for document in documents:
+            weight, choices = (
+                document["weight"] + document["trimmed_weight"],
+                wanted[document["count"]],
+            )
+            if not np.isclose(weight, choices, rtol=_TOLERANCE).any():
+                detail = f"{_version_of(document)}: expected {choices}, found {weight}"
+                yield Anomaly("wrong weight", detail)
+                break
+
+
+def _weights_by_count(history, model, count_at_change):
+    """A model's weight after each of its pieces. A slice of one may add weight and no count."""
+    weights, count, weight, now_ms = defaultdict(list), 0, 0.0, 0
+    for piece in (one for message in history.messages for one in message.pieces):
+        if piece.model == model:
+            half_life_ms = history.spec.forgetting.half_life_ms
+            if count < count_at_change:
+                half_life_ms = history.former_half_life_ms
+            then_ms, now_ms = now_ms, max(now_ms, piece.time_ms)
+            weight *= 0.5 ** ((now_ms - then_ms) / half_life_ms)
+            weight += piece.summary.weight * 0.5 ** ((now_ms - piece.time_ms) / half_life_ms)
+            count += piece.count
+            weights[count].append(weight)
+    return weights
+
+
+def _source_sums(history):
+    """The summaries have the count and mean of each source's readings in each hour."""
+    if not history.baseline_by:
+        return
+    sums = HourSums.join(piece.sums for message in history.messages for piece in message.pieces)
+    rows = {key: at for at, key in enumerate(zip(sums.sources, sums.hours, strict=True))}
+    wanted = Counter({key: len(vectors) for key, vectors in history.readings.items()})
+    yield from _once("reading", wanted, Counter({key: sums.counts[rows[key]] for key in rows}))
+    for key in rows.keys() & wanted.keys():
+        vectors, found = history.readings[key], sums.means[rows[key]]
+        if np.abs(found - np.mean(vectors, axis=0)).max() > _TOLERANCE * np.abs(vectors).max():
+            yield Anomaly("wrong mean", f"the sums of {key} give {found}")
+
+
+def _baselines(history):
+    """Each reading is in its baseline or waits, and labellers get the baselines that are stored.
+
+    This needs readings with no incident, and no forgetting that lasts into the next day.
+    """
+    if not history.baseline_by:
+        return
+    fleet, by_source, wanted, found = history.fleet, Counter(), Counter(), Counter()
+    for (source, hour), vectors in history.readings.items():
+        by_source[source] += len(vectors)
+        wanted[source, hour % 24] += len(vectors)
+    sources, waiting = fleet.baselines.sources, fleet.waiting
+    counts = dict(zip(sources, fleet.counts.tolist(), strict=True))
+    yield from _equal("wrong baseline", "readings by source", dict(by_source), counts)
+    stored = _by_source_and_hour(fleet.baselines)
+    found.update({key: weight for key, (weight, *_) in stored.items()})
+    for at in range(len(waiting or ())):
+        found[waiting.sources[at], int(waiting.hours[at]) % 24] += waiting.counts[at]
+    yield from _once("baseline reading", wanted, found)
+    follower = DocumentFollower(baselines=True)
+    follower.catch_up(history.centers)
+    served = _by_source_and_hour(join_parts(follower.baselines("default"), history.spec.space.dim))
+    if odd := sorted({key for key, _ in stored.items() ^ served.items()}):
+        yield Anomaly("wrong baseline", f"those served are not those stored, first {odd[:3]}")
+
+
+def _by_source_and_hour(baselines):
+    return {
+        (source, hour): (float(weight), *mean.tolist(), *deviation.tolist())
+        for hour, table in baselines.tables.items()
+        for source, weight, mean, deviation in zip(baselines.sources, *table.columns, strict=False)
+        if weight
+    }
+
+
 def _weights(times_ms, forgetting):
     now_ms = times_ms.max()
     if forgetting.half_life_ms:
@@ -244,9 +424,9 @@ def _labels_once(history):
         wanted.update((*source, row, True) for row in expected.vectors)
         unlabelled = (None,) if expected.skipped else expected.refused_rows
         wanted.update((*source, row, False) for row in unlabelled)
-    labels = (json.loads(record.value()) for record in history.labels)
     found = Counter(
-        (one["partition"], one["offset"], one["row"], _is_answer(one, history)) for one in labels
+        (one["partition"], one["offset"], one["row"], _is_answer(one, history))
+        for one in history.labelled
     )
     yield from _once("label", wanted, found)
 
@@ -265,8 +445,7 @@ def _labels_right(history):
         )
         for document in history.served
     }
-    for record in history.labels:
-        label = json.loads(record.value())
+    for record, label in zip(history.labels, history.labelled, strict=True):
         source, expected = history.inputs.get((label["partition"], label["offset"]), (None, None))
         if label["cluster"] is None or not source or label["row"] not in expected.vectors:
             continue
@@ -279,13 +458,34 @@ def _labels_right(history):
             yield Anomaly("wrong label", f"{label} is nearer to cluster {ids[distances.argmin()]}")
 
 
+def _label_facts(history):
+    """A label has its record's time and source, and a name that its version has given its id."""
+    names = defaultdict(set)  # a pinned version can be renamed
+    for document in history.served:
+        for cluster, name in _names(document).items():
+            names[document["model"], document["version"], cluster].add(name)
+    for label in history.labelled:
+        record, _ = history.inputs.get((label["partition"], label["offset"]), (None, None))
+        if label["cluster"] is None or not record:
+            continue
+        if history.baseline_by and label.get("source") != record.key().decode():
+            yield Anomaly("wrong label", f"{label} is of source {record.key()}")
+        if history.upgraded:  # from a release whose labels have neither
+            continue
+        if label["time_ms"] != record.timestamp()[1]:
+            yield Anomaly("wrong label", f"{label} is of time {record.timestamp()[1]}")
+        known = names.get((label["model"], label["version"], label["cluster"]))
+        if known and label["name"] not in known:
+            yield Anomaly("wrong name", f"expected one of {known} in {label}")
+
+
 def _outliers(history):
     """They are the labels from the percentile up, byte for byte."""
     least = history.outlier_percentile or math.inf
     wanted = Counter(
-        (label.key(), label.value())
-        for label in history.labels
-        if (json.loads(label.value()).get("outlier_percentile") or 0) >= least
+        (record.key(), record.value())
+        for record, label in zip(history.labels, history.labelled, strict=True)
+        if (label.get("outlier_percentile") or 0) >= least
     )
     found = Counter((outlier.key(), outlier.value()) for outlier in history.outliers)
     yield from _once("outlier", wanted, found)

@@ -1,11 +1,15 @@
 """Everything that a pipeline has read and committed, for the checker."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ksharp.core.fleet.learning import Fleet
+from ksharp.core.fleet.sums import HOUR_MS
+from ksharp.core.model.names import Name
 from ksharp.core.spec import Spec
 from ksharp.stored.centers import part_key
 from ksharp.stored.commands import Command, CommandJoiner, is_command
@@ -35,6 +39,8 @@ class History:
     answers: list  # the merger's, to commands
     state: dict  # the merger's last Summary of each model
     timelines: dict  # of each model in that state
+    fleet: Fleet | None  # the sources in that state
+    baseline_by: str | None
     upgraded: bool = False  # from a release that did not count by time
     former_half_life_ms: int | None = None  # if it was changed on the way
     given_ids: frozenset = frozenset()  # of --init
@@ -46,6 +52,8 @@ class History:
         records["answers"] = read_ledger(records_of(names.state)).answers
         models = read_state(records_of(names.state)).models
         records["timelines"] = {one.name: one.timeline(one.result) for one in models if one.result}
+        records["fleet"] = next((one.fleet for one in models if one.fleet), None)
+        records["baseline_by"] = model.baseline_by
         return History(model.spec(), model.max_models, outlier_percentile, state=state, **records)
 
     @cached_property
@@ -73,6 +81,16 @@ class History:
         return [entry for entry in self.entries if isinstance(entry, Command)]
 
     @cached_property
+    def namings(self):
+        """The model, Name and answer of each `name` command that has one."""
+        answers = {answer.id: answer for answer in self.answers}
+        return [
+            (one.model, Name(**json.loads(one.document)), answers[one.id])
+            for one in self.commands
+            if one.action == "name" and one.id in answers
+        ]
+
+    @cached_property
     def served(self):
         """The documents of the centers topic, pinned ones too, in their order."""
         return _joined(self.centers)
@@ -96,6 +114,16 @@ class History:
         return {model: one for model, one in newest.items() if values[part_key(model, 0)]}
 
     @cached_property
+    def labelled(self):
+        """The labels' values."""
+        return [json.loads(record.value()) for record in self.labels]
+
+    @cached_property
+    def told(self):
+        """The events' values."""
+        return [json.loads(record.value()) for record in self.events]
+
+    @cached_property
     def places(self):
         places = Places(self.spec.forgetting, self.max_models)
         if self.given_ids:
@@ -104,7 +132,7 @@ class History:
         for entry in self.entries:
             if not isinstance(entry, Command):
                 places.fold(entry)
-            elif entry.id in answers:
+            elif entry.id in answers and entry.action != "name":
                 places.obey(entry, answers[entry.id])
         return places
 
@@ -116,6 +144,15 @@ class History:
             for vector in expected.vectors.values():
                 rows[self.model_of(record)].append((vector, record.timestamp()[1]))
         return {model: tuple(map(np.array, zip(*rows[model], strict=True))) for model in rows}
+
+    @cached_property
+    def readings(self):
+        """The accepted vectors by source and hour since 1970, under --baseline-by key."""
+        rows = defaultdict(list)
+        for record, expected in self.inputs.values():
+            for vector in expected.vectors.values():
+                rows[record.key().decode(), record.timestamp()[1] // HOUR_MS].append(vector)
+        return dict(rows)
 
     def model_of(self, record):
         return record.key().decode() if self.spec.model_by else "default"

@@ -6,6 +6,7 @@ import msgpack
 import numpy as np
 
 MODELS = (b"alpha", b"beta", b"gamma/1")
+MOST_ROWS = 3  # in a record
 _BLOBS = 3
 
 
@@ -21,10 +22,15 @@ class Workload:
         self._dim = dim
         self._blobs = self._rng.normal(5, 10, (_BLOBS, dim))
 
+    def shift(self):
+        """A new group begins, and the oldest may end."""
+        blobs = np.vstack([self._blobs, self._rng.normal(5, 10, self._dim)])
+        self._blobs = blobs[-self._rng.integers(2, 6) :]
+
     def next(self):
         """A key and a value: mostly one vector, else a matrix, a tombstone or something bad."""
         key = MODELS[self._rng.integers(len(MODELS))]
-        rows = self._blobs[self._rng.integers(_BLOBS, size=3)]
+        rows = self._blobs[self._rng.integers(len(self._blobs), size=MOST_ROWS)]
         rows = (rows + self._rng.normal(size=rows.shape)).tolist()
         match self._rng.integers(30):
             case 0:
