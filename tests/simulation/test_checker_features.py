@@ -117,18 +117,10 @@ def test_a_model_that_did_not_start_from_the_given_centers(fleet):
     assert kinds(fleet, given_ids=ids) == {"wrong start"}
 
 
-@pytest.mark.parametrize(
-    ("change", "found"),
-    [
-        ({}, set()),
-        ({"max_k": 2}, {"wrong k"}),
-        ({"k": 4}, {"wrong k"}),
-        ({"weight": 1}, {"wrong k"}),
-    ],
-)
-def test_a_chosen_k_that_does_not_fit_its_result(named, change, found):
+@pytest.mark.parametrize("change", [{}, {"max_k": 2}, {"k": 4}, {"weight": 1}])
+def test_a_chosen_k_that_does_not_fit_its_result(named, change):
     centers = edited(named.centers, 0, lambda first: first.update({"max_k": 6, **change}))
-    assert kinds(named, centers=centers) == found
+    assert kinds(named, centers=centers) == ({"wrong k"} if change else set())
 
 
 def test_a_half_life_that_is_taken_back(changed):
