@@ -11,7 +11,7 @@ from ksharp.kafka.store import open_store
 from ksharp.pipeline.inspect import read_models
 from ksharp.settings.connection import ConnectionSettings
 from tests.chaos.faults import SESSION_S, Faults
-from tests.chaos.feed import Feed
+from tests.chaos.feed import Feed, fast_times_ms
 from tests.chaos.fleet import Fleet
 from tests.chaos.outcome import Outcome, evidence_of
 from tests.chaos.setups import DIM, HEARTBEAT_MS, NAMES, OUTLIER_PERCENTILE
@@ -47,8 +47,8 @@ def run_chaos(folder, faults, seed, setup, say=print):
             closing(User(cluster, folder, random.Random(seed), faults)) as user,
         ):
             storm = _Storm(cluster, fleet, user, random.Random(seed), say)
-            workload = Workload(seed, DIM)
-            with Feed(cluster, NAMES.vectors, _PARTITIONS, workload, setup.shifting) as feed:
+            traffic = Workload(seed, DIM), fast_times_ms(random.Random(seed)), setup.shifting
+            with Feed(cluster, NAMES.vectors, _PARTITIONS, *traffic) as feed:
                 storm.strike(faults // 2)
                 if setup.next_half_life_s:
                     setup = setup.with_next_half_life()
