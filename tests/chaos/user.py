@@ -59,7 +59,9 @@ class User:
             naming.kill()
 
     def _name(self, document, turn):
-        cluster = self._rng.choice(document["clusters"])
+        # One that still gets records, so that labels show its name.
+        shares = [one.get("recent_share") or 1e-6 for one in document["clusters"]]
+        [cluster] = self._rng.choices(document["clusters"], shares)
         take_back = cluster.get("name_given") and self._rng.random() < 0.5
         arguments = [
             *("name", "--bootstrap-servers", self._bootstrap, "--topic", NAMES.vectors),
