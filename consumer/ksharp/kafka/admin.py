@@ -1,6 +1,7 @@
 """The first contact with a cluster."""
 
 import time
+from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
@@ -36,6 +37,10 @@ def connect(base: Config, timeout_s: float) -> AdminClient:
             admin.poll(0.1)
             refusal = next((code for code in _REFUSALS if code in causes), None)
             if refusal is None and time.monotonic() < deadline_s:
+                # The client waits for the broker that it was first told is the controller, even
+                # a dead one. Any broker answers this call, and names the controller anew.
+                with suppress(KafkaException):
+                    admin.list_topics(timeout=1.0)
                 continue
             servers = base["bootstrap.servers"]
             if refusal:
