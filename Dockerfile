@@ -7,8 +7,10 @@ WORKDIR /src
 COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir dist . \
     && python -m venv --without-pip /opt/ksharp \
-    && pip --python /opt/ksharp install --no-cache-dir --constraint requirements.txt \
+    && pip --python /opt/ksharp install --no-cache-dir --no-compile --constraint requirements.txt \
         "$(echo dist/ksharp-*.whl)[${EXTRAS}]"
+# A builder may round the files' times. Bytecode that went by those would be compiled at each start.
+RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/ksharp/lib
 # The extension is optional, so a failed compile would otherwise give a slower image in silence.
 RUN /opt/ksharp/bin/python -c "import ksharp.core._native"
 # A Hugging Face name. The image then holds that model, for --embed /opt/ksharp/model.

@@ -1,15 +1,9 @@
-"""The real Dockerfile, built with buildah, and a worker run from the image as its own user.
-
-Two Debian trees stand in for the Python images, so that no image registry is needed. The chroot
-isolation needs no container runtime.
-"""
+"""A worker run from the image as its own user."""
 
 import json
 import os
-import shutil
+import re
 import signal
-import ssl
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,57 +12,26 @@ import pytest
 from tests.support.pipeline import Pipeline
 from tests.support.waiting import wait_until
 from tests.system.daemons import daemon
+from tests.system.debian import needs_root
+from tests.system.image import built_image
 
-ROOT = Path(__file__).parents[2]
-SLIM = "python3,python-is-python3,ca-certificates"
-BASES = {
-    "python:3.11-slim-bookworm": SLIM,
-    "python:3.11-bookworm": f"{SLIM},python3-venv,python3-dev,python3-pip,gcc,libc6-dev",
-}
-TRUSTED = "/etc/ssl/certs/ca-certificates.crt"
-
-pytestmark = [
-    pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap needs root"),
-    pytest.mark.timeout(900),
-]
-
-
-class Buildah:
-    """With a store of its own."""
-
-    def __init__(self, path, folder):
-        self.command = [path, f"--root={folder}/store", f"--runroot={folder}/run"]
-
-    def __call__(self, *arguments):
-        done = subprocess.run([*self.command, *arguments], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-        return done.stdout.strip()
+pytestmark = [needs_root, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
 def buildah(program, tmp_path):
-    """It holds the base images."""
-    buildah = Buildah(program("buildah"), tmp_path)
-    for name, packages in BASES.items():
-        tree = tmp_path / "tree"
-        options = f"--cache-dir={tmp_path}", "--variant=minbase", f"--include={packages}"
-        subprocess.run([program("debootstrap"), *options, "bookworm", tree], check=True)
-        # Inside the build, pip trusts whom it trusts outside.
-        shutil.copy(ssl.get_default_verify_paths().cafile, f"{tree}{TRUSTED}")
-        base = buildah("from", "scratch")
-        buildah("add", base, tree, "/")
-        buildah("config", "--env=PATH=/usr/bin", f"--env=PIP_CERT={TRUSTED}", base)
-        buildah("commit", "--rm", base, name)
-        shutil.rmtree(tree)
-    yield buildah
-    buildah("rm", "--all")
-    buildah("rmi", "--all")
+    with built_image(program, tmp_path) as buildah:
+        yield buildah
 
 
 def test_a_worker_runs_from_the_image_as_its_own_user(buildah, kafka, start_ksharp, tmp_path):
-    buildah("build", "--isolation=chroot", "--pull-never", "--tag=ksharp", ROOT)
     entrypoint = json.loads(buildah("inspect", "ksharp"))["OCIv1"]["config"]["Entrypoint"]
     container = buildah("from", "--pull-never", "ksharp")
+    # Its user cannot save bytecode, so any that is missing or stale would slow every start.
+    imports = ["sh", "-c", "python -v -c 'import ksharp.pipeline.serve' 2>&1"]
+    loaded = buildah("run", "--isolation=chroot", container, "--", *imports)
+    assert set(re.findall(r"code object from '?/opt/\S+\.(pyc?)", loaded)) == {"pyc"}
+
     pipeline = Pipeline(kafka, start_ksharp)
     pipeline.start("merger")
     pipeline.send(900)
