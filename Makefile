@@ -2,22 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 TOOLS := PATH="$(CURDIR)/.cache/tools/bin:$$PATH"
+APART := --ignore tests/system --ignore tests/cluster
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: demo test test-quick test-system lint kafka chaos bench docs manifests wheel image
+.PHONY: demo test test-quick test-system test-cluster lint kafka chaos bench docs manifests wheel image
 
 demo: $(INSTALLED)
 	$(BIN)/ksharp demo $(FILE)
 
 # Most of the time goes to waiting for Kafka, so there are more processes than cores.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/system $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(APART) $(ARGS)
 
 test-quick: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick --ignore tests/system $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick $(APART) $(ARGS)
 
 test-system: $(INSTALLED)
 	$(TOOLS) $(BIN)/pytest --numprocesses 3 --dist loadfile tests/system $(ARGS)
+
+test-cluster: $(INSTALLED)
+	$(TOOLS) $(BIN)/pytest --verbose --exitfirst tests/cluster $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

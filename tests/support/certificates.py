@@ -16,7 +16,7 @@ class Authority:
         self.path = self._sign(name, self._key, x509.BasicConstraints(ca=True, path_length=0))
 
     def issue(self, name, password=None):
-        """The paths of a certificate for this common name at 127.0.0.1, and of its key."""
+        """The paths of a certificate for this name and 127.0.0.1, and of its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         encryption = (
             serialization.BestAvailableEncryption(password.encode())
@@ -29,8 +29,9 @@ class Authority:
                 serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
             )
         )
-        loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-        return self._sign(name, key, loopback), key_path
+        loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+        hosts = x509.SubjectAlternativeName([x509.DNSName(name), loopback])
+        return self._sign(name, key, hosts), key_path
 
     def _sign(self, name, key, extension):
         now = datetime.datetime.now(datetime.UTC)

@@ -61,17 +61,21 @@ class Secured:
 
 
 @contextmanager
-def secured_broker(folder):
+def secured_broker(folder, sasl_advertised=None):
+    """Its certificate also holds for the host `kafka`, which the SASL listener may advertise."""
     password = secrets.token_hex(12)
     password_path = folder / "password"
     password_path.write_text(f"{password}\n")
     authority, issuer = Authority(folder), Issuer()
     key_set_path = folder / "keys.json"
     key_set_path.write_text(issuer.key_set())
-    sasl_port, mutual_port = free_port(), free_port()
+    port, sasl_port, mutual_port = free_port(), free_port(), free_port()
+    plain, sasl, mutual = (f"127.0.0.1:{one}" for one in (port, sasl_port, mutual_port))
+    advertised = f"PLAINTEXT://{plain},SASL://{sasl_advertised or sasl},MUTUAL://{mutual}"
     extras = Extras(
         listeners={"SASL": ("SASL_SSL", sasl_port), "MUTUAL": ("SSL", mutual_port)},
         settings={
+            "advertised.listeners": advertised,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
             **_tls_settings(authority, folder),
@@ -84,14 +88,13 @@ def secured_broker(folder):
             f"org.apache.kafka.sasl.oauthbearer.allowed.urls={key_set_path.as_uri()}",
         ),
     )
-    with token_endpoint(issuer, {USER: password}) as url, java_cluster(extras=extras) as kafka:
-        sasl, mutual = (f"127.0.0.1:{port}" for port in (sasl_port, mutual_port))
+    with token_endpoint(issuer, {USER: password}) as url, java_cluster(1, port, extras) as kafka:
         yield Secured(kafka, sasl, mutual, password, password_path, authority, issuer, url)
 
 
 def _tls_settings(authority, folder):
     keystore_path = folder / "keystore.pem"
-    keystore_path.write_text("".join(path.read_text() for path in authority.issue("broker")))
+    keystore_path.write_text("".join(path.read_text() for path in authority.issue("kafka")))
     return {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keystore_path,

@@ -34,7 +34,7 @@ def program():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         return give_up(
             f"{name} is not on PATH: install {_PACKAGES.get(name, name)}, "
-            "or run .ci/install-system-tools."
+            "or run .ci/install-system-tools (with --cluster for `make test-cluster`)."
         )
 
     return find
