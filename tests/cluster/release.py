@@ -6,6 +6,9 @@ import re
 import shlex
 import shutil
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import yaml
@@ -53,7 +56,7 @@ class Release:
         self.kubectl(*create, "kafka-login", *login)
         (self._folder / "my-values.yaml").write_text(self._text)
         _copy_with_patient_probes(self._folder / "deploy/helm/ksharp")
-        self.run(guide_command("helm install"))
+        self.notes = self.run(guide_command("helm install"))
         self.await_rollout()
 
     def run(self, command):
@@ -104,6 +107,24 @@ class Release:
         records = [json.dumps({field: row}) for row in vectors.round(3).tolist()]
         self.pipeline.kafka.produce(self.pipeline.topic, records)
         self.sent += count
+
+    @contextmanager
+    def traffic(self):
+        """A record for each partition every two seconds, so that a stopping pod has open work."""
+        stop = threading.Event()
+
+        def trickle():
+            self.send(6)
+            while not stop.wait(2):
+                self.send(6)
+
+        with ThreadPoolExecutor() as pool:
+            sending = pool.submit(trickle)
+            try:
+                yield
+            finally:
+                stop.set()
+            sending.result()
 
     def _describe(self):
         return self.kubectl("get", "pods,events")
