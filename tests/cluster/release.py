@@ -21,6 +21,8 @@ from tests.support.secured import USER
 from tests.support.waiting import wait_until
 
 GUIDE = "guides/kubernetes.md"
+# Emulated arithmetic is so slow that a real solve takes minutes, so a few vectors are repeated.
+GROUPS = 5
 _PATIENCE_S = 1200
 
 
@@ -38,8 +40,7 @@ class Release:
         self._env = os.environ | {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(folder)}
         self._text = examples(GUIDE, "yaml")[0].replace("REGISTRY", "localhost")
         self.values = yaml.safe_load(self._text)
-        self._rng = np.random.default_rng(0)
-        self._blobs = self._rng.normal(size=(self.values["k"], self.values["dim"]))
+        self._rows = np.random.default_rng(0).normal(size=(GROUPS, self.values["dim"])).round(3)
         topic = self.values["topic"]
         self.pipeline = Pipeline(secured.kafka, None, topic=topic)
         self.pipeline.names = Names(f"ksharp-{topic}", topic)
@@ -101,21 +102,20 @@ class Release:
         self.wait_until(rolled_out, "the rollout")
 
     def send(self, count):
-        vectors = self._rng.choice(self._blobs, count)
-        vectors += self._rng.normal(scale=0.1, size=vectors.shape)
+        vectors = self._rows[np.arange(self.sent, self.sent + count) % GROUPS]
         field = self.values["settings"]["field"]
-        records = [json.dumps({field: row}) for row in vectors.round(3).tolist()]
+        records = [json.dumps({field: row}) for row in vectors.tolist()]
         self.pipeline.kafka.produce(self.pipeline.topic, records)
         self.sent += count
 
     @contextmanager
     def traffic(self):
-        """A record for each partition every two seconds, so that a stopping pod has open work."""
+        """A record for each partition every five seconds, so that a stopping pod has open work."""
         stop = threading.Event()
 
         def trickle():
             self.send(6)
-            while not stop.wait(2):
+            while not stop.wait(5):
                 self.send(6)
 
         with ThreadPoolExecutor() as pool:

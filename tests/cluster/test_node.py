@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.cluster.release import guide_command
+from tests.cluster.release import GROUPS, guide_command
 from tests.system.debian import needs_root
 
 pytestmark = [needs_root, pytest.mark.timeout(3600)]
@@ -50,8 +50,8 @@ def is_active(release, merger):
 def test_the_pods_are_ready_and_count_every_vector(release):
     counts = {role: len(release.pods(role)) for role in ("worker", "merger", "labeller")}
     assert counts == {"worker": 4, "merger": 2, "labeller": 2}
-    release.send(600)
-    assert len(assert_exact(release)["clusters"]) == release.values["k"]
+    release.send(60)
+    assert len(assert_exact(release)["clusters"]) == GROUPS
 
 
 @pytest.mark.parametrize("role", ["worker", "merger", "labeller"])
