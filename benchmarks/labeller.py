@@ -80,19 +80,20 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--full", action="store_true", help="every format, and each feature")
     options.add_argument(
-        "--formats", nargs="+", choices=FORMATS, default=FORMATS[:1], help="of the features"
+        "--features", nargs="+", choices=FORMATS, help="only each feature, on these"
     )
     given = options.parse_args()
     cases = GUIDES[:1] if given.quick else [*GUIDES, (replace(TEXTS, k=1000), "msgpack")]
     if given.full:
         cases += [case for case in product((READINGS, TEXTS), FORMATS) if case not in cases]
     with broker() as kafka, serve_registry() as registry, threadpool_limits(1):
-        print_table(
-            "Labelling, with each guide's settings: records per CPU-second",
-            ["Records", "Labeller", "Consume, parse, predict, produce", "Speed ratio"],
-            (_against_script(kafka, Workload(*case, registry)) for case in cases),
-        )
-        for name in given.formats if given.full else ():
+        if not given.features:
+            print_table(
+                "Labelling, with each guide's settings: records per CPU-second",
+                ["Records", "Labeller", "Consume, parse, predict, produce", "Speed ratio"],
+                (_against_script(kafka, Workload(*case, registry)) for case in cases),
+            )
+        for name in given.features or FORMATS * given.full:
             load = Workload(READINGS, name, registry, extras=True)
             print_table(
                 f"Each feature, with {KEYS:,} keys, on {load.title}: records per CPU-second",
