@@ -30,8 +30,6 @@ from ksharp.stored.progress import Settings
 
 # In small batches, sending labels takes longer than making them.
 _LABEL_BATCH_BYTES = 500_000
-# librdkafka spins while a record that is older than this waits for its turn. A commit never waits.
-_LABEL_LINGER_MS = 100
 # The one codec that every client reads as installed.
 _GZIP = {"compression.type": "gzip", "compression.level": 1}
 
@@ -122,8 +120,7 @@ def set_up_labeller(store: Store, settings: PipelineSettings) -> JobSetup:
     job = PathWatch(labelling, reading, path_search(input, spec, decoder))
     topics = [names.labels, names.progress, *([names.outliers] * (service.outliers is not None))]
     batch_bytes = min(_LABEL_BATCH_BYTES, *map(store.record_limit_bytes, topics))
-    batching = {"batch.size": batch_bytes, "linger.ms": _LABEL_LINGER_MS}
-    return replace(_set_up_member(job, reading), producer_defaults=batching)
+    return replace(_set_up_member(job, reading), producer_defaults={"batch.size": batch_bytes})
 
 
 def _claim(store: Store, settings: PipelineSettings) -> None:
