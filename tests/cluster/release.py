@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 import yaml
 
 from deploy.paths import CHART
@@ -80,9 +81,9 @@ class Release:
         def holds():
             for name, pod in self.pods().items():
                 for container in pod["status"].get("containerStatuses", []):
-                    assert not container["restartCount"], (
-                        f"{container['lastState']}\n{self.kubectl('logs', '--previous', name)}"
-                    )
+                    if container["restartCount"]:
+                        print(name, container["lastState"], self._describe())
+                        pytest.fail(self.kubectl("logs", "--previous", name))
             return condition()
 
         return wait_until(holds, lambda: f"{what}:\n{self._describe()}", _PATIENCE_S, interval_s=3)
