@@ -64,10 +64,11 @@ def check_settings(progress: Progress, names: Names, settings: Settings) -> None
     fixed = with_defaults(progress.settings or {})
     for flag, value in with_defaults(settings).items():
         if flag in fixed and not _agree(flag, fixed[flag], value):
-            changeable = flag == "half-life" and fixed[flag] and value
-            change = (
-                f" To change it, add --half-life-was {_plain(fixed[flag])}." if changeable else ""
-            )
+            change = ""
+            if flag == "half-life" and fixed[flag] and value:
+                # It names the new value, since a stale service would otherwise undo a change.
+                was, wanted = _plain(fixed[flag]), _plain(value)
+                change = f" Only to change the pipeline's to {wanted}, add --half-life-was {was}."
             raise KsharpError(
                 f"Pipeline {names.pipeline} runs with {_spell(flag, fixed[flag])}, but this "
                 f"service has {_spell(flag, value)}. Their summaries cannot be merged. "
