@@ -12,8 +12,8 @@ from ksharp.cli.options import Command, files_argument, model_option, with_files
 from ksharp.limits import DEFAULT_MAX_K, MAX_K
 from ksharp.offline.fit import fit_files
 from ksharp.offline.study import read_pipeline, study_files, study_pipeline
+from ksharp.report.plain_table import PlainTable
 from ksharp.report.study import Elbow
-from ksharp.report.terminal import plain_table
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
@@ -75,8 +75,7 @@ def elbow(
 def _show(curve: Elbow) -> None:
     console = Console()
     mark = "#" if console.options.ascii_only else "█"
-    table = plain_table("k", "cost at most", "change", "silhouette", "")
-    table.columns[-1].justify = "left"
+    table = PlainTable("k", "cost at most", "change", "silhouette", texts=[""])
     rows = zip(curve.ks, curve.costs, [0.0, *curve.costs], curve.silhouettes, strict=False)
     for k, cost, before, silhouette in rows:
         bar = mark * round(_BAR_WIDTH * cost / (curve.costs[0] or 1))

@@ -5,15 +5,14 @@ import sys
 from collections.abc import Sequence
 
 import click
-from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Column, Table
 from rich.text import Text
 
 from ksharp.core.model.names import plain_name
 from ksharp.core.space import dimension_names
 from ksharp.files.saving import json_line
+from ksharp.report.plain_table import PlainTable
 from ksharp.report.wording import emerging_groups, group_facts, trend
 from ksharp.stored.document import Cluster, Document, EmergingGroup, Theme
 from ksharp.text import printable
@@ -38,38 +37,31 @@ def centers_table(document: Document, *, news: bool = True) -> RenderableType:
     trends = {one.id: trend(one, document) if news else "" for one in clusters}
     recent = ["recent"] if any(trends.values()) else []
     rest = [] if readable else ["cost", *_dimensions(document)]
-    table = plain_table("id", "weight", "share", *recent, *rest)
+    table = PlainTable("id", "weight", "share", *recent, *rest, texts=["about"] * readable)
     named = any(one.copies or one.name not in ("", plain_name(one.id)) for one in clusters)
-    if readable:
-        table.expand = True
-        table.add_column("about", ratio=1, no_wrap=True, overflow="ellipsis")
-    for theme, members in _by_theme(document) if readable else [(None, clusters)]:
+    for at, (theme, members) in enumerate(_by_theme(document) if readable else [(None, clusters)]):
         if theme:
             share = sum(one.weight for one in members) / (document.weight or 1)
-            title = Text(printable(f"Theme {theme.id}: {theme.name}"), "bold underline")
-            table.add_section()
-            table.add_row("", "", f"{share:.1%}", *[""] * len(recent), title)
+            if at:
+                table.add_row()
+            title = f"Theme {theme.id}: {theme.name}"
+            table.add_row(f"{share:.1%}", *[""] * len(recent), title, style="bold underline")
         for cluster in members:
             share = cluster.weight / (document.weight or 1)
-            entries: list[str | Text] = [str(cluster.id), number(cluster.weight), f"{share:.1%}"]
+            entries = [str(cluster.id), number(cluster.weight), f"{share:.1%}"]
             if recent:
                 entries.append(f"{trends[cluster.id]} {cluster.recent_share:.1%}".strip())
             if readable:
-                entries.append(_about(cluster))
+                first, *others = _about(cluster) or [("", "")]
+                table.add_row(*entries, first[0], style=first[1])
+                for line, _ in others:
+                    table.add_row(line)
             else:
-                entries += [f"{cluster.cost:.4g}", *_coordinates(cluster.center)]
-            table.add_row(*entries)
+                table.add_row(*entries, f"{cluster.cost:.4g}", *_coordinates(cluster.center))
     names = [_names_table(clusters)] if named and not readable else []
     groups = emerging_groups(document) if news else []
     return Group(
         _headline(document), *_choice_note(document), table, *names, *map(_emerging, groups)
-    )
-
-
-def plain_table(*headers: str) -> Table:
-    columns = (Column(Text(printable(text)), justify="right", overflow="fold") for text in headers)
-    return Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
 
 
@@ -81,7 +73,7 @@ def show(renderable: RenderableType) -> None:
     """On standard output. A name that its encoding lacks is spelled out."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    Console().print(renderable)
+    Console().print(renderable, crop=False)
 
 
 def show_centers(document: Document, as_json: bool) -> None:
@@ -114,11 +106,10 @@ def _by_theme(document: Document) -> list[tuple[Theme | None, list[Cluster]]]:
 
 def _names_table(clusters: Sequence[Cluster]) -> RenderableType:
     """Apart, since the numbers leave no room beside them."""
-    table = plain_table("id", "name")
-    table.columns[-1].justify = "left"
+    table = PlainTable("id", texts=["name"])
     for cluster in clusters:
-        table.add_row(str(cluster.id), Text(printable(_title(cluster))))
-    return Padding(table, (1, 0, 0, 0), expand=False)
+        table.add_row(str(cluster.id), _title(cluster))
+    return Group("", table)
 
 
 def _title(group: Cluster | EmergingGroup) -> str:
@@ -139,18 +130,20 @@ def _choice_note(document: Document) -> list[Text]:
     return [Text(f"-k auto chose {document.k}{score}.{_VERDICTS[document.k_verdict]}")]
 
 
-def _about(group: Cluster | EmergingGroup, examples: int = 1) -> Text:
+def _about(group: Cluster | EmergingGroup, examples: int = 1) -> list[tuple[str, str]]:
+    """Lines, each with its style."""
     lines = [
         (_title(group), "bold"),
         *((one.line, "") for one in (group.examples or [])[:examples]),
     ]
-    texts = (Text(printable(line), style) for line, style in lines if line)
-    return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
+    return [(line, style) for line, style in lines if line]
 
 
 def _emerging(group: EmergingGroup) -> RenderableType:
-    where = Text(f"near {', '.join(_coordinates(group.center))}")
-    about = _about(group, examples=len(group.examples)) if group.examples else where
+    about = Text(f"near {', '.join(_coordinates(group.center))}")
+    if group.examples:
+        lines = (Text(printable(line), style) for line, style in _about(group, len(group.examples)))
+        about = Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
     heading = Text.assemble("\n", ("Emerging", "bold"), f": {group_facts(group)}")
     return Group(heading, Padding.indent(about, 2))
 

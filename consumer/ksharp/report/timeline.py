@@ -10,7 +10,7 @@ from rich.text import Text
 from ksharp.core.arrays import Ints
 from ksharp.core.model.spikes import Spike
 from ksharp.core.model.timeline import Timeline
-from ksharp.report.terminal import plain_table
+from ksharp.report.plain_table import PlainTable
 from ksharp.text import duration_text, printable, time_text
 
 _MARKS, _ASCII_MARKS = " ▁▂▃▄▅▆▇█", " .,:-=+*#"
@@ -47,14 +47,11 @@ def timeline_table(
         int(np.clip(options.max_width - _OTHER_COLUMNS, _LEAST_MARKS, _MOST_MARKS))
     )
     totals = even.counts.sum(axis=1)
-    table = plain_table("id", "records")
-    table.add_column(f"{_width(even)} a mark", no_wrap=True, min_width=even.counts.shape[1])
-    table.add_column("name", ratio=1, no_wrap=True, overflow="ellipsis")
-    table.expand = True
+    table = PlainTable("id", "records", texts=[f"{_width(even)} a mark", "name"])
     for at in np.argsort(-totals, kind="stable").tolist():
         cluster = int(even.ids[at])
-        line, name = _sparkline(even.counts[at], marks), printable(names.get(cluster, ""))
-        table.add_row(str(cluster), f"{totals[at]:,}", Text(line), Text(name))
+        line = _sparkline(even.counts[at], marks)
+        table.add_row(str(cluster), f"{totals[at]:,}", line, names.get(cluster, ""))
     period = _period(int(timeline.edges_ms[0]), int(timeline.edges_ms[-1]))
     headline = Text.assemble((printable(model), "bold"), f": {totals.sum():,} records, {period}")
     return Group(headline, table, *(_spike(spike, names) for spike in spikes))
