@@ -39,6 +39,7 @@ def assert_exact(release):
 
     labels = release.wait_until(all_labels, "the labels")
     assert Counter((label["partition"], label["offset"]) for label in labels) == wanted
+    assert all(label["cluster"] is not None for label in labels)
     return document
 
 
@@ -118,7 +119,7 @@ def test_the_status_works_through_exec_as_helm_shows_it(release):
     assert f"{release.sent:,} vectors" in status
 
 
-def test_commands_write_files_through_exec(release):
+def test_commands_read_the_state_and_write_files_through_exec(release):
     merger, *_ = release.pods("merger")
 
     def run(*command):
@@ -127,5 +128,8 @@ def test_commands_write_files_through_exec(release):
     run("ksharp", "centers", "-o", "centers.json")
     assert json.loads(run("cat", "/tmp/centers.json"))["count"] == release.sent
     run("ksharp", "report", "-o", "report.html")
-    assert f"{release.sent:,}" in run("cat", "/tmp/report.html")
+    assert f"{release.sent:,} records in" in run("cat", "/tmp/report.html")
+    assert f"default: {release.sent:,} records, " in run("ksharp", "timeline")
+    curve = json.loads(run("ksharp", "elbow", "--max-k=4", "--json"))["curve"]
+    assert [point["k"] for point in curve] == [1, 2, 3, 4]
     release.await_rollout()
