@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tests.chaos.setups import HELD_CHUNK_SIZE
-from tests.support.workload import MOST_ROWS
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,8 @@ class Outcome:
         return [what for what, count in self.evidence.items() if not count]
 
 
-def evidence_of(history, setup):
+def evidence_of(history, setup, folder):
+    """The folder has the services' logs."""
     labels = history.labelled
     texts = {name.text for _, name, _ in history.namings}
     timelines = filter(None, history.timelines.values())
@@ -32,9 +32,9 @@ def evidence_of(history, setup):
         "Labels with a given name": sum(label["name"] in texts for label in labels),
         "Timeline steps": sum(int(one.counts.any(axis=0).sum()) for one in timelines),
     }
-    if setup.held and setup.tiers == 1:  # a later tier joins summaries too
-        sizes = (message.tally.accepted for message in history.messages)
-        found["Summaries of held chunks"] = sum(n >= HELD_CHUNK_SIZE + MOST_ROWS for n in sizes)
+    if setup.held:
+        logs = (path.read_text() for path in folder.glob("*-worker.log"))
+        found["Summaries of held chunks"] = sum(log.count("joined held chunks") for log in logs)
     if setup.given_ids:
         found["Labels with an id from --init"] = sum(
             label["cluster"] in setup.given_ids for label in labels
@@ -54,5 +54,21 @@ def evidence_of(history, setup):
     if setup.model.baseline_by:
         tables = history.fleet.baselines.tables.values() if history.fleet else ()
         found["Baselines, by source and hour"] = sum(int((t.weights > 0).sum()) for t in tables)
-        found["Labels with a source"] = sum(bool(label.get("source")) for label in labels)
+        found["Outliers explained by a baseline"] = _explained_by_baselines(history)
     return found
+
+
+def _explained_by_baselines(history):
+    """Any other outlier's `expected` values are those of a center."""
+    values = {
+        one["version"]: np.ravel([cluster["center"] for cluster in one["clusters"]])
+        for one in history.served
+    }
+    return sum(
+        not any(
+            np.isclose(cause["expected"], values[label["version"]], rtol=1e-4).any()
+            for cause in label["why"]
+        )
+        for label in history.labelled
+        if label["why"]
+    )

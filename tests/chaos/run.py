@@ -72,7 +72,7 @@ def run_chaos(folder, faults, seed, setup, say=print):
         "Outliers": len(history.outliers),
         "Events with a given name": sum(event["name"] in given_names for event in history.told),
     }
-    return Outcome(storm.dealer.struck, totals, evidence_of(history, setup), anomalies)
+    return Outcome(storm.dealer.struck, totals, evidence_of(history, setup, folder), anomalies)
 
 
 class _Storm:
@@ -150,7 +150,7 @@ def _history(cluster, setup):
     return replace(
         History.read(NAMES, setup.model, OUTLIER_PERCENTILE, cluster.read, state),
         former_half_life_ms=setup.half_life_was_s and 1000 * setup.half_life_was_s,
-        given_ids=frozenset(setup.given_ids),
+        given=setup.given,
     )
 
 

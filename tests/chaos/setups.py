@@ -36,6 +36,10 @@ class Setup:
         return not self.model.baseline_by
 
     @property
+    def given(self):
+        return dict(zip(self.given_ids, np.eye(len(self.given_ids), DIM).tolist(), strict=True))
+
+    @property
     def environment(self):
         folder = Path(__file__).with_name("small_chunks")
         small_chunks = {"PYTHONPATH": str(folder), "CHAOS_CHUNK_SIZE": str(HELD_CHUNK_SIZE)}
@@ -81,7 +85,7 @@ class Setup:
         return [word for pair in pairs if pair[1] for word in pair]
 
     def _save_centers(self, path):
-        np.savez(path, centers=np.eye(len(self.given_ids), DIM), ids=self.given_ids)
+        np.savez(path, centers=[*self.given.values()], ids=self.given_ids)
         return path
 
 

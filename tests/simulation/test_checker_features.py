@@ -113,8 +113,14 @@ def test_a_label_of_another_time_or_source(fleet, change):
 
 
 def test_a_model_that_did_not_start_from_the_given_centers(fleet):
-    ids = frozenset(cluster["id"] for cluster in fleet.documents[0]["clusters"])
-    assert kinds(fleet, given_ids=ids) == {"wrong start"}
+    given = {cluster["id"]: cluster["center"] for cluster in fleet.documents[0]["clusters"]}
+    assert kinds(fleet, given=given) == {"wrong start"}
+
+
+def test_a_first_result_with_the_given_ids_and_other_centers(tmp_path):
+    np.save(path := tmp_path / "given.npy", np.eye(3, DIM))
+    started = sound(World(0, faults=0, scenario=scenario_of(ModelSettings(dim=DIM), init=path)))
+    assert kinds(started, given=dict(enumerate(np.eye(3, DIM)[::-1].tolist()))) == {"wrong start"}
 
 
 @pytest.mark.parametrize("change", [{}, {"max_k": 2}, {"k": 4}, {"weight": 1}])
@@ -132,6 +138,11 @@ def test_a_half_life_that_is_taken_back(changed):
 def test_a_weight_that_is_a_little_off_before_or_after_the_change(changed, at):
     centers = edited(changed.centers, at, lambda one: one.update(weight=one["weight"] * 0.999))
     assert kinds(changed, centers=centers) == {"wrong weight"}
+
+
+def test_a_state_whose_mean_has_moved_across_the_change(changed):
+    state = {model: replace(one, means=one.means + 0.01) for model, one in changed.state.items()}
+    assert kinds(changed, state=state) == {"wrong mean"}
 
 
 def test_sums_that_are_lost_or_doubled(fleet):
@@ -156,6 +167,12 @@ def test_a_source_whose_count_is_out_by_one(fleet):
 
 def test_readings_that_neither_wait_nor_were_learned(fleet):
     assert kinds(fleet, fleet=replace(fleet.fleet, waiting=None)) == {"lost baseline reading"}
+
+
+@pytest.mark.parametrize("column", ["means", "variances"])
+def test_waiting_readings_that_have_grown(fleet, column):
+    waiting = replace(fleet.fleet.waiting, **{column: 9 * getattr(fleet.fleet.waiting, column)})
+    assert kinds(fleet, fleet=replace(fleet.fleet, waiting=waiting)) == {"wrong baseline"}
 
 
 def test_baselines_that_labellers_never_got(fleet):

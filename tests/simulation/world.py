@@ -4,6 +4,8 @@ import random
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
+
 from ksharp.core.model import percentiles
 from ksharp.pipeline.inspect import read_models
 from ksharp.runtime.records import Output
@@ -65,7 +67,7 @@ class World:
         return replace(
             History.read(NAMES, model, outliers, self.log.history, state),
             former_half_life_ms=was_s and 1000 * was_s,
-            given_ids=frozenset(range(self.scenario.ks[0]) if self.scenario.init else ()),
+            given=dict(enumerate(np.load(init).tolist())) if (init := self.scenario.init) else {},
         )
 
     def _start(self, role):

@@ -95,7 +95,7 @@ def _versions(history):
 
 def _ids(history):
     """An id is born once for a model's name, and comes in no other way."""
-    used, alive = defaultdict(set), defaultdict(lambda: history.given_ids)
+    used, alive = defaultdict(set), defaultdict(lambda: set(history.given))
     for document in history.documents:
         model, born = document["model"], set(document["born"])
         ids = {cluster["id"] for cluster in document["clusters"]}
@@ -106,10 +106,13 @@ def _ids(history):
 
 
 def _given_centers(history):
-    """They are the first result. A model that began by itself would have births."""
-    for first in history.documents[:1] if history.given_ids else ():
-        found = first["version"], first["born"], set(_names(first))
-        yield from _equal("wrong start", "version, births, ids", (1, [], history.given_ids), found)
+    """They are the first result, or its start. A model that began by itself would have births."""
+    for first in history.documents[:1] if history.given else ():
+        centers = {cluster["id"]: cluster["center"] for cluster in first["clusters"]}
+        wanted, found = (1, [], set(history.given)), (first["version"], first["born"], set(centers))
+        yield from _equal("wrong start", "version, births, ids", wanted, found)
+        if not first["count"]:
+            yield from _equal("wrong start", "centers", history.given, centers)
 
 
 def _chosen_k(history):
@@ -320,7 +323,10 @@ def _weight_between(document, times_ms, history):
 
 
 def _half_lives(history):
-    """A new one is never taken back, and each result has its summaries' weight under the two."""
+    """A new one is never taken back, and each result has its summaries' weight under the two.
+
+    The state has their mean.
+    """
     if not (former_ms := history.former_half_life_ms):
         return
     present_ms = history.spec.forgetting.half_life_ms
@@ -331,7 +337,11 @@ def _half_lives(history):
     for model in history.latest.keys() - history.places.cut_short:
         documents = [one for one in history.documents if one["model"] == model]
         counts = [one["count"] for one in documents if one["half_life_ms"] == former_ms]
-        wanted = _weights_by_count(history, model, max(counts, default=0))
+        wanted, mean = _faded_summaries(history, model, max(counts, default=0))
+        state, (vectors, _) = history.state[model], history.by_model[model]
+        other = np.average(state.means, axis=0, weights=state.weights)
+        if np.abs(other - mean).max() > _TOLERANCE * np.abs(vectors).max():
+            yield Anomaly("wrong mean", f"{model}: expected {mean}, its state gives {other}")
         for document in documents:
             weight, choices = (
                 document["weight"] + document["trimmed_weight"],
@@ -343,20 +353,24 @@ def _half_lives(history):
                 break
 
 
-def _weights_by_count(history, model, count_at_change):
-    """A model's weight after each of its pieces. A slice of one may add weight and no count."""
-    weights, count, weight, now_ms = defaultdict(list), 0, 0.0, 0
+def _faded_summaries(history, model, count_at_change):
+    """A model's weights by count, after each of its pieces, and its mean after the last.
+
+    A slice of a piece may add weight and no count.
+    """
+    weights, count, weight, total, now_ms = defaultdict(list), 0, 0.0, 0.0, 0
     for piece in (one for message in history.messages for one in message.pieces):
         if piece.model == model:
             half_life_ms = history.spec.forgetting.half_life_ms
             if count < count_at_change:
                 half_life_ms = history.former_half_life_ms
             then_ms, now_ms = now_ms, max(now_ms, piece.time_ms)
-            weight *= 0.5 ** ((now_ms - then_ms) / half_life_ms)
-            weight += piece.summary.weight * 0.5 ** ((now_ms - piece.time_ms) / half_life_ms)
+            old, new = 0.5 ** ((now_ms - np.array([then_ms, piece.time_ms])) / half_life_ms)
+            weight = old * weight + new * piece.summary.weight
+            total = old * total + new * (piece.summary.weights @ piece.summary.means)
             count += piece.count
             weights[count].append(weight)
-    return weights
+    return weights, total / weight
 
 
 def _source_sums(history):
@@ -380,18 +394,24 @@ def _baselines(history):
     """
     if not history.baseline_by:
         return
-    fleet, by_source, wanted, found = history.fleet, Counter(), Counter(), Counter()
+    fleet, by_source, readings = history.fleet, Counter(), defaultdict(list)
     for (source, hour), vectors in history.readings.items():
         by_source[source] += len(vectors)
-        wanted[source, hour % 24] += len(vectors)
+        readings[source, hour % 24] += vectors
     sources, waiting = fleet.baselines.sources, fleet.waiting
     counts = dict(zip(sources, fleet.counts.tolist(), strict=True))
     yield from _equal("wrong baseline", "readings by source", dict(by_source), counts)
-    stored = _by_source_and_hour(fleet.baselines)
-    found.update({key: weight for key, (weight, *_) in stored.items()})
+    stored, parts = _by_source_and_hour(fleet.baselines), defaultdict(list)
+    for key, (weight, mean, deviation) in stored.items():
+        parts[key].append((weight, mean, np.square(deviation)))
     for at in range(len(waiting or ())):
-        found[waiting.sources[at], int(waiting.hours[at]) % 24] += waiting.counts[at]
+        key = waiting.sources[at], int(waiting.hours[at]) % 24
+        parts[key].append((waiting.counts[at], waiting.means[at], waiting.variances[at]))
+    wanted = Counter({key: len(vectors) for key, vectors in readings.items()})
+    found = Counter({key: sum(weight for weight, *_ in own) for key, own in parts.items()})
     yield from _once("baseline reading", wanted, found)
+    for key in wanted if wanted == found else ():
+        yield from _baseline_moments(key, np.array(readings[key]), parts[key])
     follower = DocumentFollower(baselines=True)
     follower.catch_up(history.centers)
     served = _by_source_and_hour(join_parts(follower.baselines("default"), history.spec.space.dim))
@@ -399,9 +419,23 @@ def _baselines(history):
         yield Anomaly("wrong baseline", f"those served are not those stored, first {odd[:3]}")
 
 
+def _baseline_moments(key, vectors, parts):
+    """A baseline pulls a far reading in, so it may be out by what one reading could move it."""
+    weights, means, variances = map(np.array, zip(*parts, strict=True))
+    mean = np.average(means, axis=0, weights=weights)
+    variance = np.average(variances + (means - mean) ** 2, axis=0, weights=weights)
+    reach = np.abs(vectors - vectors.mean(axis=0)).max(axis=0) + _TOLERANCE * np.abs(vectors).max()
+    for name, error, most in [
+        ("mean", mean - vectors.mean(axis=0), reach / len(vectors)),
+        ("variance", variance - vectors.var(axis=0), reach**2 / len(vectors)),
+    ]:
+        if (np.abs(error) > most).any():
+            yield Anomaly("wrong baseline", f"the {name} of {key} is out by {error}")
+
+
 def _by_source_and_hour(baselines):
     return {
-        (source, hour): (float(weight), *mean.tolist(), *deviation.tolist())
+        (source, hour): (float(weight), tuple(mean.tolist()), tuple(deviation.tolist()))
         for hour, table in baselines.tables.items()
         for source, weight, mean, deviation in zip(baselines.sources, *table.columns, strict=False)
         if weight

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -43,7 +43,7 @@ class History:
     baseline_by: str | None
     upgraded: bool = False  # from a release that did not count by time
     former_half_life_ms: int | None = None  # if it was changed on the way
-    given_ids: frozenset = frozenset()  # of --init
+    given: dict = field(default_factory=dict)  # the centers of --init, by id
 
     @staticmethod
     def read(names, model, outlier_percentile, records_of, state):
@@ -126,7 +126,7 @@ class History:
     @cached_property
     def places(self):
         places = Places(self.spec.forgetting, self.max_models)
-        if self.given_ids:
+        if self.given:
             places.start_from_given("default")
         answers = {answer.id: answer for answer in self.answers}
         for entry in self.entries:
