@@ -14,6 +14,7 @@ from ksharp.offline.fit import fit_files
 from ksharp.offline.study import read_pipeline, study_files, study_pipeline
 from ksharp.report.plain_table import PlainTable
 from ksharp.report.study import Elbow
+from ksharp.report.terminal import show
 from ksharp.settings.algorithm import AlgorithmSettings, k_setting
 from ksharp.settings.connection import ConnectionSettings
 from ksharp.settings.define import setting
@@ -73,8 +74,7 @@ def elbow(
 
 
 def _show(curve: Elbow) -> None:
-    console = Console()
-    mark = "#" if console.options.ascii_only else "█"
+    mark = "#" if Console().options.ascii_only else "█"
     table = PlainTable("k", "cost at most", "change", "silhouette", texts=[""])
     rows = zip(curve.ks, curve.costs, [0.0, *curve.costs], curve.silhouettes, strict=False)
     for k, cost, before, silhouette in rows:
@@ -86,7 +86,7 @@ def _show(curve: Elbow) -> None:
             "" if silhouette is None else f"{silhouette:.3f}",
             f"{bar} best" if k == curve.suggested else bar,
         )
-    console.print(table)
+    show(table)
     if curve.verdict == "unclear":
         click.echo(
             f"No clear k from {curve.ks[0]} to {curve.ks[-1]}, and -k auto takes {curve.chosen}. "

@@ -14,9 +14,10 @@ _LEAST_WIDTH = 8  # to which a heading is folded, or the last column cut
 
 
 class PlainTable:
-    """Columns of numbers, and then of `texts`. Only the last text is ever cut short."""
+    """Columns of numbers, and then of `texts`. Only under `cut` is the last cut short to fit."""
 
-    def __init__(self, *numbers: str, texts: Sequence[str] = ()) -> None:
+    def __init__(self, *numbers: str, texts: Sequence[str] = (), cut: bool = False) -> None:
+        self._cut = cut
         self._headers = [*map(printable, (*numbers, *texts))]
         self._numbers = len(numbers)
         self._rows: list[tuple[list[str], str]] = []
@@ -34,9 +35,9 @@ class PlainTable:
         )
         for cells in reversed([*zip_longest(*folded, fillvalue="")]):
             line = _GAP.join(self._aligned(cells, widths)).rstrip()
-            yield Segment(f"{line}\n", console.get_style("bold"))
-        rule_width = sum(widths) + len(_GAP) * (len(widths) - 1)
-        yield Segment(("-" if options.ascii_only else "─") * rule_width + "\n")
+            yield from (Segment(line, console.get_style("bold")), Segment.line())
+        rule = ("-" if options.ascii_only else "─") * min(_total(widths), options.max_width)
+        yield from (Segment(rule), Segment.line())
         for row, style in self._rows:
             *first, last = self._aligned(row, widths)
             start = "".join(cell + _GAP for cell in first)
@@ -51,9 +52,9 @@ class PlainTable:
         ]
         widths = [max(1, *pair) for pair in zip(needed, map(cell_len, self._headers), strict=True)]
         least = [max(width, _LEAST_WIDTH) for width in needed]
-        if len(widths) > self._numbers:
+        if self._cut:
             least[-1] = _LEAST_WIDTH
-        for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - most):
+        for _ in range(_total(widths) - most):
             at = max(range(len(widths)), key=lambda at: widths[at] - least[at])
             widths[at] -= widths[at] > least[at]
         return widths
@@ -64,3 +65,7 @@ class PlainTable:
                 yield set_cell_size(cell, width - 1) + "…"
             else:
                 yield " " * spare + cell if at < self._numbers else cell + " " * spare
+
+
+def _total(widths: list[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)

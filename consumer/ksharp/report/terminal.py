@@ -37,7 +37,8 @@ def centers_table(document: Document, *, news: bool = True) -> RenderableType:
     trends = {one.id: trend(one, document) if news else "" for one in clusters}
     recent = ["recent"] if any(trends.values()) else []
     rest = [] if readable else ["cost", *_dimensions(document)]
-    table = PlainTable("id", "weight", "share", *recent, *rest, texts=["about"] * readable)
+    texts = ["about"] if readable else []
+    table = PlainTable("id", "weight", "share", *recent, *rest, texts=texts, cut=readable)
     named = any(one.copies or one.name not in ("", plain_name(one.id)) for one in clusters)
     for at, (theme, members) in enumerate(_by_theme(document) if readable else [(None, clusters)]):
         if theme:

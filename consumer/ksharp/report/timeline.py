@@ -47,7 +47,7 @@ def timeline_table(
         int(np.clip(options.max_width - _OTHER_COLUMNS, _LEAST_MARKS, _MOST_MARKS))
     )
     totals = even.counts.sum(axis=1)
-    table = PlainTable("id", "records", texts=[f"{_width(even)} a mark", "name"])
+    table = PlainTable("id", "records", texts=[f"{_width(even)} a mark", "name"], cut=True)
     for at in np.argsort(-totals, kind="stable").tolist():
         cluster = int(even.ids[at])
         line = _sparkline(even.counts[at], marks)
