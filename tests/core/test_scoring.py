@@ -56,10 +56,7 @@ def test_many_models_label_as_each_does_alone(dtype, why_percentile):
             expected = models[name].labels(points.vectors[rows], why_percentile).each(rows)
         else:
             expected = [Label(row, name, reason="no_model") for row in rows]
-        for label, alone in zip(found[rows].each(rows), expected, strict=True):
-            # One row with NaN has its batch measured in float64, which can move the last bit.
-            assert (label.distance or 0) == pytest.approx(alone.distance or 0, rel=1e-14)
-            assert label._replace(distance=None) == alone._replace(distance=None)
+        assert found[rows].each(rows) == expected
     explained = np.array([why is not None for why in found.why])
     assert explained[(points.vectors[:, 1] == 1e6) & (found.cluster >= 0)].all()
     assert not explained[found.cluster >= 0].all()

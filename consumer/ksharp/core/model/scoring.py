@@ -241,7 +241,8 @@ class _Batch:
         vectors = self.vectors
         if self.models[0].space.metric == "cosine" or not np.isnan(np.vdot(vectors, vectors)):
             return vectors
-        rows, whole = np.flatnonzero(np.isnan(vectors).any(axis=1)), vectors.astype(np.float64)
+        # The type is kept, or one row's gap would change how the others are rounded.
+        rows, whole = np.flatnonzero(np.isnan(vectors).any(axis=1)), vectors.copy()
         partial = self._at(rows)
         for one, part in partial._parts:
             whole[rows[part]] = one._completed(partial.vectors[part])
