@@ -284,14 +284,22 @@ def _means(history):
         if not np.isclose(document["weight"], weights.sum(), rtol=_TOLERANCE):
             detail = f"{model}: expected {weights.sum()}, found {document['weight']}"
             yield Anomaly("wrong weight", detail)
-        state = history.state[model]
-        found = {"state": np.average(state.means, axis=0, weights=state.weights)}
+        found = {"state": _state_mean(history, model)}
         if document["metric"] == "euclidean":  # unit centers do not average to the mean
             sizes = [cluster["weight"] for cluster in document["clusters"]]
             found["centers"] = np.average(_centers(document), axis=0, weights=sizes)
         for where, other in found.items():
-            if np.abs(other - mean).max() > _TOLERANCE * np.abs(vectors).max():
-                yield Anomaly("wrong mean", f"{model}: expected {mean}, its {where} give {other}")
+            yield from _same_mean(f"the {where} of {model}", mean, other, vectors)
+
+
+def _state_mean(history, model):
+    state = history.state[model]
+    return np.average(state.means, axis=0, weights=state.weights)
+
+
+def _same_mean(what, wanted, found, vectors):
+    if np.abs(found - wanted).max() > _TOLERANCE * np.abs(vectors).max():
+        yield Anomaly("wrong mean", f"{what}: expected {wanted}, found {found}")
 
 
 def _timelines(history):
@@ -338,10 +346,8 @@ def _half_lives(history):
         documents = [one for one in history.documents if one["model"] == model]
         counts = [one["count"] for one in documents if one["half_life_ms"] == former_ms]
         wanted, mean = _faded_summaries(history, model, max(counts, default=0))
-        state, (vectors, _) = history.state[model], history.by_model[model]
-        other = np.average(state.means, axis=0, weights=state.weights)
-        if np.abs(other - mean).max() > _TOLERANCE * np.abs(vectors).max():
-            yield Anomaly("wrong mean", f"{model}: expected {mean}, its state gives {other}")
+        vectors, _ = history.by_model[model]
+        yield from _same_mean(f"the state of {model}", mean, _state_mean(history, model), vectors)
         for document in documents:
             weight, choices = (
                 document["weight"] + document["trimmed_weight"],
@@ -383,8 +389,7 @@ def _source_sums(history):
     yield from _once("reading", wanted, Counter({key: sums.counts[rows[key]] for key in rows}))
     for key in rows.keys() & wanted.keys():
         vectors, found = history.readings[key], sums.means[rows[key]]
-        if np.abs(found - np.mean(vectors, axis=0)).max() > _TOLERANCE * np.abs(vectors).max():
-            yield Anomaly("wrong mean", f"the sums of {key} give {found}")
+        yield from _same_mean(f"the sums of {key}", np.mean(vectors, axis=0), found, vectors)
 
 
 def _baselines(history):
