@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -54,19 +55,21 @@ def test_a_pipeline_shows_them_and_announces_the_new_one(
     script = script.replace(" docstrings\n", f" {topic}\n")
     produce, run, show, name = script.replace("localhost:9092", kafka.bootstrap).splitlines()
     shell(produce, folder)
-    sooner = "--flush-interval", "1s", "--emit-interval", "2s"
-    service = start_ksharp(*shlex.split(run)[1:], "--bootstrap-servers", kafka.bootstrap, *sooner)
-
-    def events():
-        return [json.loads(record.value()) for record in kafka.read(f"ksharp-{topic}.events")]
+    count = len((folder / "docstrings.jsonl").read_text().splitlines())
+    # Results on the way would sway k, and the machine's speed would decide when they come.
+    one_chunk = "--chunk-size", count, "--flush-interval", "1h", "--emit-interval", "1s"
+    service = start_ksharp(
+        *shlex.split(run)[1:], *one_chunk, "--bootstrap-servers", kafka.bootstrap
+    )
 
     def emerged():
-        return [event for event in events() if event["event"] == "emerged"]
+        events = (json.loads(record.value()) for record in kafka.read(f"ksharp-{topic}.events"))
+        return [event for event in events if event["event"] == "emerged"]
 
-    count = len((folder / "docstrings.jsonl").read_text().splitlines())
     service.wait_until(lambda: service.metric("ksharp_vectors_total", role="merger") == count)
-    groups = service.wait_until(emerged, "the emerging group")
-    assert groups[-1]["examples"][0]["fields"] == {"module": "ipaddress"}
-    assert_tells_subjects(shell(show, folder))
-    shell(name, folder)
+    [group] = service.wait_until(emerged, "the emerging group")
+    assert group["examples"][0]["fields"] == {"module": "ipaddress"}
+    assert_tells_subjects(table := shell(show, folder))
+    first_id = re.search(r"^ *(\d+) ", table, re.MULTILINE)[1]
+    shell(name.replace(" ID ", f" {first_id} "), folder)
     assert "My first cluster" in shell(show, folder)
