@@ -101,3 +101,12 @@ def test_clusters_without_spread_give_finite_scores():
     _, _, scores = load_centers(document_of([[0], [100]], k=2)).assign(probes)
     assert scores[0] == pytest.approx(1, abs=0.1)
     assert 1e6 < scores[1] < np.inf
+
+
+@pytest.mark.parametrize("dim", [1, 3, 20])
+@pytest.mark.parametrize("size", [1e-6, 0.1, 100, 1e9])
+def test_rounding_makes_no_outlier_of_a_source_that_is_either_off_or_on(dim, size):
+    states = np.random.default_rng(0).normal(size=dim) * [[0], [size]]
+    for copies in 1, 3, 50:
+        centers = load_centers(document_of(np.tile(states, (copies, 1)), k=2))
+        assert centers.assign(states)[2] == pytest.approx([1, 1], abs=0.1)

@@ -42,9 +42,10 @@ class Scorer:
         self._centers = centers
         self._shares = weights / weights.sum()
         means, scatters = _neighbourhoods(centers, self._shares, variances)
-        noise = _LEAST_VARIANCE + _LEAST_SHARE_OF_LENGTH * self._usual(np.vecdot(centers, centers))
+        noises = _LEAST_VARIANCE + _LEAST_SHARE_OF_LENGTH * np.vecdot(centers, centers)
         widest = self._usual(scatters[-1])
-        widest = widest if widest > noise else max(float(self._shares @ scatters[-1]), noise)
+        if widest <= self._usual(noises):  # Most weight has no spread, so the rest sets the scale.
+            widest = float(self._shares @ np.maximum(scatters[-1], noises))
         self._knee = _KNEE_DEVIATIONS * np.sqrt(widest / centers.shape[1])
         floors = self._spread_loss(np.maximum(scatters, _LEAST_SHARE_OF_WIDEST * widest))
         own = self._spread_loss(variances)
