@@ -16,7 +16,7 @@ def test_status_follows_a_labeller_that_works_by_a_file_alone(kafka, start_kshar
     pipeline.send(3)
     np.save(tmp_path / "centers.npy", [[200, 200], [0, 0], [100, 100]])
     labeller = start_ksharp("label", *pipeline.where, "--centers", tmp_path / "centers.npy")
-    labeller.wait_until(lambda: labeller.metric("ksharp_vectors_total") == 3, "labels")
+    labeller.wait_until(lambda: len(pipeline.labels()) >= 3, "labels")
     assert [label["cluster"] for label in pipeline.labels()] == [1, 2, 0]
 
     status = start_ksharp("status", *pipeline.where, "--follow", "--json")

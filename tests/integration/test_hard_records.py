@@ -73,7 +73,8 @@ def test_a_batch_stays_within_its_bytes_when_records_grow(kafka):
 
 @pytest.mark.parametrize("forgetting", ["--half-life", "--window"])
 def test_timestamps_in_seconds_are_rejected(new_pipeline, forgetting):
-    pipeline = new_pipeline(forgetting, "1h")
+    # To the broker these records are of 1970, and its next check of retention would delete them.
+    pipeline = new_pipeline(forgetting, "1h", topic_config={"retention.ms": -1})
     pipeline.send(6, timestamp=int(time.time()))
     pipeline.send(30)
 

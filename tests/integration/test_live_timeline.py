@@ -31,5 +31,5 @@ def test_a_backfill_is_counted_and_labelled_by_event_time(kafka, start_ksharp):
 
     labeller = start_ksharp("label", *pipeline, *flags)
     labels = ConnectionSettings(topic=topic).names.labels
-    labeller.wait_until(lambda: labeller.metric("ksharp_vectors_total") == len(times_ms), "labels")
+    labeller.wait_until(lambda: len(kafka.read(labels)) >= len(times_ms), "labels")
     assert sorted(json.loads(one.value())["time_ms"] for one in kafka.read(labels)) == times_ms
